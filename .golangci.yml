@@ -1,0 +1,42 @@
+version: "2"
+run:
+  build-tags: [integration, vm, bench]
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, exhaustive, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam]
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (*os.File).Close, golang.org/x/sys/unix.Close]
+    depguard:
+      rules:
+        only-helper-starts-processes:
+          files: ["!$test", "!**/helper/*.go", "!**/internal/lab/*.go", "!**/test/**"]
+          deny:
+            - {pkg: os/exec, desc: "only package helper starts processes"}
+            - {pkg: github.com/procwitness/procwitness/internal/lab, desc: "the lab is for tests"}
+        evidence-is-portable:
+          files: ["**/evidence/*.go", "!$test"]
+          deny:
+            - {pkg: golang.org/x/sys, desc: "evidence builds on every system"}
+            - {pkg: github.com/procwitness/procwitness/collector, desc: "data flows towards evidence"}
+            - {pkg: github.com/procwitness/procwitness/surfaces, desc: "data flows towards evidence"}
+        diagnose-is-pure:
+          files: ["**/internal/diagnose/*.go", "!$test"]
+          deny:
+            - {pkg: os, desc: "diagnose is a pure function of what was collected"}
+            - {pkg: github.com/procwitness/procwitness/helper, desc: "diagnose asks the collector for what it needs"}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/procwitness/procwitness]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,73 @@
+// Command procwitness collects, seals and serves evidence about stuck Linux processes.
+//
+// Each file here holds one command's flags and wiring; the work is done in the packages it imports.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/procwitness/procwitness/internal/version"
+)
+
+// globals are the flags that every command takes.
+type globals struct {
+	runtimeDir string
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for an orderly end; a second one ends the program at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, newRoot()))
+}
+
+func newRoot() *cobra.Command {
+	var g globals
+	root := &cobra.Command{
+		Use:           "procwitness",
+		Short:         "Find out why a process is stuck, without disturbing it, and seal the evidence",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVar(&g.runtimeDir, "runtime-dir", "",
+		"`directory` of the leak budget (default /run/procwitness, or a private one without root)")
+	root.AddCommand(slices.Concat(collectCommands(&g), showCommands(&g), evidenceCommands(&g), daemonCommands(&g), mcpCommands(&g))...)
+	return root
+}
+
+// run executes the command line and returns the exit code.
+func run(ctx context.Context, root *cobra.Command) int {
+	// Whatever cobra refuses before a command starts is wrong usage.
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	code := exitFailed
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		if code = exit.code; exit.err == nil {
+			return code
+		}
+	} else if !started {
+		code = exitUsage
+	}
+	if code == exitUsage {
+		err = fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
+	}
+	fmt.Fprintln(root.ErrOrStderr(), "procwitness:", err)
+	return code
+}

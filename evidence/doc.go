@@ -1,0 +1,4 @@
+// Package evidence defines the bundle and the rules that seal, verify, compare and hand it off.
+//
+// It is portable: it knows nothing of /proc and imports nothing of Linux or of the rest of procwitness.
+package evidence

@@ -1,0 +1,75 @@
+package evidence
+
+// WaitKind classifies a wait, or a process that has none.
+type WaitKind string
+
+// The kinds of wait.
+const (
+	KindFileLock         WaitKind = "file_lock"
+	KindMutex            WaitKind = "mutex"
+	KindFutex            WaitKind = "futex"
+	KindPipe             WaitKind = "pipe"
+	KindSocket           WaitKind = "socket"
+	KindChild            WaitKind = "child"
+	KindVfork            WaitKind = "vfork"
+	KindTraced           WaitKind = "traced"
+	KindStopped          WaitKind = "stopped"
+	KindFrozenCgroup     WaitKind = "frozen_cgroup"
+	KindFrozenFilesystem WaitKind = "frozen_filesystem"
+	KindFUSE             WaitKind = "fuse"
+	KindNFS              WaitKind = "nfs"
+	KindBlockIO          WaitKind = "block_io"
+	KindWriteback        WaitKind = "writeback"
+	KindMmapLock         WaitKind = "mmap_lock"
+	KindKernelLock       WaitKind = "kernel_lock"
+	KindMemoryThrottle   WaitKind = "memory_throttle"
+	KindCPUThrottle      WaitKind = "cpu_throttle"
+	KindCoredump         WaitKind = "coredump"
+	KindPIDNamespaceExit WaitKind = "pid_namespace_exit"
+	KindZombie           WaitKind = "zombie"
+	KindIdle             WaitKind = "idle"
+	KindRunning          WaitKind = "running"
+	KindUnclassified     WaitKind = "unclassified"
+)
+
+// Waiter names a waiting thread.
+type Waiter struct {
+	PID int `json:"pid"`
+	TID int `json:"tid"`
+}
+
+// Holder names a process that a wait depends on, and its thread where that is known.
+type Holder struct {
+	PID        int    `json:"pid"`
+	StartTicks uint64 `json:"start_ticks"`
+	TID        int    `json:"tid,omitzero"`
+	Name       string `json:"name,omitzero"`
+}
+
+// Wait is one edge of the wait graph: a thread, what it waits on, and who has that.
+type Wait struct {
+	Waiter   Waiter   `json:"waiter"`
+	Kind     WaitKind `json:"kind"`
+	Resource string   `json:"resource"`
+	Holders  []Holder `json:"holders"`
+	Evidence []string `json:"evidence"`
+	// Action and Relation word the edge for people: "write, pipe is full", "read by".
+	Action   string `json:"action,omitzero"`
+	Relation string `json:"relation,omitzero"`
+	// Inferred is set when the kernel does not state the join.
+	Inferred bool `json:"inferred,omitzero"`
+	// Threads counts the threads of the process in this same wait, when there are several.
+	Threads int `json:"threads,omitzero"`
+}
+
+// Diagnosis is the verdict.
+type Diagnosis struct {
+	Summary  string   `json:"summary"`
+	Kind     WaitKind `json:"kind"`
+	Culprits []Holder `json:"culprits"`
+	Cycle    bool     `json:"cycle"`
+	// Chain indexes Bundle.Waits: the waits behind the verdict, from the subject outwards.
+	Chain []int `json:"chain,omitzero"`
+	// NextSteps are suggestions. procwitness acts on none of them.
+	NextSteps []string `json:"next_steps,omitzero"`
+}
