@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/*
+ * A task iterator that describes threads without touching them. It takes no lock and has no map.
+ *
+ * An iterator runs inside its reader's read(2), which has three arguments. The query travels in
+ * the registers of the other three, so any number of processes can use one loaded program at the
+ * same time, and a reader that is killed leaves nothing behind. query.go is the other end.
+ *
+ * Pointers are followed with bpf_probe_read_kernel: for each direct load of a pointer, the
+ * verifier of many kernels searches all BTF by name, which costs about a millisecond.
+ */
+#include "kernel.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* The low half of argument 3. The high half is a set of states, or for WANT_NAMES a count. */
+enum want {
+	WANT_REGS = 1,
+	WANT_STACK = 2,
+	WANT_NAMES = 4, /* name the addresses at argument 5 instead of describing tasks */
+};
+
+enum mark {
+	MARK_ON_CPU = 1,
+	MARK_FROZEN = 2,
+	MARK_COMPAT_CALL = 4, /* the system call follows the i386 convention */
+	MARK_LAST = 8,        /* the last thread of its process */
+	MARK_NAME = 16,       /* a struct kernel_name follows */
+	MARK_REGS = 32,       /* then REG_WORDS words */
+	MARK_STACK = 64,      /* then a chunk of frames, and a second if the first is full */
+};
+
+enum limit {
+	CHUNK_FRAMES = 32, /* a program's own stack cannot hold all 64 frames that /proc shows */
+	NAME_BATCH = 16,
+};
+
+struct record {
+	__u64 start_ns, leader_start_ns;
+	__u64 voluntary, involuntary;
+	__u64 cgroup_id;
+	__u32 pid, tid, ppid, tracer, inner_tid, uid, flags;
+	__u16 state; /* an index into "RSDTtXZPI" */
+	__u16 marks;
+	__u8 comm[16], leader_comm[16];
+};
+
+/* What /proc adds to the name of a kernel thread. */
+struct kernel_name {
+	__u8 full[64];
+	__u8 work[39];
+	__u8 sign;
+};
+
+union scratch {
+	struct kernel_name name;
+	__u64 regs[REG_WORDS];
+	struct {
+		__s64 bytes; /* or a negative errno */
+		__u64 frames[CHUNK_FRAMES];
+	} chunk;
+};
+
+/* These put the types in the object's BTF, from which bpf2go writes their Go forms. */
+const struct record *export_record;
+const struct kernel_name *export_kernel_name;
+const enum want *export_want;
+const enum mark *export_mark;
+const enum limit *export_limit;
+
+/* A PID namespace and its depth. */
+struct view {
+	void *ns;
+	__u32 level;
+};
+
+static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
+{
+	return (void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
+}
+
+/* The kernel's task_pid_nr_ns: 0 for a task outside the namespace. */
+static __always_inline __u32 number(struct task_struct *task, struct view view)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *upid = upid_at(pid, view.level);
+
+	if (view.level && (BPF_CORE_READ(pid, level) < view.level || BPF_CORE_READ(upid, ns) != view.ns))
+		return 0;
+	return BPF_CORE_READ(upid, nr);
+}
+
+/* The kernel's task_state_index, without branches, which the verifier would have to follow. */
+static __always_inline __u32 state_index(struct task_struct *task)
+{
+	__u64 raw = bpf_core_field_exists(task->__state) ? task->__state : ((struct task_struct___old *)task)->state;
+	__u64 bits = (raw | task->exit_state) & TASK_REPORT;
+	__u64 idle = -(((raw & TASK_IDLE) + (1 << 16) - TASK_IDLE) >> 16);
+	__u64 held = -(((raw & (TASK_RTLOCK_WAIT | TASK_FROZEN)) + 0xffff) >> 16);
+	__u32 index = 0;
+
+	barrier_var(idle);
+	barrier_var(held);
+	bits = (bits & ~idle) | ((TASK_REPORT + 1) & idle);
+	bits = (bits & ~held) | (TASK_UNINTERRUPTIBLE & held);
+#pragma unroll
+	for (int i = 0; i < 8; i++)
+		index += (bits + 256 - (1 << i)) >> 8;
+	return index;
+}
+
+static __always_inline __u64 boottime_offset(struct task_struct *self)
+{
+	struct nsproxy *proxy = BPF_CORE_READ(self, nsproxy);
+	struct time_namespace *ns = NULL;
+
+	if (!bpf_core_field_exists(ns->offsets))
+		return 0;
+	ns = BPF_CORE_READ(proxy, time_ns);
+	return BPF_CORE_READ(ns, offsets.boottime.tv_sec) * 1000000000 + BPF_CORE_READ(ns, offsets.boottime.tv_nsec);
+}
+
+static __always_inline __u16 marks_of(struct task_struct *task)
+{
+	struct signal_struct *signal = BPF_CORE_READ(task, signal);
+	__u16 marks = 0;
+
+	if (bpf_core_field_exists(task->on_cpu))
+		marks |= BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) & MARK_ON_CPU;
+	/* frozen alone is also set while a task is stopped or traced. */
+	if (bpf_core_field_exists(task->cgroups))
+		marks |= (BPF_CORE_READ_BITFIELD_PROBED(task, frozen) & (task->jobctl / JOBCTL_TRAP_FREEZE) & 1) * MARK_FROZEN;
+#ifdef __TARGET_ARCH_x86
+	marks |= (task->thread_info.status & TS_COMPAT) / TS_COMPAT * MARK_COMPAT_CALL;
+#endif
+	if (BPF_CORE_READ(task, thread_node.next) == __builtin_preserve_access_index(&signal->thread_head))
+		marks |= MARK_LAST;
+	return marks;
+}
+
+/* The kernel's proc_task_name. A read through a null pointer yields zeros. */
+static __always_inline void name_kernel_thread(struct task_struct *task, struct kernel_name *name)
+{
+	struct kthread *thread;
+	struct worker *worker = NULL;
+
+	__builtin_memset(name, 0, sizeof(*name));
+	if (bpf_core_field_exists(task->worker_private))
+		thread = BPF_CORE_READ(task, worker_private);
+	else
+		thread = BPF_CORE_READ((struct task_struct___old *)task, set_child_tid);
+	if (bpf_core_field_exists(thread->full_name))
+		bpf_probe_read_kernel_str(name->full, sizeof(name->full), BPF_CORE_READ(thread, full_name));
+	if (!(task->flags & PF_WQ_WORKER) || !bpf_core_field_exists(worker->desc))
+		return;
+	worker = BPF_CORE_READ(thread, data);
+	if (!BPF_CORE_READ(worker, pool))
+		return;
+	bpf_core_read_str(name->work, sizeof(name->work), &worker->desc);
+	name->sign = BPF_CORE_READ(worker, current_work) ? '+' : '-';
+}
+
+static __always_inline long write_chunk(struct seq_file *seq, struct task_struct *task, union scratch *s, __u64 skip)
+{
+	long bytes = bpf_get_task_stack(task, s->chunk.frames, sizeof(s->chunk.frames), skip);
+	__u64 size = bytes;
+
+	s->chunk.bytes = bytes;
+	barrier_var(size);
+	if (size > sizeof(s->chunk.frames))
+		size = 0;
+	bpf_seq_write(seq, &s->chunk, sizeof(s->chunk.bytes) + size);
+	return bytes;
+}
+
+/* One line for each address, as /proc/PID/stack prints it. %pB does not heed kptr_restrict. */
+static __always_inline void write_names(struct seq_file *seq, const __u64 *addresses, __u32 count)
+{
+	char format[] = {'%', 'p', 'B', '\n', 0};
+	__u64 address;
+
+	for (__u32 i = 0; i < NAME_BATCH && i < count; i++) {
+		bpf_probe_read_user(&address, sizeof(address), addresses + i);
+		bpf_seq_printf(seq, format, sizeof(format), &address, sizeof(address));
+	}
+}
+
+SEC("iter/task")
+int procwitness(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task, *self, *leader;
+	struct seq_file *seq = ctx->meta->seq;
+	__u64 *call, query, only, offset;
+	struct record r;
+	union scratch s;
+	struct view view;
+	struct upid *upid;
+	struct pid *pid;
+
+	if (!task)
+		return 0;
+	self = bpf_get_current_task_btf();
+	call = (__u64 *)bpf_task_pt_regs(self);
+	query = call[ARG3];
+	if (query & WANT_NAMES) {
+		if (ctx->meta->seq_num)
+			return 1; /* ends the read */
+		write_names(seq, (__u64 *)call[ARG5], query >> 32);
+		return 0;
+	}
+
+	/* The counters come first, so that any later run of the task moves them. */
+	r.voluntary = task->nvcsw;
+	r.involuntary = task->nivcsw;
+	r.state = state_index(task);
+	if (!(query >> 32 >> r.state & 1))
+		return 0;
+
+	pid = BPF_CORE_READ(self, thread_pid);
+	view.level = BPF_CORE_READ(pid, level);
+	upid = upid_at(pid, view.level);
+	view.ns = BPF_CORE_READ(upid, ns);
+	leader = BPF_CORE_READ(task, group_leader);
+	r.pid = number(leader, view);
+	only = call[ARG4];
+	if (only && only != r.pid)
+		return 0;
+
+	r.tid = number(task, view);
+	r.ppid = number(BPF_CORE_READ(task, real_parent, group_leader), view);
+	r.tracer = task->ptrace ? number(BPF_CORE_READ(task, parent), view) : 0;
+	pid = BPF_CORE_READ(task, thread_pid);
+	upid = upid_at(pid, BPF_CORE_READ(pid, level));
+	r.inner_tid = BPF_CORE_READ(upid, nr);
+	r.uid = BPF_CORE_READ(task, real_cred, uid.val);
+	r.flags = task->flags;
+	offset = boottime_offset(self);
+	r.start_ns = task->start_boottime + offset;
+	r.leader_start_ns = BPF_CORE_READ(leader, start_boottime) + offset;
+	r.cgroup_id = bpf_core_field_exists(task->cgroups) ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : 0;
+	bpf_core_read(r.comm, sizeof(r.comm), &task->comm);
+	bpf_core_read(r.leader_comm, sizeof(r.leader_comm), &leader->comm);
+
+	r.marks = marks_of(task) | (query & WANT_STACK) / WANT_STACK * MARK_STACK;
+	if (r.flags & PF_KTHREAD) {
+		r.marks |= MARK_NAME;
+		name_kernel_thread(task, &s.name);
+		bpf_seq_write(seq, &r, sizeof(r));
+		bpf_seq_write(seq, &s.name, sizeof(s.name));
+	} else if (query & WANT_REGS && !bpf_probe_read_kernel(s.regs, sizeof(s.regs), (void *)bpf_task_pt_regs(task)) &&
+		   !task->exit_state) {
+		r.marks |= MARK_REGS;
+		bpf_seq_write(seq, &r, sizeof(r));
+		bpf_seq_write(seq, s.regs, sizeof(s.regs));
+	} else {
+		bpf_seq_write(seq, &r, sizeof(r));
+	}
+	if (query & WANT_STACK && write_chunk(seq, task, &s, 0) == sizeof(s.chunk.frames))
+		write_chunk(seq, task, &s, CHUNK_FRAMES);
+	return 0;
+}

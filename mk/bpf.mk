@@ -1,0 +1,30 @@
+# The eBPF objects are committed, so only a change to internal/bpf/c needs these targets. They need
+# Debian's clang-14, llvm-14 and libbpf-dev: another compiler writes other bytes.
+BPF_CLANG ?= clang-14
+BPF_STRIP ?= llvm-strip-14
+BPF2GO_VERSION := v0.22.0
+BPF2GO := $(TOOLS)/bpf2go-$(BPF2GO_VERSION)/bpf2go
+
+# $(call bpf2go,DIR) compiles the program and writes the objects and their Go types to DIR.
+bpf2go = cd internal/bpf && $(BPF2GO) -cc $(BPF_CLANG) -strip $(BPF_STRIP) -target amd64,arm64 \
+	-go-package bpf -output-dir $(1) -tags linux -no-global-types \
+	-type record -type kernel_name -type want -type mark -type limit \
+	tasks c/tasks.c -- -Wall -Werror -mcpu=v3 -idirafter /usr/include/$$($(BPF_CLANG) -print-multiarch)
+
+.PHONY: generate check-generated bpf-tools
+
+generate: bpf-tools ## Compile the eBPF program into internal/bpf
+	$(call bpf2go,.)
+
+check-generated: bpf-tools ## Fail if the committed eBPF objects differ from their source
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(call bpf2go,"$$fresh") && \
+	for file in "$$fresh"/*; do \
+		cmp "$$file" "$${file##*/}" || { echo "internal/bpf is out of date: run make generate" >&2; exit 1; }; \
+	done
+
+bpf-tools: $(BPF2GO)
+	@command -v $(BPF_CLANG) >/dev/null && command -v $(BPF_STRIP) >/dev/null && test -e /usr/include/bpf/bpf_helpers.h || \
+		{ echo "compiling the eBPF program needs: apt-get install clang-14 llvm-14 libbpf-dev" >&2; exit 1; }
+
+$(BPF2GO):
+	GOBIN=$(@D) $(GO) install github.com/cilium/ebpf/cmd/bpf2go@$(BPF2GO_VERSION)
