@@ -1,0 +1,91 @@
+// Package request translates between the API's JSON request and the collector's requests.
+//
+// It imports client and collector, which know nothing of each other.
+package request
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/procwitness/procwitness/client"
+	"github.com/procwitness/procwitness/collector"
+)
+
+// Collector is the part of collector.Collector that runs a Plan.
+type Collector interface {
+	Collect(context.Context, collector.Request, collector.Emit) error
+	Scan(context.Context, collector.ScanRequest, collector.Emit) error
+}
+
+// Plan is a checked request, ready to run.
+type Plan struct {
+	collector.Request
+	// Scan asks for a host bundle of the threads in States. Only the Options of Request apply to it.
+	Scan   bool
+	States string
+}
+
+// Parse checks a request and fills what it leaves out from defaults. Its errors wrap collector.ErrInvalid.
+func Parse(r client.Request, defaults collector.Options) (Plan, error) {
+	p := Plan{Scan: r.Scan, States: r.State, Request: collector.Request{
+		PID: r.PID, TID: r.TID, ExpectStartTicks: r.ExpectStartTicks, Unit: r.Unit, Cgroup: r.Cgroup,
+		Name: r.Name, Tree: r.Tree, Connection: r.Connection, Ptrace: r.Ptrace, Options: defaults,
+	}}
+	var err error
+	if p.Timeout, err = duration("timeout", r.Timeout, defaults.Timeout); err != nil {
+		return Plan{}, err
+	}
+	if p.SurfaceTimeout, err = duration("surface_timeout", r.SurfaceTimeout, defaults.SurfaceTimeout); err != nil {
+		return Plan{}, err
+	}
+	p.Engine = cmp.Or(collector.Engine(r.Engine), defaults.Engine)
+	onlyScan := client.Request{Scan: true, State: r.State, Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine}
+	switch {
+	case r.Scan && r != onlyScan:
+		return Plan{}, fmt.Errorf("%w: scan takes only state, timeout, surface_timeout and engine", collector.ErrInvalid)
+	case !r.Scan && r.State != "":
+		return Plan{}, fmt.Errorf("%w: state needs scan", collector.ErrInvalid)
+	}
+	return p, nil
+}
+
+func duration(field, text string, fallback time.Duration) (time.Duration, error) {
+	if text == "" {
+		return fallback, nil
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf(`%w: %s is %.40q, and must be a positive duration such as "10s"`, collector.ErrInvalid, field, text)
+	}
+	return d, nil
+}
+
+// Run does what the plan says.
+func (p Plan) Run(ctx context.Context, c Collector, emit collector.Emit) error {
+	if p.Scan {
+		return c.Scan(ctx, collector.ScanRequest{Options: p.Options, States: p.States}, emit)
+	}
+	return c.Collect(ctx, p.Request, emit)
+}
+
+// ForScan is the plan of a scan.
+func ForScan(r collector.ScanRequest) Plan {
+	return Plan{Request: collector.Request{Options: r.Options}, Scan: true, States: r.States}
+}
+
+// JSON is the inverse of Parse.
+func (p Plan) JSON() client.Request {
+	r := client.Request{
+		PID: p.PID, TID: p.TID, ExpectStartTicks: p.ExpectStartTicks, Unit: p.Unit, Cgroup: p.Cgroup, Name: p.Name,
+		Tree: p.Tree, Connection: p.Connection, Scan: p.Scan, State: p.States, Engine: string(p.Engine), Ptrace: p.Ptrace,
+	}
+	if p.Timeout != 0 {
+		r.Timeout = p.Timeout.String()
+	}
+	if p.SurfaceTimeout != 0 {
+		r.SurfaceTimeout = p.SurfaceTimeout.String()
+	}
+	return r
+}

@@ -1,0 +1,179 @@
+// Package store keeps sealed bundles and the host key on a disk that may be full, frozen or dead.
+//
+// One goroutine does all the writing and a few do the reading. Callers wait for them with a
+// deadline, so a stuck disk costs a fixed number of threads and never holds up a reply. The package
+// imports evidence, and client for the entries that it lists.
+package store
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/procwitness/procwitness/client"
+)
+
+// Errors that callers tell apart with errors.Is.
+var (
+	ErrNotFound    = errors.New("no such bundle")
+	ErrBadID       = errors.New("a bundle ID is 64 lower-case hex digits")
+	ErrBadCursor   = errors.New(`a cursor is "now", or the "next" of an earlier listing`)
+	ErrUnavailable = errors.New("the store is unavailable")
+)
+
+const (
+	defaultDeadline = 2 * time.Second
+	maxReaders      = 4
+	// While the disk is stuck, this much waits in memory to be written when it comes back.
+	maxBacklog      = 256
+	maxBacklogBytes = 16 << 20
+)
+
+// Entry describes a stored bundle.
+type Entry = client.Entry
+
+// Retention says what to keep. The oldest bundles go first, and a zero field sets no limit.
+type Retention struct {
+	MaxBytes   int64 // on disk
+	MaxBundles int
+	MaxAge     time.Duration
+}
+
+// Config describes a store. Only Dir is required.
+type Config struct {
+	Dir       string
+	Retention Retention
+	Deadline  time.Duration // the longest that a caller waits for the disk
+	Log       hclog.Logger
+}
+
+// Stats is the state of a store.
+type Stats struct {
+	Bundles int
+	Bytes   int64  // on disk
+	Backlog int    // bundles that wait to be written
+	Removed uint64 // by retention, since Open
+	Lost    uint64 // bundles that could not be written, since Open
+	Err     error  // why writes are failing now
+}
+
+// Store is a directory of bundles. It is safe for concurrent use.
+type Store struct {
+	dir      string
+	deadline time.Duration
+	log      hclog.Logger
+	opened   time.Time
+	tried    chan struct{} // closed after the first attempt to load
+	writes   chan *write
+	readers  chan struct{}
+	stop     context.CancelFunc
+	stopped  chan struct{}
+
+	// Only the writer uses these.
+	folder *os.File // of the bundles; holds the store's lock
+	saved  uint64   // last, as the state file has it
+
+	mu           sync.Mutex
+	retention    Retention
+	key          ed25519.PrivateKey
+	id           string    // empty until loaded
+	last         uint64    // the highest sequence number given out
+	records      []*record // by sequence number
+	byID         map[string]*record
+	grown        chan struct{} // closed and replaced whenever records grows
+	busySince    time.Time     // when the writer began its current step; zero while it is idle
+	backlogBytes int
+	stats        Stats
+}
+
+// Open returns at once. The directory is made and read in the background, again and again until
+// that works.
+func Open(c Config) *Store {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Store{
+		dir: c.Dir, deadline: c.Deadline, log: c.Log, retention: c.Retention, opened: time.Now(),
+		tried: make(chan struct{}), writes: make(chan *write, maxBacklog), readers: make(chan struct{}, maxReaders),
+		stop: stop, stopped: make(chan struct{}), grown: make(chan struct{}),
+	}
+	if s.deadline == 0 {
+		s.deadline = defaultDeadline
+	}
+	if s.log == nil {
+		s.log = hclog.NewNullLogger()
+	}
+	go s.runWriter(ctx)
+	return s
+}
+
+// Close writes the backlog and releases the directory. It gives up on a stuck disk.
+func (s *Store) Close() error {
+	s.stop()
+	select {
+	case <-s.stopped:
+		return nil
+	case <-time.After(s.deadline):
+		return s.stalled()
+	}
+}
+
+// SetRetention changes the limits. They apply at the next write, or within a minute.
+func (s *Store) SetRetention(r Retention) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retention = r
+}
+
+// Key returns the host key, or nil while the disk has not given or taken one.
+func (s *Store) Key() ed25519.PrivateKey {
+	s.awaitLoad()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.key
+}
+
+// Stats never waits for the disk.
+func (s *Store) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats := s.stats
+	stats.Bundles = len(s.records)
+	if s.isStalled() {
+		stats.Err = s.stalled()
+	}
+	return stats
+}
+
+// awaitLoad covers the moment after Open. Once the deadline has passed it costs nothing.
+func (s *Store) awaitLoad() {
+	select {
+	case <-s.tried:
+	case <-time.After(time.Until(s.opened.Add(s.deadline))):
+	}
+}
+
+// unloaded says why there is no index, if there is none. It needs mu.
+func (s *Store) unloaded() error {
+	switch {
+	case s.id != "":
+		return nil
+	case s.stats.Err != nil:
+		return s.stats.Err
+	default:
+		return fmt.Errorf("%w: %s has not been read yet", ErrUnavailable, s.dir)
+	}
+}
+
+// isStalled needs mu.
+func (s *Store) isStalled() bool {
+	return !s.busySince.IsZero() && time.Since(s.busySince) > s.deadline
+}
+
+func (s *Store) stalled() error {
+	return fmt.Errorf("%w: the disk of %s did not answer within %v", ErrUnavailable, s.dir, s.deadline)
+}
