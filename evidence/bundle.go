@@ -18,6 +18,7 @@ const (
 type Bundle struct {
 	Schema        string             `json:"schema"`
 	Subject       Subject            `json:"subject"`
+	Programme     string             `json:"programme,omitzero"` // by default that of the subject's kind
 	StartedAt     time.Time          `json:"started_at"`
 	FinishedAt    time.Time          `json:"finished_at"`
 	Completeness  Completeness       `json:"completeness,omitzero"`

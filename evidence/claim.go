@@ -32,6 +32,10 @@ type Claim struct {
 	Falsifier       *string    `json:"falsifier"`
 	NegativeControl *string    `json:"negative_control"`
 	State           ClaimState `json:"state"`
+	// Closure names an entry of the contract's closure table, such as "source_fixed". The claim then
+	// needs that entry's receipts, at Revision where the entry asks for one.
+	Closure  string `json:"closure,omitzero"`
+	Revision string `json:"revision,omitzero"`
 }
 
 // Unknown is one open question, with the cheapest safe way to answer it.
@@ -50,9 +54,18 @@ type Unknown struct {
 type Transition struct {
 	Name           string `json:"name"`
 	SuccessReceipt string `json:"success_receipt"`
+	// Revision, if set, is the only revision at which the receipt counts.
+	Revision string `json:"revision,omitzero"`
 }
 
-// Receipt proves that a step happened.
+// Receipt proves that a step happened: a transition, an edge of a programme or a part of a closure.
 type Receipt struct {
-	Kind string `json:"kind"`
+	Kind     string    `json:"kind"`
+	At       time.Time `json:"at"`       // when the step happened, or was seen to hold
+	Evidence []string  `json:"evidence"` // the ok surfaces that show it
+	// The contract says which kinds need a Revision, a State or the ID of an absence Claim.
+	Revision string `json:"revision,omitzero"`
+	State    string `json:"state,omitzero"`
+	Claim    string `json:"claim,omitzero"`
+	Detail   string `json:"detail,omitzero"`
 }

@@ -1,4 +1,5 @@
 // Package evidence defines the bundle and the rules that seal, verify, compare and hand it off.
 //
-// It is portable: it knows nothing of /proc and imports nothing of Linux or of the rest of procwitness.
+// It is portable: it knows nothing of /proc and imports nothing of Linux. Of procwitness it imports
+// only the portable text, textfile and keys.
 package evidence
