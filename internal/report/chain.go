@@ -1,0 +1,101 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+// maxHolders bounds the holders that are named for one wait.
+const maxHolders = 6
+
+// step is one wait of the chain, worded.
+type step struct {
+	ID, Name string // the waiter
+	Wait     string // "flock /srv/lock"
+	Holders  string // "held by 803"
+	Marks    string // "inferred, 3 threads"
+	source   *evidence.Wait
+}
+
+// chainWaits returns the waits behind the verdict, each once.
+func chainWaits(b *evidence.Bundle) []*evidence.Wait {
+	if b.Diagnosis == nil {
+		return nil
+	}
+	var waits []*evidence.Wait
+	seen := map[int]bool{}
+	for _, i := range b.Diagnosis.Chain {
+		if i >= 0 && i < len(b.Waits) && !seen[i] {
+			seen[i], waits = true, append(waits, &b.Waits[i])
+		}
+	}
+	return waits
+}
+
+// is reports whether a holder is this waiter, or its process.
+func is(h evidence.Holder, w evidence.Waiter) bool {
+	return h.PID == w.PID && (h.TID == 0 || h.TID == w.TID)
+}
+
+func (v *view) steps(waits []*evidence.Wait) []step {
+	steps := make([]step, len(waits))
+	for i, w := range waits {
+		var marks []string
+		if w.Threads > 1 {
+			marks = append(marks, plural(w.Threads, "thread"))
+		}
+		if w.Inferred {
+			marks = append(marks, "inferred")
+		}
+		if v.bundle.Diagnosis.Cycle && slices.ContainsFunc(waits[:i+1], func(earlier *evidence.Wait) bool {
+			return slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return is(h, earlier.Waiter) })
+		}) {
+			marks = append(marks, "closes the cycle")
+		}
+		steps[i] = step{
+			ID: taskID(w.Waiter.PID, w.Waiter.TID), Name: v.taskName(w.Waiter),
+			Wait: waitWords(w), Holders: v.holderWords(w), Marks: strings.Join(marks, ", "), source: w,
+		}
+	}
+	return steps
+}
+
+// waitWords puts the resource after the verb: "write pipe:[7], pipe is full".
+func waitWords(w *evidence.Wait) string {
+	action := cmp.Or(name(w.Action), spaced(w.Kind))
+	if strings.Contains(w.Action, w.Resource) {
+		return action
+	}
+	verb, remark, _ := strings.Cut(action, ", ")
+	return join(", ", join(" ", verb, name(w.Resource)), remark)
+}
+
+func relation(w *evidence.Wait) string { return cmp.Or(name(w.Relation), "waits for") }
+
+func (v *view) holderWords(w *evidence.Wait) string {
+	switch len(w.Holders) {
+	case 0:
+		return ""
+	case 1:
+		// The next line or the verdict gives its name.
+		return relation(w) + " " + taskID(w.Holders[0].PID, w.Holders[0].TID)
+	}
+	list := some(each(w.Holders, func(h evidence.Holder) string {
+		return join(" ", taskID(h.PID, h.TID), v.holderName(h))
+	}), maxHolders)
+	if w.Inferred {
+		return relation(w) + " one of " + plural(len(w.Holders), "candidate") + ": " + list
+	}
+	return relation(w) + " " + plural(len(w.Holders), "holder") + ": " + list
+}
+
+func (v *view) holderName(h evidence.Holder) string {
+	return cmp.Or(name(h.Name), v.taskName(evidence.Waiter{PID: h.PID, TID: h.TID}))
+}
+
+func (v *view) taskName(w evidence.Waiter) string {
+	return name(cmp.Or(v.threadNames[w], v.processes[w.PID].Name))
+}

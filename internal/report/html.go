@@ -1,0 +1,186 @@
+package report
+
+import (
+	"bufio"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+var (
+	//go:embed page/report.html
+	pageTemplate string
+	//go:embed page/report.css
+	pageStyle string
+	//go:embed page/report.js
+	pageScript string
+)
+
+const (
+	// openGroups is how many groups start unfolded.
+	openGroups = 3
+	// everyMember lists all the threads of a group, so that a search finds any TID.
+	everyMember = 1 << 30
+)
+
+// HTML writes one page that needs no other file and may load none.
+func HTML(w io.Writer, bundles []*evidence.Bundle, opts Options) error {
+	tmpl, err := template.New("report").Parse(pageTemplate)
+	if err != nil {
+		return err
+	}
+	data := page{
+		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'",
+			sourceHash(pageStyle), sourceHash(pageScript)),
+		Style: template.CSS(pageStyle), Script: template.JS(pageScript),
+		Width: cardWidth, Height: cardHeight,
+	}
+	for _, b := range bundles {
+		data.Sections = append(data.Sections, newSection(b, opts.contract()))
+	}
+	out := bufio.NewWriter(w)
+	if err := tmpl.Execute(out, data); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func sourceHash(source string) string {
+	sum := sha256.Sum256([]byte(source))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+// page and the types below are all that the template sees: no string of a bundle reaches it raw.
+type page struct {
+	Policy        string
+	Style         template.CSS
+	Script        template.JS
+	Sections      []section
+	Width, Height int // of a card
+}
+
+type section struct {
+	Verdict, Standing  string
+	Tone               tone
+	Sealed             bool
+	Completeness, Kind string
+	Graph              *graph
+	Chain              []step
+	MoreSteps          int
+	Identity           []fact
+	NextSteps          []string
+	Shortfall          string
+	Missing            []*gap
+	Leaks              []string
+	Advice             []string
+	ThreadsHeading     string
+	Groups             []groupBlock
+	Related            []relatedBlock
+	Links, Claims      []fact
+	Unknowns           []unknownBlock
+	Transition         string
+	Surfaces           []surfaceRow
+}
+
+type groupBlock struct {
+	*group
+	Open     bool
+	Top      string
+	Brief    []fact
+	Everyone []fact // only if Brief leaves some out
+}
+
+type relatedBlock struct {
+	Who    string
+	Groups []groupBlock
+}
+
+type unknownBlock struct {
+	Question string
+	Facts    []fact
+}
+
+type surfaceRow struct{ ID, Status, Class, Why, Source, Took string }
+
+func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
+	v := newView(b)
+	s := section{
+		Verdict: v.verdict(), Standing: v.standing(), Tone: v.tone(), Sealed: b.Seal != nil,
+		Completeness: name(string(b.Completeness)), Graph: v.graph(), Chain: v.chain, MoreSteps: v.moreSteps,
+		Identity: v.identity(), NextSteps: v.nextSteps(), Shortfall: shortfall(b.Universe),
+		Leaks: each(b.LeakedHelpers, leakWords), Groups: v.groupBlocks(b.Threads, openGroups),
+		Links: each(b.Links, linkWords), Claims: each(b.Claims, claimWords), Unknowns: each(b.Unknowns, newUnknownBlock),
+		Transition: transitionWords(b.Transition),
+	}
+	s.ThreadsHeading = threadsHeading(len(b.Threads), len(s.Groups))
+	s.Missing, _ = gaps(b, contract)
+	if b.Diagnosis != nil {
+		s.Kind = name(string(b.Diagnosis.Kind))
+	}
+	if len(b.LeakedHelpers) > 0 {
+		s.Advice = append(s.Advice, leakAdvice)
+	}
+	if advice := rootWouldAdd(b); advice != "" {
+		s.Advice = append(s.Advice, advice)
+	}
+	if c := b.Collector; c != nil && c.EngineReason != "" {
+		s.Identity = append(s.Identity, fact{"Engine", join(": ", name(c.Engine), sentence(c.EngineReason))})
+	}
+	for _, r := range b.Related {
+		s.Related = append(s.Related, relatedBlock{relatedWords(r), v.groupBlocks(r.Threads, 0)})
+	}
+	for _, surface := range b.Surfaces {
+		s.Surfaces = append(s.Surfaces, newSurfaceRow(surface, contract.MakesPartial(b, &surface)))
+	}
+	return s
+}
+
+func (v *view) groupBlocks(threads []evidence.Thread, open int) []groupBlock {
+	blocks := each(v.groupThreads(threads), func(g *group) groupBlock {
+		block := groupBlock{group: g, Brief: v.members(g, 2*maxMembers), Top: g.top()}
+		if len(g.Threads) > maxMembers {
+			block.Everyone = v.members(g, everyMember)
+		}
+		return block
+	})
+	for i := range min(open, len(blocks)) {
+		blocks[i].Open = true
+	}
+	return blocks
+}
+
+// top is a hint of where a folded group is: its innermost frames, the program's own if there are any.
+func (g *group) top() string {
+	frames := g.User.Frames
+	if len(frames) == 0 {
+		frames = g.Kernel.Frames
+	}
+	return join(" < ", each(frames[:min(len(frames), 3)], func(f frame) string { return clip(f.Label, 40) })...)
+}
+
+func newUnknownBlock(u evidence.Unknown) unknownBlock {
+	return unknownBlock{sentence(u.Question), []fact{
+		{"Probe", sentence(u.Probe)},
+		{"Tells", sentence(u.Discriminator)},
+		{"Abort if", join("; ", each(u.AbortConditions, sentence)...)},
+		{"Owner", name(u.Owner) + ", by " + moment(u.Deadline)},
+	}}
+}
+
+func newSurfaceRow(s evidence.Surface, makesPartial bool) surfaceRow {
+	row := surfaceRow{
+		ID: name(s.ID), Status: name(string(s.Status)), Source: name(s.Source), Took: microseconds(s.DurationUS),
+		Why: join(": ", spaced(s.Reason), sentence(s.Detail)), Class: string(neutral),
+	}
+	if s.Status == evidence.StatusOK {
+		row.Class = string(calm)
+	} else if makesPartial {
+		row.Class = string(doubtful)
+	}
+	return row
+}

@@ -1,0 +1,125 @@
+package report
+
+import (
+	"bufio"
+	"io"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+// maxItems bounds each list of the text report. What is left out is counted.
+const maxItems = 20
+
+// Options adjust the text report and the HTML page.
+type Options struct {
+	Color    bool               // use terminal colours
+	Contract *evidence.Contract // says which gaps make a bundle partial; by default the built-in one
+}
+
+func (o Options) contract() *evidence.Contract {
+	if o.Contract == nil {
+		return evidence.BuiltinContract()
+	}
+	return o.Contract
+}
+
+// Text writes the report for people, whose first line is the verdict.
+func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
+	r := &textReport{printer{bufio.NewWriter(w), opts.Color}, newView(b)}
+	r.writeVerdict()
+	r.line(0, "")
+	r.table(0, each(r.identity(), factRow))
+	r.writeThreads()
+	r.writeRelated()
+	r.writeLinks()
+	r.writeGaps(opts.contract())
+	r.writeReasoning()
+	r.line(0, "")
+	if b.Seal == nil {
+		r.line(0, r.paint(yellow, r.standing()))
+	} else {
+		r.line(0, r.paint(dim, "Bundle "+r.standing()))
+	}
+	return r.out.Flush()
+}
+
+type textReport struct {
+	printer
+	*view
+}
+
+func (r *textReport) writeVerdict() {
+	r.line(0, r.paint(map[tone]style{calm: green, doubtful: yellow, alarming: red, neutral: bold}[r.tone()], r.verdict()))
+	rows := each(r.chain, func(s step) []cell {
+		who := join("  ", s.Holders, r.paint(yellow, around("[", s.Marks, "]")))
+		return []cell{{s.ID + " " + s.Name, bold}, {s.Wait, plain}, {who, plain}}
+	})
+	r.table(2, rows)
+	r.more(2, r.moreSteps, "wait")
+}
+
+// list writes a section with a bounded number of items, and nothing if there is none.
+func list[T any](r *textReport, s style, heading, noun string, items []T, rows func(T) [][]cell) {
+	if len(items) == 0 {
+		return
+	}
+	r.heading(s, heading)
+	var all [][]cell
+	for _, item := range items[:min(len(items), maxItems)] {
+		all = append(all, rows(item)...)
+	}
+	r.table(2, all)
+	r.more(2, len(items)-maxItems, noun)
+}
+
+func lines(texts ...string) (rows [][]cell) {
+	for _, text := range texts {
+		if text != "" {
+			rows = append(rows, []cell{{text, plain}})
+		}
+	}
+	return rows
+}
+
+func (r *textReport) writeLinks() {
+	list(r, bold, "Linked bundles", "bundle", r.bundle.Links, func(l evidence.Link) [][]cell {
+		f := linkWords(l)
+		return [][]cell{{{f.Label, plain}, {f.Value, dim}}}
+	})
+}
+
+func (r *textReport) writeGaps(contract *evidence.Contract) {
+	b := r.bundle
+	missing, harmless := gaps(b, contract)
+	gapLines := func(g *gap) [][]cell {
+		return lines(join(": ", some(g.Surfaces, 8), g.Outcome), r.paint(dim, around("  ", g.Detail, "")))
+	}
+	if short := shortfall(b.Universe); short != "" {
+		missing = append([]*gap{{Outcome: short}}, missing...)
+	}
+	list(r, yellow, "Not read, so the evidence is partial", "reason", missing, gapLines)
+	list(r, bold, "Not available, and not needed for complete evidence", "reason", harmless, gapLines)
+	list(r, yellow, "Leaked helpers", "helper", b.LeakedHelpers, func(l evidence.LeakedHelper) [][]cell { return lines(leakWords(l)) })
+	if len(b.LeakedHelpers) > 0 {
+		r.line(2, r.paint(dim, leakAdvice))
+	}
+	if advice := rootWouldAdd(b); advice != "" {
+		r.heading(yellow, advice)
+	}
+}
+
+func (r *textReport) writeReasoning() {
+	b := r.bundle
+	// Where there is a verdict, it and the chain already say what the claims say.
+	if b.Diagnosis == nil {
+		list(r, bold, "Claims", "claim", b.Claims, func(c evidence.Claim) [][]cell { return [][]cell{factRow(claimWords(c))} })
+	}
+	list(r, bold, "Open questions", "question", b.Unknowns, func(u evidence.Unknown) [][]cell {
+		return lines(sentence(u.Question), around("  "+r.paint(dim, "probe:")+" ", sentence(u.Probe), ""))
+	})
+	list(r, bold, "Suggested next steps (procwitness took none of them)", "step", r.nextSteps(), func(s string) [][]cell { return lines("- " + s) })
+	if next := transitionWords(b.Transition); b.Diagnosis == nil && next != "" {
+		r.heading(bold, "Next transition")
+		r.line(2, next)
+	}
+}

@@ -1,0 +1,220 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+// maxSteps bounds the chain that is shown, well above the depth to which a collection follows it.
+const maxSteps = 64
+
+// view is a bundle with the indexes that every format needs. Its methods give printable text.
+type view struct {
+	bundle      *evidence.Bundle
+	stacks      *stackTable
+	processes   map[int]evidence.Process
+	threadNames map[evidence.Waiter]string
+	waiters     map[evidence.Waiter]bool // those on the chain
+	chain       []step
+	moreSteps   int
+}
+
+func newView(b *evidence.Bundle) *view {
+	v := &view{
+		bundle: b, stacks: newStackTable(b), processes: map[int]evidence.Process{},
+		threadNames: map[evidence.Waiter]string{}, waiters: map[evidence.Waiter]bool{},
+	}
+	waits := chainWaits(b)
+	for _, w := range waits {
+		v.waiters[w.Waiter] = true
+	}
+	learnNames := func(threads []evidence.Thread) {
+		for _, t := range threads {
+			v.threadNames[evidence.Waiter{PID: t.PID, TID: t.TID}] = t.Name
+		}
+	}
+	for _, r := range b.Related {
+		v.processes[r.PID] = r.Process
+		learnNames(r.Threads)
+	}
+	for _, p := range b.Processes {
+		v.processes[p.PID] = p
+	}
+	learnNames(b.Threads)
+	v.chain = v.steps(waits[:min(len(waits), maxSteps)])
+	v.moreSteps = len(waits) - len(v.chain)
+	return v
+}
+
+func (v *view) isHost() bool { return v.bundle.Subject.Kind == evidence.SubjectHost }
+
+// healthy reports whether the verdict blames nothing.
+func (v *view) healthy() bool {
+	d := v.bundle.Diagnosis
+	return d != nil && (d.Kind == evidence.KindIdle || d.Kind == evidence.KindRunning)
+}
+
+func (v *view) verdict() string {
+	b := v.bundle
+	if b.Diagnosis != nil && b.Diagnosis.Summary != "" {
+		return sentence(b.Diagnosis.Summary)
+	}
+	return join(" ", spaced(b.Completeness), spaced(b.Subject.Kind), "evidence:", plural(len(b.Claims), "claim")+",", plural(len(b.Unknowns), "unknown"))
+}
+
+func (v *view) processLabel(pid int) string { return label(v.processes[pid].Name, pid) }
+
+func label(process string, pid int) string {
+	if process == "" {
+		return fmt.Sprint("PID ", pid)
+	}
+	return fmt.Sprintf("%s (%d)", name(process), pid)
+}
+
+// identity says what the bundle is about and how it was gathered.
+func (v *view) identity() []fact {
+	b := v.bundle
+	var facts []fact
+	add := func(label, value string) {
+		if value != "" {
+			facts = append(facts, fact{label, value})
+		}
+	}
+	switch s := b.Subject; s.Kind {
+	case evidence.SubjectProcess, evidence.SubjectThread:
+		p, who := v.processes[s.PID], v.processLabel(s.PID)
+		if s.TID != 0 {
+			who = fmt.Sprintf("thread %d of %s", s.TID, who)
+		}
+		if who = join(" on ", who, name(s.Host)); s.UID != nil {
+			who += fmt.Sprint(", uid ", *s.UID)
+		}
+		if p.Kernel {
+			who += ", a kernel thread"
+		}
+		add("Process", who)
+		add("Command", command(p))
+		add("Unit", name(p.Unit))
+		add("Container", shortID(p.ContainerID))
+	case evidence.SubjectHost:
+		add("Host", name(s.Host))
+		add("Selector", name(b.Universe.Selector))
+	default:
+		add("Subject", sentence(s.String()))
+	}
+	how := moment(b.StartedAt) + " in " + duration(b.FinishedAt.Sub(b.StartedAt))
+	if c := b.Collector; c != nil {
+		how = join(", ", how, around("", name(c.Engine), " engine"), around("Linux ", name(c.Kernel), ""))
+	}
+	add("Collected", how)
+	return facts
+}
+
+func command(p evidence.Process) string {
+	line := clip(strings.Join(each(p.Cmdline, func(arg string) string {
+		if arg == "" || strings.ContainsAny(arg, " '") {
+			return "'" + name(arg) + "'"
+		}
+		return name(arg)
+	}), " "), 2*maxName)
+	if p.Redacted > 0 {
+		return join("  ", line, "("+plural(p.Redacted, "secret")+" redacted)")
+	}
+	return line
+}
+
+// linkWords describes another bundle by its subject and ID.
+func linkWords(l evidence.Link) fact {
+	what := sentence(l.Subject.String())
+	if l.Subject.PID != 0 {
+		what = "PID " + taskID(l.Subject.PID, l.Subject.TID)
+	}
+	return fact{name(l.Relation) + " " + what, bundleID(l.Digest)}
+}
+
+func bundleID(digest string) string { return name(strings.TrimPrefix(digest, "sha256:")) }
+
+// standing is the bundle's ID and how far it can be relied on.
+func (v *view) standing() string {
+	b := v.bundle
+	if b.Seal == nil {
+		return "UNSEALED: this bundle has no ID, and nothing in it was verified"
+	}
+	signed := ""
+	if b.Seal.Signature != nil {
+		signed = "signed"
+	}
+	return bundleID(b.Seal.Digest) + around(" (", join(", ", name(string(b.Completeness)), signed), ")")
+}
+
+// claimWords gives a claim's type, with its weight, and its statement.
+func claimWords(c evidence.Claim) fact {
+	kind, statement := name(string(c.Type)), sentence(c.Statement)
+	if c.Confidence != nil {
+		kind += " " + strconv.FormatFloat(*c.Confidence, 'g', 3, 64)
+	}
+	if c.State == evidence.Falsified {
+		kind += ", falsified"
+	}
+	if c.Falsifier != nil {
+		statement += around(" (wrong if: ", sentence(*c.Falsifier), ")")
+	}
+	return fact{kind, statement}
+}
+
+func transitionWords(t evidence.Transition) string {
+	return join(", proved by ", name(t.Name), sentence(t.SuccessReceipt))
+}
+
+func (v *view) nextSteps() []string {
+	return each(cmp.Or(v.bundle.Diagnosis, &evidence.Diagnosis{}).NextSteps, sentence)
+}
+
+// relevant returns those groups of a related process that bear on the verdict: its waiters on the
+// chain or, for a process at the chain's end, whatever it is doing. It counts the other threads.
+func (v *view) relevant(r evidence.Related) (groups []*group, others int) {
+	others = len(r.Threads)
+	all := v.groupThreads(r.Threads)
+	for _, g := range all[:min(len(all), 2)] {
+		if g.OnChain || !all[0].OnChain {
+			groups, others = append(groups, g), others-len(g.Threads)
+		}
+	}
+	return groups, others
+}
+
+func relatedWords(r evidence.Related) string {
+	recheck := ""
+	if r.Recheck != evidence.StatusOK {
+		recheck = "identity not confirmed: " + name(string(r.Recheck))
+	}
+	return join(", ", label(r.Name, r.PID), name(r.Unit), around("container ", shortID(r.ContainerID), ""), recheck)
+}
+
+// tone is how a verdict should strike its reader. The values are classes of the HTML page.
+type tone string
+
+const (
+	calm     tone = "calm"
+	neutral  tone = "neutral"
+	doubtful tone = "doubtful"
+	alarming tone = "alarming"
+)
+
+func (v *view) tone() tone {
+	d := v.bundle.Diagnosis
+	switch {
+	case d != nil && !v.healthy() && d.Kind != evidence.KindUnclassified && d.Kind != "":
+		return alarming
+	case v.bundle.Completeness == evidence.Partial:
+		return doubtful
+	case v.healthy():
+		return calm
+	default:
+		return neutral
+	}
+}
