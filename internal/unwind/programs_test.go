@@ -1,0 +1,47 @@
+//go:build linux
+
+package unwind
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/test/stacks/target"
+)
+
+func isGuess(f evidence.Frame) bool { return f.Guessed }
+
+// checkPartial checks that the stack from SP and PC alone is the true one, or the start of it.
+func checkPartial(t testing.TB, partial, full Result) {
+	t.Helper()
+	want, got := target.Addresses(full.Stack), target.Addresses(partial.Stack)
+	if partial.Stack.End == evidence.EndMissingRegister && partial.NeedRegisters {
+		want = want[:min(len(want), len(got))]
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("with all registers:%s\nwith SP and PC:%s", target.Format(full.Stack), target.Format(partial.Stack))
+	}
+}
+
+func TestRealPrograms(t *testing.T) {
+	for _, program := range target.Programs() {
+		t.Run(program.Name, func(t *testing.T) {
+			program.Check(t, func(pid int) map[int]evidence.Stack {
+				p := inspect(t, pid)
+				space, stacks := p.space(), map[int]evidence.Stack{}
+				for _, tid := range target.Threads(pid) {
+					partial := p.unwind(space, p.syscallRegs(tid))
+					full := p.unwind(space, p.allRegs(tid))
+					if full.NeedRegisters || slices.ContainsFunc(full.Stack.Frames, isGuess) {
+						t.Errorf("a guess in spite of all registers:%s", target.Format(full.Stack))
+					}
+					checkPartial(t, partial, full)
+					t.Log(target.Format(full.Stack), "\n  with SP and PC:", len(partial.Stack.Frames), partial.Stack.End)
+					stacks[tid] = full.Stack
+				}
+				return stacks
+			})
+		})
+	}
+}
