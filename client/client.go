@@ -1,7 +1,7 @@
 // Package client talks to a procwitness daemon, over its Unix socket or over mutual TLS, and
 // verifies every bundle that it receives.
 //
-// It is portable, and imports only evidence.
+// It is portable, and imports only evidence and text.
 package client
 
 import (
@@ -23,6 +23,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // DefaultSocket is where the packaged daemon listens.
@@ -44,8 +46,8 @@ type Config struct {
 	Remote string
 	// TLS holds the client certificate and the server's authorities, for an https URL.
 	TLS *tls.Config
-	// Trust, if set, is the key that must have signed every bundle.
-	Trust ed25519.PublicKey
+	// Trust, if set, holds the keys of which one must have signed every bundle.
+	Trust []ed25519.PublicKey
 	// Retries is how often a request is repeated while the daemon is busy or restarting: 5 if zero,
 	// and never if negative. Pauses double from 250 ms up to 60 s, and honour Retry-After.
 	Retries int
@@ -183,7 +185,8 @@ func (c *Client) once(ctx context.Context, call call) (answer, error) {
 	if json.Unmarshal(got.body, &problem) != nil || problem.Detail == "" {
 		problem = Problem{Detail: fmt.Sprintf("%s answered %.200q", c.config.Remote, bytes.TrimSpace(got.body))}
 	}
-	problem.Status = resp.StatusCode
+	// The detail ends up in terminals, and the daemon may be on a host that was broken into.
+	problem.Status, problem.Detail = resp.StatusCode, text.Printable(text.Clip(problem.Detail, 2000))
 	return got, &problem
 }
 

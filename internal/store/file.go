@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // A bundle's file is a zstd skippable frame (RFC 8878, section 3.1.2) that holds its record, then
@@ -25,7 +26,6 @@ const (
 	suffix         = ".json.zst"
 	skippableMagic = 0x184D2A50
 	maxHeader      = 64 << 10
-	maxBundle      = 1 << 30
 	maxSummary     = 512
 	idLength       = 64
 	storeIDLength  = 12
@@ -42,11 +42,8 @@ type record struct {
 
 func describe(b *evidence.Bundle, size int, origin string) Entry {
 	e := Entry{
-		Origin: origin, Subject: b.Subject, StartedAt: b.StartedAt, FinishedAt: b.FinishedAt,
+		ID: b.ID(), Origin: origin, Subject: b.Subject, StartedAt: b.StartedAt, FinishedAt: b.FinishedAt,
 		Completeness: b.Completeness, Bytes: int64(size),
-	}
-	if b.Seal != nil {
-		e.ID = strings.TrimPrefix(b.Seal.Digest, "sha256:")
 	}
 	// The index outlives the bundle, so it must not point into the bundle's buffers.
 	for _, p := range b.Processes {
@@ -56,7 +53,7 @@ func describe(b *evidence.Bundle, size int, origin string) Entry {
 	}
 	if d := b.Diagnosis; d != nil {
 		e.Kind = d.Kind
-		e.Summary = strings.Clone(strings.ToValidUTF8(d.Summary[:min(len(d.Summary), maxSummary)], ""))
+		e.Summary = strings.Clone(text.Clip(d.Summary, maxSummary))
 	}
 	return e
 }
@@ -93,7 +90,7 @@ func parseHeader(file io.Reader) (*record, error) {
 	if r.Format != format {
 		return nil, fmt.Errorf("it has format %d, and this version reads format %d", r.Format, format)
 	}
-	if r.Seq == 0 || r.Entry.Bytes < 0 || r.Entry.Bytes > maxBundle || !isHex(r.Entry.ID, idLength) {
+	if r.Seq == 0 || r.Entry.Bytes < 0 || r.Entry.Bytes > evidence.MaxBytes || !isHex(r.Entry.ID, idLength) {
 		return nil, errors.New("its index entry is out of range")
 	}
 	return &r, nil

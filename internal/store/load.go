@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/procwitness/procwitness/internal/keys"
 )
 
 // The names in a store's directory.
@@ -102,25 +104,17 @@ func (s *Store) lock() (*os.File, error) {
 // loadKey never replaces a key that it cannot read: others trust it.
 func (s *Store) loadKey() (ed25519.PrivateKey, error) {
 	path := filepath.Join(s.dir, keyFile)
-	data, err := os.ReadFile(path)
-	if err == nil {
-		key, err := parseKey(data)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-		return key, nil
-	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return keys.LoadPrivate(path)
 	}
 	public, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.writeFile(filepath.Join(s.dir, publicKeyFile), publicPEM(public)); err != nil {
+	if err := s.writeFile(filepath.Join(s.dir, publicKeyFile), keys.PublicPEM(public)); err != nil {
 		return nil, err
 	}
-	return key, s.writeFile(path, privatePEM(key))
+	return key, s.writeFile(path, keys.PrivatePEM(key))
 }
 
 func (s *Store) loadState() (state, error) {

@@ -2,7 +2,7 @@
 //
 // One goroutine does all the writing and a few do the reading. Callers wait for them with a
 // deadline, so a stuck disk costs a fixed number of threads and never holds up a reply. The package
-// imports evidence, and client for the entries that it lists.
+// imports evidence and keys, and client for the entries that it lists.
 package store
 
 import (
@@ -31,7 +31,6 @@ const (
 	defaultDeadline = 2 * time.Second
 	maxReaders      = 4
 	// While the disk is stuck, this much waits in memory to be written when it comes back.
-	maxBacklog      = 256
 	maxBacklogBytes = 16 << 20
 )
 
@@ -88,7 +87,7 @@ type Store struct {
 	byID         map[string]*record
 	grown        chan struct{} // closed and replaced whenever records grows
 	busySince    time.Time     // when the writer began its current step; zero while it is idle
-	backlogBytes int
+	backlogBytes int64
 	stats        Stats
 }
 
@@ -98,7 +97,7 @@ func Open(c Config) *Store {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
 		dir: c.Dir, deadline: c.Deadline, log: c.Log, retention: c.Retention, opened: time.Now(),
-		tried: make(chan struct{}), writes: make(chan *write, maxBacklog), readers: make(chan struct{}, maxReaders),
+		tried: make(chan struct{}), writes: make(chan *write, maxBacklogBytes/blockSize), readers: make(chan struct{}, maxReaders),
 		stop: stop, stopped: make(chan struct{}), grown: make(chan struct{}),
 	}
 	if s.deadline == 0 {

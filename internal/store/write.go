@@ -27,30 +27,42 @@ type write struct {
 // returns nil only once the bundle would survive a power cut. After an error from a stuck disk the
 // bundle waits in a bounded backlog, and is stored if the disk comes back.
 func (s *Store) Put(b *evidence.Bundle, data []byte, origin string) error {
-	w := &write{entry: describe(b, len(data), origin), done: make(chan error, 1)}
-	if !isHex(w.entry.ID, idLength) {
-		return ErrBadID
-	}
-	w.body = compress(data)
+	return s.Begin(b, data, origin)()
+}
+
+// Begin is Put in two steps, so that a collection can go on while its bundles are written.
+func (s *Store) Begin(b *evidence.Bundle, data []byte, origin string) (wait func() error) {
+	w := &write{entry: describe(b, len(data), origin), body: compress(data), done: make(chan error, 1)}
+	done := w.done // w holds the body, which a waiter must not keep alive
 	s.mu.Lock()
-	stalled := s.isStalled()
-	full := s.stats.Backlog == maxBacklog || (stalled && s.backlogBytes+len(w.body) > maxBacklogBytes)
-	if full {
+	defer s.mu.Unlock()
+	switch size := diskSize(int64(len(w.body))); {
+	case !isHex(w.entry.ID, idLength):
+		done <- ErrBadID
+	case s.stats.Backlog > 0 && s.backlogBytes+size > maxBacklogBytes:
 		s.stats.Lost++
-	} else {
+		done <- fmt.Errorf("%w: %d bundles are already waiting for the disk of %s", ErrUnavailable, s.stats.Backlog, s.dir)
+	default:
 		s.stats.Backlog++
-		s.backlogBytes += len(w.body)
+		s.backlogBytes += size
 		s.writes <- w
 	}
-	s.mu.Unlock()
-	if stalled || full {
-		return s.stalled()
-	}
-	select {
-	case err := <-w.done:
-		return err
-	case <-time.After(s.deadline):
-		return s.stalled()
+	return func() error {
+		s.mu.Lock()
+		patience := s.deadline
+		if s.isStalled() {
+			patience = 0
+		}
+		s.mu.Unlock()
+		if len(done) > 0 {
+			return <-done
+		}
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(patience):
+			return s.stalled()
+		}
 	}
 }
 
@@ -122,7 +134,7 @@ func (s *Store) finish(w *write) {
 	})
 	s.mu.Lock()
 	s.stats.Backlog--
-	s.backlogBytes -= len(w.body)
+	s.backlogBytes -= diskSize(int64(len(w.body)))
 	if err != nil {
 		s.stats.Lost++
 		err = fmt.Errorf("%w: %w", ErrUnavailable, err)

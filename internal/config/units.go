@@ -1,0 +1,48 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/prometheus/common/model"
+)
+
+const day = 24 * time.Hour
+
+// Duration is written as in Go ("1.5s", "1h30m") or as in Prometheus ("30d", "2w").
+type Duration struct{ time.Duration }
+
+// UnmarshalText refuses a bare number other than 0, whose unit would be a guess.
+func (d *Duration) UnmarshalText(text []byte) error {
+	compact := strings.Join(strings.Fields(string(text)), "")
+	value, err := time.ParseDuration(compact)
+	if err != nil {
+		var long model.Duration
+		long, err = model.ParseDuration(compact)
+		value = time.Duration(long)
+	}
+	if err != nil || value < 0 {
+		return fmt.Errorf(`%.40q is not a duration such as "500ms", "30s", "10m", "12h" or "30d"`, text)
+	}
+	d.Duration = value
+	return nil
+}
+
+// Size is a number of bytes, written as "500MB" or "1GiB".
+type Size struct{ Bytes int64 }
+
+// UnmarshalText refuses commas, which are decimal points to some and not to others.
+func (s *Size) UnmarshalText(text []byte) error {
+	value, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
+	if err != nil || value > math.MaxInt64 || strings.Contains(string(text), ",") {
+		return fmt.Errorf(`%.40q is not a size such as "500MB" or "1.5GiB"`, text)
+	}
+	s.Bytes = int64(value)
+	return nil
+}
+
+func (s Size) String() string { return strconv.FormatInt(s.Bytes, 10) + " bytes" }
