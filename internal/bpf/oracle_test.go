@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cilium/ebpf"
+
 	"github.com/procwitness/procwitness/internal/lab"
 	"github.com/procwitness/procwitness/internal/unwind"
 )
@@ -141,4 +143,13 @@ func agree(t *testing.T, p *Program, pid int) []Task {
 		return true
 	})
 	return tasks
+}
+
+func source(t testing.TB) *ebpf.CollectionSpec {
+	t.Helper()
+	spec, err := loadTasks()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return spec
 }
