@@ -1,0 +1,96 @@
+// Package ship copies every stored bundle, and a flat summary of it, to S3-compatible storage.
+//
+// It follows the store with a cursor from a goroutine of its own, so nothing that collects ever waits
+// for it. It imports store, evidence and report, and talks only to the endpoint that is configured.
+package ship
+
+import (
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+)
+
+// Config is the [ship] table. docs/fleet.md describes each key. Its zero value ships nothing.
+type Config struct {
+	Endpoint        string `toml:"endpoint"`
+	Bucket          string `toml:"bucket"`
+	Prefix          string `toml:"prefix"`
+	Region          string `toml:"region"`
+	CAFile          string `toml:"ca_file"`
+	CredentialsFile string `toml:"credentials_file"`
+	AccessKeyEnv    string `toml:"access_key_env"`
+	SecretKeyEnv    string `toml:"secret_key_env"`
+	SessionTokenEnv string `toml:"session_token_env"`
+}
+
+// Enabled reports whether there is anywhere to ship to.
+func (c Config) Enabled() bool { return c.Endpoint != "" }
+
+// Validate calls fault for each key that is wrong. It reads no file, and repeats no value that could
+// be a secret put in the wrong place.
+func (c Config) Validate(fault func(key, cause string)) {
+	if !c.Enabled() {
+		if c != (Config{}) {
+			fault("endpoint", "is missing, and there is no default")
+		}
+		return
+	}
+	if u, err := url.Parse(c.Endpoint); err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Hostname() == "" ||
+		u.User != nil || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
+		fault("endpoint", `must be a URL such as "https://s3.example.com", without a bucket, a path or a password`)
+	} else if c.CAFile != "" && u.Scheme == "http" {
+		fault("ca_file", "would do nothing, as the endpoint is not https")
+	}
+	if c.Bucket == "" {
+		fault("bucket", "is missing")
+	} else if err := s3utils.CheckValidBucketName(c.Bucket); err != nil {
+		fault("bucket", fmt.Sprintf("is %.80q: %v", c.Bucket, err))
+	}
+	if prefix := c.prefix(); prefix != "" && (len(prefix) > 256 || slices.ContainsFunc(strings.Split(prefix, "/"), badSegment)) {
+		fault("prefix", `must be a path such as "prod/procwitness": up to 256 letters, digits, dots, hyphens, underscores and slashes`)
+	}
+	if !only(c.Region, keyLetters) {
+		fault("region", `must be a name such as "eu-west-1"`)
+	}
+	for _, file := range [][2]string{{"ca_file", c.CAFile}, {"credentials_file", c.CredentialsFile}} {
+		if file[1] != "" && !filepath.IsAbs(file[1]) {
+			fault(file[0], "must be an absolute path")
+		}
+	}
+	c.validateCredentials(fault)
+}
+
+func (c Config) validateCredentials(fault func(key, cause string)) {
+	variables := [][2]string{{"access_key_env", c.AccessKeyEnv}, {"secret_key_env", c.SecretKeyEnv}, {"session_token_env", c.SessionTokenEnv}}
+	for _, v := range variables {
+		if v[1] != "" && c.CredentialsFile != "" {
+			fault(v[0], "cannot be used together with credentials_file")
+		} else if !only(v[1], alphanumerics+"_") {
+			fault(v[0], "must be the name of an environment variable, not its value")
+		}
+	}
+	if c.CredentialsFile == "" && (c.AccessKeyEnv == "" || c.SecretKeyEnv == "") {
+		fault("credentials_file", "is missing: set it, or both access_key_env and secret_key_env")
+	}
+}
+
+const (
+	alphanumerics = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	// keyLetters need no escaping in an object's key, a URL, a file name or a glob.
+	keyLetters = alphanumerics + "._-"
+)
+
+func only(s, letters string) bool { return strings.Trim(s, letters) == "" }
+
+func badSegment(s string) bool { return only(s, ".") || !only(s, keyLetters) }
+
+func (c Config) prefix() string { return strings.Trim(c.Prefix, "/") }
+
+// destination identifies where bundles go, so that a new place gets the whole store.
+func (c Config) destination() string {
+	return strings.TrimRight(c.Endpoint, "/") + "/" + c.Bucket + "/" + c.prefix()
+}

@@ -1,0 +1,54 @@
+package ship
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// dropReason says why a bundle will never be shipped.
+type dropReason string
+
+const (
+	dropRetention  dropReason = "retention"
+	dropUnreadable dropReason = "unreadable"
+	dropTooLarge   dropReason = "too_large"
+)
+
+// Metrics count shipping. One set serves every Run of a process, across reloads.
+type Metrics struct {
+	shipped  prometheus.Counter
+	failures prometheus.Counter
+	dropped  *prometheus.CounterVec
+	inHand   atomic.Pointer[pending]
+}
+
+// NewMetrics registers the metrics of shipping.
+func NewMetrics(r prometheus.Registerer) *Metrics {
+	m := &Metrics{
+		shipped: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "procwitness_ship_bundles_total", Help: "Bundles that are in the bucket together with their summary.",
+		}),
+		failures: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "procwitness_ship_failures_total", Help: "Tries to ship a bundle that failed and will be repeated.",
+		}),
+		dropped: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "procwitness_ship_dropped_total", Help: "Bundles that will never be shipped.",
+		}, []string{"reason"}),
+	}
+	for _, reason := range []dropReason{dropRetention, dropUnreadable, dropTooLarge} {
+		m.dropped.WithLabelValues(string(reason))
+	}
+	r.MustRegister(m.shipped, m.failures, m.dropped, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "procwitness_ship_lag_seconds", Help: "Age of the oldest stored bundle that is not shipped; 0 if all are.",
+	}, m.lag))
+	return m
+}
+
+func (m *Metrics) lag() float64 {
+	if p := m.inHand.Load(); p != nil {
+		return time.Since(p.StoredAt).Seconds()
+	}
+	return 0
+}
