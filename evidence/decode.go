@@ -5,7 +5,10 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -60,7 +63,7 @@ func decode[T any](data []byte, out *T) ([]byte, error) {
 		return nil, refuse("json.syntax", textfile.Line(doc, bytes.Index(doc, start[:1])), "",
 			"the input starts with "+quote(string(start[:min(len(start), 20)])), "give one JSON object")
 	}
-	err = json.Unmarshal(doc, out, json.RejectUnknownMembers(true))
+	err = json.Unmarshal(doc, out, json.RejectUnknownMembers(true), json.WithUnmarshalers(subjectDecoder()))
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return doc, explainSyntax(doc, syntax)
 	}
@@ -69,6 +72,26 @@ func decode[T any](data []byte, out *T) ([]byte, error) {
 	}
 	return doc, err
 }
+
+// numericIDs are the subject's strings that the systems which own them often print as numbers.
+func numericIDs() []string { return []string{"run_id", "flow_id", "transfer_id", "route_generation"} }
+
+// subjectDecoder takes a whole number for its digits in the numericIDs.
+var subjectDecoder = sync.OnceValue(func() *json.Unmarshalers {
+	digits := json.UnmarshalFromFunc(func(dec *jsontext.Decoder, s *string) error {
+		if dec.PeekKind() != '0' || !slices.Contains(numericIDs(), dec.StackPointer().LastToken()) {
+			return errors.ErrUnsupported
+		}
+		var n uint64
+		err := json.UnmarshalDecode(dec, &n)
+		*s = strconv.FormatUint(n, 10)
+		return err
+	})
+	return json.UnmarshalFromFunc(func(dec *jsontext.Decoder, s *Subject) error {
+		type plain Subject
+		return json.UnmarshalDecode(dec, (*plain)(s), json.WithUnmarshalers(digits))
+	})
+})
 
 func explainSyntax(doc []byte, err *jsontext.SyntacticError) error {
 	offset := min(int(err.ByteOffset), len(doc))

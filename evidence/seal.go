@@ -74,13 +74,10 @@ func (c *Contract) seal(b *Bundle, doc []byte, opts SealOptions) ([]byte, error)
 
 // derive fills in what b leaves out. What b states is left for the rules to judge.
 func (c *Contract) derive(b *Bundle) {
-	kind, _ := lookup(c.spec.SubjectKinds, b.Subject.Kind)
 	if b.Schema == "" {
 		b.Schema = BundleSchema
 	}
-	if b.Programme == "" && len(kind.Programmes) > 0 {
-		b.Programme = kind.Programmes[0]
-	}
+	b.Programme = c.programmeOf(b)
 	if b.Universe.SelectorSHA256 == "" {
 		b.Universe.SelectorSHA256 = hexSHA256([]byte(b.Universe.Selector))
 	}

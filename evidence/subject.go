@@ -87,6 +87,14 @@ func (s *Subject) fields() []identityField {
 	return slices.DeleteFunc(all, func(f identityField) bool { return f.value == "" })
 }
 
+// texts returns the fields that hold one string.
+func (s *Subject) texts() []*string {
+	return []*string{
+		&s.Host, &s.BootID, &s.Source, &s.Destination, &s.Protocol, &s.FlowID, &s.Fingerprint, &s.Receiver,
+		&s.RouteGeneration, &s.Repo, &s.Head, &s.Base, &s.RunID, &s.Volume, &s.Engine, &s.TransferID,
+	}
+}
+
 func positive(n int) string {
 	if n <= 0 {
 		return ""

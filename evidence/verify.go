@@ -22,6 +22,7 @@ type VerifyOptions struct {
 	MaxAge   time.Duration       // since finished_at
 	Now      time.Time           // for MaxAge; by default the present
 	Dir      string              // holds the bundle's file: artifacts; without it they are refused
+	Linked   []*Bundle           // verified bundles; it must link to each, by digest and by subject
 }
 
 // Verify checks a sealed bundle's digest, signature, contract, artifacts and every rule. The error
@@ -52,6 +53,7 @@ func Verify(data []byte, opts VerifyOptions) (*Bundle, error) {
 	}
 	k.run()
 	k.age(opts)
+	k.linked(opts.Linked)
 	if err := k.refusal(doc); err != nil {
 		return nil, err
 	}
@@ -160,6 +162,23 @@ func (k *checker) age(opts VerifyOptions) {
 		k.add("seal.age", at("finished_at"), "the evidence is "+age.Round(time.Millisecond).String()+" old, and "+opts.MaxAge.String()+" is allowed", "collect again")
 	case age < -k.c.spec.Limits.skew():
 		k.add("seal.age", at("finished_at"), "the evidence is dated "+age.Abs().Round(time.Second).String()+" in the future", "check both clocks")
+	}
+}
+
+func (k *checker) linked(others []*Bundle) {
+	for _, other := range others {
+		digest, found := valueOf(other.Seal).Digest, false
+		for i, link := range k.b.Links {
+			if link.Digest != digest {
+				continue
+			}
+			if found = true; !link.Subject.Equal(other.Subject) {
+				k.add("link.target", at("links", i, "subject"), "the linked bundle is about "+quote(other.Subject.String()), "copy the subject from the linked bundle")
+			}
+		}
+		if !found {
+			k.add("link.target", at("links"), "no link has the digest "+quote(digest), "check that these are the bundles that belong together")
+		}
 	}
 }
 

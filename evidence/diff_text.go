@@ -1,0 +1,71 @@
+package evidence
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/internal/text"
+)
+
+// threadsListed is how many threads Text names for each change.
+const threadsListed = 10
+
+// Text returns the diff for people, safe for a terminal.
+func (d *Diff) Text() []byte {
+	var out bytes.Buffer
+	row := func(label, format string, args ...any) {
+		fmt.Fprintf(&out, "%-10s %s\n", label, text.Printable(fmt.Sprintf(format, args...)))
+	}
+	row("subject", "%s", d.Subject)
+	row("before", "%s", d.Before.describe())
+	row("after", "%s", d.After.describe())
+	r := d.Receipt
+	row("transition", "%s is %s: receipt %s is %s%s", d.Transition.Name, pick(r.Complete, "complete", "not complete"), r.Kind, r.Status,
+		pick(len(r.AlsoNeeds) > 0, "; also needs "+strings.Join(r.AlsoNeeds, ", "), ""))
+	for _, warning := range d.Warnings {
+		row("warning", "%s", warning)
+	}
+	if ids := d.VanishedHypotheses; len(ids) > 0 {
+		row("warning", "dropped, and not kept as falsified: %s", strings.Join(ids, ", "))
+	}
+	for _, change := range slices.Sorted(maps.Keys(d.ThreadCounts)) {
+		var listed []string
+		for _, t := range d.Threads {
+			if t.Change == change && len(listed) < threadsListed {
+				listed = append(listed, fmt.Sprintf(`%d "%s"`, t.TID, t.Name))
+			}
+		}
+		n := d.ThreadCounts[change]
+		row("threads", "%d %s: %s%s", n, change.words(), strings.Join(listed, ", "), pick(n > len(listed), ", …", ""))
+	}
+	for _, w := range d.Waits {
+		row("wait", "%s: thread %d on %s %s", w.Change.words(), w.Waiter.TID, w.Kind, w.Resource)
+	}
+	for _, s := range d.Surfaces {
+		row("surface", "%s: %s -> %s", s.ID, cmp.Or(s.Before, "not observed"), cmp.Or(s.After, "not observed"))
+	}
+	for _, c := range d.Claims {
+		row("claim", "%s: %s %s: %s", c.Change.words(), c.Type, c.ID, c.Statement)
+	}
+	for _, u := range d.Unknowns {
+		row("unknown", "%s: %s: %s", u.Change.words(), u.ID, u.Question)
+	}
+	return out.Bytes()
+}
+
+func (c Change) words() string { return strings.ReplaceAll(string(c), "_", " ") }
+
+func (s DiffSide) describe() string {
+	parts := []string{s.Digest[:len(digestPrefix)+12], stamp(s.FinishedAt), string(s.Completeness)}
+	if s.Diagnosis != "" {
+		parts = append(parts, string(s.Diagnosis))
+	}
+	if p := s.Programme; p != nil {
+		parts = append(parts, "first missing edge: "+cmp.Or(valueOf(p.FirstMissingEdge), "none"))
+	}
+	return strings.Join(parts, ", ")
+}
