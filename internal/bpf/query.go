@@ -36,10 +36,10 @@ func (p *Program) tasks(q Query, narrow scope, each func(*Task) error) error {
 		if index < 0 {
 			return fmt.Errorf("%q is no task state; the states are %s", letter, stateLetters)
 		}
-		r.operand |= 1 << index
+		r.states |= 1 << index
 	}
 	if q.States == "" {
-		r.operand = everyState
+		r.states = everyState
 	}
 	if q.Registers || q.Stacks {
 		r.want |= tasksWantWANT_REGS
@@ -53,7 +53,7 @@ func (p *Program) tasks(q Query, narrow scope, each func(*Task) error) error {
 		return fmt.Errorf("attaching the task iterator: %w", err)
 	}
 	defer host.close()
-	d := &decoder{registers: q.Registers, stacks: stackTable{link: host}}
+	d := &decoder{want: r.want, registers: q.Registers, stacks: stackTable{link: host}}
 	deliver := func() error {
 		if q.TID != 0 && q.TID != d.task.TID || q.States != "" && strings.IndexByte(q.States, d.task.State) < 0 {
 			return nil
@@ -82,7 +82,7 @@ func (p *Program) tasks(q Query, narrow scope, each func(*Task) error) error {
 	// Unless it reached the last thread, the walk of the host supplies the rest.
 	var seen []int32
 	whole := r
-	whole.operand = everyState
+	whole.states = everyState
 	err = d.walk(few, whole, func() error {
 		seen = append(seen, int32(d.task.TID))
 		return deliver()

@@ -2,7 +2,6 @@ package bpf
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -24,7 +23,7 @@ type stackTable struct {
 	stacks map[string]*Stack // by the bytes of their addresses
 	frames map[uint64]Frame
 	key    []byte
-	text   []byte
+	text   [1024]byte
 }
 
 // next decodes the chunks of one stack. It returns nil if the kernel failed to take it.
@@ -51,45 +50,36 @@ func (s *stackTable) next(output *[]byte, exited bool) (*Stack, error) {
 	}
 	raw := s.key
 	addresses := take[uint64](&raw, len(raw)/8)
-	unnamed := slices.DeleteFunc(slices.Clone(addresses), func(address uint64) bool {
-		_, named := s.frames[address]
-		return named
-	})
-	for batch := range slices.Chunk(unnamed, int(tasksLimitNAME_BATCH)) {
-		if err := s.name(batch); err != nil {
-			return nil, fmt.Errorf("naming kernel frames: %w", err)
-		}
-	}
 	stack := make(Stack, len(addresses))
 	for i, address := range addresses {
-		stack[i] = s.frames[address]
+		var err error
+		if stack[i], err = s.frame(address); err != nil {
+			return nil, fmt.Errorf("naming a kernel frame: %w", err)
+		}
 	}
 	s.stacks[string(s.key)] = &stack
 	return &stack, nil
 }
 
-func (s *stackTable) name(addresses []uint64) error {
-	const longestLine = 1024
-	if s.text == nil {
-		s.text = make([]byte, longestLine*int(tasksLimitNAME_BATCH))
+func (s *stackTable) frame(address uint64) (Frame, error) {
+	if frame, ok := s.frames[address]; ok {
+		return frame, nil
 	}
 	pass, err := s.link.begin()
 	if err != nil {
-		return err
+		return Frame{}, err
 	}
 	defer pass.close()
-	n, err := pass.read(s.text, request{want: tasksWantWANT_NAMES, operand: uint32(len(addresses)), addresses: &addresses[0]})
+	n, err := pass.read(s.text[:], request{want: tasksWantWANT_NAME, address: address})
 	if err != nil {
-		return err
+		return Frame{}, err
 	}
-	lines := strings.Split(string(s.text[:n]), "\n")
-	if len(lines) != len(addresses)+1 {
-		return fmt.Errorf("got %d names for %d addresses", len(lines)-1, len(addresses))
+	frame := Frame{Function: fmt.Sprintf("%#x", address)} // stays if the name overflowed the kernel's buffer
+	if n > 0 {
+		frame = parseFrame(string(s.text[:n]))
 	}
-	for i, address := range addresses {
-		s.frames[address] = parseFrame(lines[i])
-	}
-	return nil
+	s.frames[address] = frame
+	return frame, nil
 }
 
 // parseFrame parses what %pB prints: "nfs_wait_bit_killable+0xd/0x70 [nfs]".

@@ -98,17 +98,17 @@ func (p pass) close() { unix.Close(int(p)) }
 
 // request is what the program finds in the spare arguments of read(2).
 type request struct {
-	want      tasksWant
-	operand   uint32 // a set of states, or the number of addresses
-	pid       int
-	addresses *uint64
+	want    tasksWant
+	states  uint32 // bit n for letter n of stateLetters
+	pid     int
+	address uint64
 }
 
 // read runs the program on the next tasks, and returns 0 at the end.
 func (p pass) read(into []byte, r request) (int, error) {
 	for {
 		n, _, errno := unix.Syscall6(unix.SYS_READ, uintptr(p), uintptr(unsafe.Pointer(&into[0])), uintptr(len(into)),
-			uintptr(r.operand)<<32|uintptr(r.want), uintptr(r.pid), uintptr(unsafe.Pointer(r.addresses)))
+			uintptr(r.states)<<32|uintptr(r.want), uintptr(r.pid), uintptr(r.address))
 		switch errno {
 		case 0:
 			return int(n), nil

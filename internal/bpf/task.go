@@ -1,6 +1,7 @@
 package bpf
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"github.com/procwitness/procwitness/internal/unwind"
@@ -54,6 +55,7 @@ func (t *Task) Running() bool { return t.OnCPU || t.State == 'R' }
 
 // decoder turns the program's output into tasks, with no allocation for a task like the last.
 type decoder struct {
+	want      tasksWant
 	registers bool
 	task      Task
 	last      bool // the task is the last thread of its process
@@ -78,33 +80,38 @@ func (d *decoder) next(output *[]byte) error {
 	*t = Task{
 		PID: int(r.Pid), TID: int(r.Tid), PPID: int(r.Ppid), TracerPID: int(r.Tracer), InnerTID: int(r.InnerTid),
 		UID: r.Uid, Comm: reuse(t.Comm, r.Comm[:]), LeaderComm: reuse(t.LeaderComm, r.LeaderComm[:]),
-		State: stateLetters[r.State], Flags: r.Flags,
+		State: stateLetters[bits.TrailingZeros16(r.State)], Flags: r.Flags,
 		StartTicks: r.StartNs / nanosPerTick, ProcessStartTicks: r.LeaderStartNs / nanosPerTick,
 		Voluntary: r.Voluntary, Involuntary: r.Involuntary,
 		OnCPU: marked(tasksMarkMARK_ON_CPU), Frozen: marked(tasksMarkMARK_FROZEN), CgroupID: r.CgroupId,
 		Syscall: -1,
 	}
 	d.last = marked(tasksMarkMARK_LAST)
-	if marked(tasksMarkMARK_NAME) {
+	if t.KernelThread() {
 		t.nameKernelThread(&take[tasksKernelName](output, 1)[0])
-	}
-	if marked(tasksMarkMARK_REGS) {
-		words := take[uint64](output, regWords)
-		t.decodeCall(words, marked(tasksMarkMARK_COMPAT_CALL))
-		if t.Syscall == -1 {
-			t.Args = [6]uint64{}
-		}
-		if d.registers {
-			var err error
-			t.Regs, err = unwind.FromPtRegs(unwind.Native(), words)
-			t.HasRegs = err == nil
+	} else if d.want&tasksWantWANT_REGS != 0 {
+		gone, words := take[uint64](output, 1)[0], take[uint64](output, regWords)
+		if gone == 0 {
+			d.decodeRegs(words, marked(tasksMarkMARK_COMPAT_CALL))
 		}
 	}
 	var err error
-	if marked(tasksMarkMARK_STACK) {
+	if d.want&tasksWantWANT_STACK != 0 {
 		t.Stack, err = d.stacks.next(output, t.State == 'Z' || t.State == 'X')
 	}
 	return err
+}
+
+func (d *decoder) decodeRegs(words []uint64, compat bool) {
+	t := &d.task
+	if t.decodeCall(words, compat); t.Syscall == -1 {
+		t.Args = [6]uint64{}
+	}
+	if d.registers {
+		var err error
+		t.Regs, err = unwind.FromPtRegs(unwind.Native(), words)
+		t.HasRegs = err == nil
+	}
 }
 
 func (t *Task) nameKernelThread(name *tasksKernelName) {

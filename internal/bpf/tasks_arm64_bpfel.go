@@ -24,7 +24,6 @@ type tasksLimit uint32
 
 const (
 	tasksLimitCHUNK_FRAMES tasksLimit = 32
-	tasksLimitNAME_BATCH   tasksLimit = 16
 )
 
 type tasksMark uint32
@@ -34,9 +33,6 @@ const (
 	tasksMarkMARK_FROZEN      tasksMark = 2
 	tasksMarkMARK_COMPAT_CALL tasksMark = 4
 	tasksMarkMARK_LAST        tasksMark = 8
-	tasksMarkMARK_NAME        tasksMark = 16
-	tasksMarkMARK_REGS        tasksMark = 32
-	tasksMarkMARK_STACK       tasksMark = 64
 )
 
 type tasksRecord struct {
@@ -64,7 +60,7 @@ type tasksWant uint32
 const (
 	tasksWantWANT_REGS  tasksWant = 1
 	tasksWantWANT_STACK tasksWant = 2
-	tasksWantWANT_NAMES tasksWant = 4
+	tasksWantWANT_NAME  tasksWant = 4
 )
 
 // Names of all BPF objects in the ELF.

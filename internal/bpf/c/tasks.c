@@ -6,18 +6,19 @@
  * the registers of the other three, so any number of processes can use one loaded program at the
  * same time, and a reader that is killed leaves nothing behind. query.go is the other end.
  *
- * Pointers are followed with bpf_probe_read_kernel: for each direct load of a pointer, the
- * verifier of many kernels searches all BTF by name, which costs about a millisecond.
+ * Most of a cold start is the verifier's time, and two habits keep that short. Pointers are followed
+ * with bpf_probe_read_kernel, because for a direct load many kernels search all BTF by name. And
+ * early choices are made with masks, because after a branch all the rest is verified again.
  */
 #include "kernel.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* The low half of argument 3. The high half is a set of states, or for WANT_NAMES a count. */
+/* The low half of argument 3. The high half is a set of states. */
 enum want {
 	WANT_REGS = 1,
 	WANT_STACK = 2,
-	WANT_NAMES = 4, /* name the addresses at argument 5 instead of describing tasks */
+	WANT_NAME = 4, /* name the address in argument 5 instead of describing tasks */
 };
 
 enum mark {
@@ -25,22 +26,22 @@ enum mark {
 	MARK_FROZEN = 2,
 	MARK_COMPAT_CALL = 4, /* the system call follows the i386 convention */
 	MARK_LAST = 8,        /* the last thread of its process */
-	MARK_NAME = 16,       /* a struct kernel_name follows */
-	MARK_REGS = 32,       /* then REG_WORDS words */
-	MARK_STACK = 64,      /* then a chunk of frames, and a second if the first is full */
 };
 
 enum limit {
 	CHUNK_FRAMES = 32, /* a program's own stack cannot hold all 64 frames that /proc shows */
-	NAME_BATCH = 16,
 };
 
+/*
+ * Each task's output is a record; then its name if it is a kernel thread, or else with WANT_REGS
+ * its regs; then with WANT_STACK a chunk of frames, and a second if the first is full.
+ */
 struct record {
 	__u64 start_ns, leader_start_ns;
 	__u64 voluntary, involuntary;
 	__u64 cgroup_id;
 	__u32 pid, tid, ppid, tracer, inner_tid, uid, flags;
-	__u16 state; /* an index into "RSDTtXZPI" */
+	__u16 state; /* bit n for letter n of "RSDTtXZPI" */
 	__u16 marks;
 	__u8 comm[16], leader_comm[16];
 };
@@ -54,7 +55,10 @@ struct kernel_name {
 
 union scratch {
 	struct kernel_name name;
-	__u64 regs[REG_WORDS];
+	struct {
+		__u64 gone; /* the task has exited, and the words mean nothing */
+		__u64 words[REG_WORDS];
+	} regs;
 	struct {
 		__s64 bytes; /* or a negative errno */
 		__u64 frames[CHUNK_FRAMES];
@@ -79,34 +83,50 @@ static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 	return (void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
 }
 
-/* The kernel's task_pid_nr_ns: 0 for a task outside the namespace. */
+/* All ones if x is not zero. The barriers stop the compiler from making a branch of it. */
+static __always_inline __u64 unless_zero(__u64 x)
+{
+	__u64 mask = -x;
+
+	barrier_var(mask);
+	mask = (__s64)(x | mask) >> 63;
+	barrier_var(mask);
+	return mask;
+}
+
+/* The kernel's task_pid_nr_ns, for a task that is known to be in the namespace. */
 static __always_inline __u32 number(struct task_struct *task, struct view view)
 {
-	struct pid *pid = BPF_CORE_READ(task, thread_pid);
-	struct upid *upid = upid_at(pid, view.level);
+	struct upid *upid = upid_at(BPF_CORE_READ(task, thread_pid), view.level);
 
-	if (view.level && (BPF_CORE_READ(pid, level) < view.level || BPF_CORE_READ(upid, ns) != view.ns))
-		return 0;
 	return BPF_CORE_READ(upid, nr);
 }
 
-/* The kernel's task_state_index, without branches, which the verifier would have to follow. */
-static __always_inline __u32 state_index(struct task_struct *task)
+/* The same for any task: 0 if it is outside. */
+static __always_inline __u32 number_if_inside(struct task_struct *task, struct view view)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *upid = upid_at(pid, view.level);
+	__u64 above = ((__u64)BPF_CORE_READ(pid, level) - view.level) >> 32;
+
+	barrier_var(above);
+	return BPF_CORE_READ(upid, nr) & ~unless_zero(above | ((__u64)BPF_CORE_READ(upid, ns) ^ (__u64)view.ns));
+}
+
+/* The kernel's __task_state_index, as a set with that one member. */
+static __always_inline __u64 state_of(struct task_struct *task)
 {
 	__u64 raw = bpf_core_field_exists(task->__state) ? task->__state : ((struct task_struct___old *)task)->state;
 	__u64 bits = (raw | task->exit_state) & TASK_REPORT;
-	__u64 idle = -(((raw & TASK_IDLE) + (1 << 16) - TASK_IDLE) >> 16);
-	__u64 held = -(((raw & (TASK_RTLOCK_WAIT | TASK_FROZEN)) + 0xffff) >> 16);
-	__u32 index = 0;
+	__u64 busy = unless_zero(~raw & TASK_IDLE);
+	__u64 held = unless_zero(raw & (TASK_RTLOCK_WAIT | TASK_FROZEN));
 
-	barrier_var(idle);
-	barrier_var(held);
-	bits = (bits & ~idle) | ((TASK_REPORT + 1) & idle);
+	bits = (bits & busy) | ((TASK_REPORT + 1) & ~busy);
 	bits = (bits & ~held) | (TASK_UNINTERRUPTIBLE & held);
-#pragma unroll
-	for (int i = 0; i < 8; i++)
-		index += (bits + 256 - (1 << i)) >> 8;
-	return index;
+	bits |= bits >> 1;
+	bits |= bits >> 2;
+	bits |= bits >> 4;
+	return bits + 1;
 }
 
 static __always_inline __u64 boottime_offset(struct task_struct *self)
@@ -123,6 +143,7 @@ static __always_inline __u64 boottime_offset(struct task_struct *self)
 static __always_inline __u16 marks_of(struct task_struct *task)
 {
 	struct signal_struct *signal = BPF_CORE_READ(task, signal);
+	__u64 end = (__u64)signal + bpf_core_field_offset(signal->thread_head);
 	__u16 marks = 0;
 
 	if (bpf_core_field_exists(task->on_cpu))
@@ -133,9 +154,7 @@ static __always_inline __u16 marks_of(struct task_struct *task)
 #ifdef __TARGET_ARCH_x86
 	marks |= (task->thread_info.status & TS_COMPAT) / TS_COMPAT * MARK_COMPAT_CALL;
 #endif
-	if (BPF_CORE_READ(task, thread_node.next) == __builtin_preserve_access_index(&signal->thread_head))
-		marks |= MARK_LAST;
-	return marks;
+	return marks | (~unless_zero((__u64)BPF_CORE_READ(task, thread_node.next) ^ end) & MARK_LAST);
 }
 
 /* The kernel's proc_task_name. A read through a null pointer yields zeros. */
@@ -173,16 +192,12 @@ static __always_inline long write_chunk(struct seq_file *seq, struct task_struct
 	return bytes;
 }
 
-/* One line for each address, as /proc/PID/stack prints it. %pB does not heed kptr_restrict. */
-static __always_inline void write_names(struct seq_file *seq, const __u64 *addresses, __u32 count)
+/* As /proc/PID/stack prints it. %pB does not heed kptr_restrict. */
+static __always_inline void write_name(struct seq_file *seq, __u64 address)
 {
-	char format[] = {'%', 'p', 'B', '\n', 0};
-	__u64 address;
+	char format[] = {'%', 'p', 'B', 0};
 
-	for (__u32 i = 0; i < NAME_BATCH && i < count; i++) {
-		bpf_probe_read_user(&address, sizeof(address), addresses + i);
-		bpf_seq_printf(seq, format, sizeof(format), &address, sizeof(address));
-	}
+	bpf_seq_printf(seq, format, sizeof(format), &address, sizeof(address));
 }
 
 SEC("iter/task")
@@ -202,18 +217,18 @@ int procwitness(struct bpf_iter__task *ctx)
 	self = bpf_get_current_task_btf();
 	call = (__u64 *)bpf_task_pt_regs(self);
 	query = call[ARG3];
-	if (query & WANT_NAMES) {
+	if (query & WANT_NAME) {
 		if (ctx->meta->seq_num)
 			return 1; /* ends the read */
-		write_names(seq, (__u64 *)call[ARG5], query >> 32);
+		write_name(seq, call[ARG5]);
 		return 0;
 	}
 
 	/* The counters come first, so that any later run of the task moves them. */
 	r.voluntary = task->nvcsw;
 	r.involuntary = task->nivcsw;
-	r.state = state_index(task);
-	if (!(query >> 32 >> r.state & 1))
+	r.state = state_of(task);
+	if (!(query >> 32 & r.state))
 		return 0;
 
 	pid = BPF_CORE_READ(self, thread_pid);
@@ -223,12 +238,12 @@ int procwitness(struct bpf_iter__task *ctx)
 	leader = BPF_CORE_READ(task, group_leader);
 	r.pid = number(leader, view);
 	only = call[ARG4];
-	if (only && only != r.pid)
+	if (unless_zero(only) & (only ^ r.pid))
 		return 0;
 
 	r.tid = number(task, view);
-	r.ppid = number(BPF_CORE_READ(task, real_parent, group_leader), view);
-	r.tracer = task->ptrace ? number(BPF_CORE_READ(task, parent), view) : 0;
+	r.ppid = number_if_inside(BPF_CORE_READ(task, real_parent, group_leader), view);
+	r.tracer = number_if_inside(BPF_CORE_READ(task, parent), view) & unless_zero(task->ptrace);
 	pid = BPF_CORE_READ(task, thread_pid);
 	upid = upid_at(pid, BPF_CORE_READ(pid, level));
 	r.inner_tid = BPF_CORE_READ(upid, nr);
@@ -241,19 +256,16 @@ int procwitness(struct bpf_iter__task *ctx)
 	bpf_core_read(r.comm, sizeof(r.comm), &task->comm);
 	bpf_core_read(r.leader_comm, sizeof(r.leader_comm), &leader->comm);
 
-	r.marks = marks_of(task) | (query & WANT_STACK) / WANT_STACK * MARK_STACK;
+	r.marks = marks_of(task);
+	bpf_seq_write(seq, &r, sizeof(r));
+
 	if (r.flags & PF_KTHREAD) {
-		r.marks |= MARK_NAME;
 		name_kernel_thread(task, &s.name);
-		bpf_seq_write(seq, &r, sizeof(r));
 		bpf_seq_write(seq, &s.name, sizeof(s.name));
-	} else if (query & WANT_REGS && !bpf_probe_read_kernel(s.regs, sizeof(s.regs), (void *)bpf_task_pt_regs(task)) &&
-		   !task->exit_state) {
-		r.marks |= MARK_REGS;
-		bpf_seq_write(seq, &r, sizeof(r));
-		bpf_seq_write(seq, s.regs, sizeof(s.regs));
-	} else {
-		bpf_seq_write(seq, &r, sizeof(r));
+	} else if (query & WANT_REGS) {
+		s.regs.gone = bpf_probe_read_kernel(s.regs.words, sizeof(s.regs.words), (void *)bpf_task_pt_regs(task));
+		s.regs.gone |= task->exit_state;
+		bpf_seq_write(seq, &s.regs, sizeof(s.regs));
 	}
 	if (query & WANT_STACK && write_chunk(seq, task, &s, 0) == sizeof(s.chunk.frames))
 		write_chunk(seq, task, &s, CHUNK_FRAMES);
