@@ -29,6 +29,64 @@ func (st *site) calls(arch Arch, target *site) bool {
 	return st.isReturnAddress(arch) && st.call == callDirect && st.module == target.module && st.callee == target.start
 }
 
+func (st *site) followsSyscall() bool {
+	return string(st.module.code(st.offset-2, 2)) == "\x0f\x05"
+}
+
+type likelihood uint8
+
+const (
+	never likelihood = iota
+	perhaps
+	surely
+)
+
+// reachedFrom says whether the call before caller leads straight to the function at st.
+func (st *site) reachedFrom(arch Arch, caller *site) likelihood {
+	if caller.calls(arch, st) {
+		return surely
+	}
+	if caller.call != callDirect || arch != AMD64 {
+		return perhaps
+	}
+	if !caller.calleeRead {
+		caller.readCallee()
+	}
+	if caller.calleeJumps {
+		return perhaps
+	}
+	return never
+}
+
+// readCallee finds out whether the amd64 function that st calls can leave by a jump, as a PLT stub
+// or a tail call does, and so have another function return in its place.
+func (st *site) readCallee() {
+	st.calleeRead, st.calleeJumps = true, true
+	f, _ := st.module.findFDE(ehFrame, st.callee)
+	if f == nil || f.start != st.callee || f.end-f.start > maxFunctionBytes {
+		return
+	}
+	code := st.module.code(f.start, f.end-f.start)
+	leaves := func(next int, distance int64) bool {
+		to := f.start + uint64(int64(next)+distance)
+		if to >= f.start && to < f.end {
+			return false
+		}
+		// These bytes may be no instruction at all. A real jump lands on a function or a stub.
+		target, _ := st.module.findFDE(ehFrame, to)
+		return target != nil && (target.start == to || to%16 == 0)
+	}
+	for i := range code {
+		switch rest := code[i:]; {
+		case len(rest) >= 2 && rest[0] == 0xff && rest[1]>>3&7 == 4, // jmp *operand
+			len(rest) >= 2 && rest[0] == 0xeb && leaves(i+2, int64(int8(rest[1]))),
+			len(rest) >= 5 && rest[0] == 0xe9 && leaves(i+5, int64(int32(le.Uint32(rest[1:])))):
+			return
+		}
+	}
+	st.calleeJumps = len(code) == 0
+}
+
 // callBefore decodes the call that ends the 8 bytes of code before the address next.
 func callBefore(arch Arch, code []byte, next uint64) (callKind, uint64) {
 	if len(code) != 8 {
@@ -74,25 +132,19 @@ func operandLength(code []byte) int {
 
 // fixedFrameSize returns the distance from the stack pointer to the frame address in an amd64
 // function that pushes its registers and then moves the stack pointer at most once, or else -1.
-func (st *site) fixedFrameSize() int64 {
+func (st *site) fixedFrameSize(arch Arch) int64 {
 	if st.frameSize != 0 {
 		return st.frameSize
 	}
 	st.frameSize = -1
-	if st.end-st.start > maxFunctionBytes {
+	if arch != AMD64 || st.end-st.start > maxFunctionBytes {
 		return -1
 	}
 	code := st.module.code(st.start, st.end-st.start)
 	locals, ok := localsSize(code)
 	// The part of a function that the compiler moved away has no prologue of its own.
 	if ok && bytes.Contains(code[:min(len(code), 64)], []byte("\x48\x89\xe5")) { // mov %rsp, %rbp
-		pushed := int64(8)
-		for _, r := range st.plan.columns {
-			if r.how == savedAt {
-				pushed = max(pushed, -r.offset)
-			}
-		}
-		st.frameSize = pushed + locals
+		st.frameSize = st.plan.savedBytes() + locals
 	}
 	return st.frameSize
 }

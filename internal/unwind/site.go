@@ -39,9 +39,11 @@ type site struct {
 	trampoline bool
 	err        error
 
-	call      callKind
-	callee    uint64
-	frameSize int64 // 0 until it is worked out, -1 if it is not fixed
+	// What the scan has learnt from the code.
+	call                    callKind
+	callee                  uint64
+	calleeRead, calleeJumps bool
+	frameSize               int64 // 0 until it is worked out, -1 if it is not fixed
 
 	frame   evidence.Frame
 	nameErr error

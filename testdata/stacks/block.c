@@ -77,15 +77,16 @@ FRAME void jit(void) {
 FRAME void recurse(int n) { n ? recurse(n - 1) : outer(); KEEP(); }
 FRAME void deep(void) { recurse(2000); KEEP(); }
 
-FRAME void loop(void) { /* the saved frame pointer and return address lead back to this frame */
-	volatile char *room = __builtin_alloca(small);
-	void *volatile *record = __builtin_frame_address(0);
-	room[0] = 1;
+FRAME void tie_up(void *volatile *record) { /* makes the caller's frame lead back to itself */
 	record[0] = (void *)record;
-	record[1] = &&again;
+	record[1] = __builtin_return_address(0);
 	block();
-again:
-	block();
+	KEEP();
+}
+FRAME void loop(void) {
+	volatile char *room = __builtin_alloca(small);
+	room[0] = 1;
+	tie_up(__builtin_frame_address(0));
 	KEEP();
 }
 FRAME void smashed(void) {

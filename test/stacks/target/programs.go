@@ -85,6 +85,11 @@ func Programs() []Program {
 		goProgram("go PIE", "goblock", pureGo, "-buildmode=pie", "-ldflags=-s"),
 		goProgram("cgo", "cgoblock", cgo),
 		goProgram("cgo PIE", "cgoblock", cgo[1:], "-buildmode=pie", "-ldflags=-s"),
+		{
+			Name: "cgo callback", Beyond: true,
+			Want: slices.Concat(cgo, []string{"runtime.cgocallback", "c_call_back", "runtime.asmcgocall", "main.main"}),
+			Argv: func(t testing.TB) []string { return []string{Go(t, "cgoblock"), "back"} },
+		},
 	}
 	if runtime.GOARCH == "arm64" {
 		programs = append(programs, cProgram("signed returns", "in_handler", "-mbranch-protection=pac-ret+leaf"))
