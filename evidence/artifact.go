@@ -118,7 +118,7 @@ func (k *checker) artifacts() {
 // measureFile hashes a file: artifact. The path comes from a stranger, so it may not leave dir, pass
 // through a link or name anything that could block.
 func measureFile(dir string, a *Artifact, sealing bool) measure {
-	f, size, err := openBeside(dir, a.URI)
+	f, size, err := openBeside(dir, a)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
@@ -134,14 +134,18 @@ func measureFile(dir string, a *Artifact, sealing bool) measure {
 	return measure{digestPrefix + hex.EncodeToString(hash.Sum(nil)), n, err}
 }
 
-func openBeside(dir, uri string) (*os.File, int64, error) {
-	path, err := url.PathUnescape(strings.TrimPrefix(uri, fileScheme))
-	if err != nil {
-		return nil, 0, errors.New("a percent sign in it is not written %25")
-	}
-	path = strings.TrimPrefix(path, "./")
-	if !fs.ValidPath(path) || strings.Contains(path, `\`) {
-		return nil, 0, errors.New("the path is not a plain one inside the bundle's folder")
+// File returns the path of a file: artifact within the bundle's folder. It returns false for any
+// other artifact, for nil, and for a path that is not a plain relative one.
+func (a *Artifact) File() (path string, ok bool) {
+	escaped, ok := strings.CutPrefix(valueOf(a).URI, fileScheme)
+	path, err := url.PathUnescape(strings.TrimPrefix(escaped, "./"))
+	return path, ok && err == nil && fs.ValidPath(path) && !strings.Contains(path, `\`)
+}
+
+func openBeside(dir string, a *Artifact) (*os.File, int64, error) {
+	path, ok := a.File()
+	if !ok {
+		return nil, 0, errors.New("it is not a plain, percent-encoded path inside the bundle's folder")
 	}
 	if dir == "" {
 		return nil, 0, errors.New("the bundle has no folder here")

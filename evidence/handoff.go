@@ -128,7 +128,7 @@ func NewHandoff(b *Bundle, opts HandoffOptions) (*Handoff, error) {
 func (h *Handoff) JSON() []byte { return line(h) }
 
 // line encodes a value that was decoded from JSON or sealed as JSON, and so can be encoded.
-func line[T *Handoff | *Diff](v T) []byte {
+func line[T *Handoff | *Diff | *Verification](v T) []byte {
 	data, _ := json.Marshal(v, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	return text.SafeJSON(append(data, '\n'))
 }

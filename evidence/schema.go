@@ -11,8 +11,8 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-// JSONSchema returns the JSON Schema of a document: "bundle" (raw or sealed), "contract", "handoff"
-// or "diff". It gives the shape only; the rules are checked by Seal and Verify.
+// JSONSchema returns the JSON Schema of a document: "bundle" (raw or sealed), "contract", "handoff",
+// "diff" or "verification". It gives the shape only; the rules are checked by Seal and Verify.
 func JSONSchema(document string) ([]byte, error) {
 	var root reflect.Type
 	var title string
@@ -25,8 +25,10 @@ func JSONSchema(document string) ([]byte, error) {
 		root, title = reflect.TypeFor[Handoff](), handoffSchema
 	case "diff":
 		root, title = reflect.TypeFor[Diff](), diffSchema
+	case "verification":
+		root, title = reflect.TypeFor[Verification](), verificationSchema
 	default:
-		return nil, errors.New("there is no document " + quote(document) + "; " + suggest(document, []string{"bundle", "contract", "handoff", "diff"}))
+		return nil, errors.New("there is no document " + quote(document) + "; " + suggest(document, []string{"bundle", "contract", "handoff", "diff", "verification"}))
 	}
 	types := map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[time.Time]():      {Type: "string", Format: "date-time"},

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+func handoffCommand() *cobra.Command {
+	var demands verifyFlags
+	var input, outputPath, format, uri, asOf string
+	cmd := &cobra.Command{
+		Use:   "handoff [BUNDLE]",
+		Short: "Sum up a sealed bundle in at most 8 KiB, for whoever acts next",
+		Long: `Handoff verifies a bundle and answers seven questions: which subject, how fresh
+and complete, which facts are direct, which hypotheses are open, which unknowns
+block action, the one next transition, and the receipt that proves it. For a
+programme it names the first edge without evidence. What does not fit is counted.`,
+		Example: "  procwitness handoff --input current.json --format markdown",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkChoice("format", format, "json", "markdown"); err != nil {
+				return err
+			}
+			opts, err := demands.options(cmd, input)
+			if err != nil {
+				return err
+			}
+			if asOf != "" {
+				if opts.Now, err = time.Parse(time.RFC3339, asOf); err != nil {
+					return usageError(fmt.Errorf("--as-of is %q, and must be a time such as 2026-01-31T09:30:00Z", asOf))
+				}
+			}
+			b, err := readVerified(cmd.Context(), input, opts)
+			if err != nil {
+				return err
+			}
+			if uri == "" && input != stdio {
+				uri = (&url.URL{Scheme: "file", Path: absolute(input)}).String()
+			}
+			h, err := evidence.NewHandoff(b, evidence.HandoffOptions{URI: uri, Contract: opts.Contract, Now: opts.Now})
+			if err != nil {
+				return err
+			}
+			result := h.JSON()
+			if format == "markdown" {
+				result = h.Markdown()
+			}
+			return writeResult(outputPath, result, demands.files(append(artifactFiles(b, filepath.Dir(input)), input)...)...)
+		},
+	}
+	demands.register(cmd, "the bundle")
+	inputFlag(cmd, &input, "sealed bundle")
+	outputFlag(cmd, &outputPath)
+	cmd.Flags().StringVar(&format, "format", "json", "json or markdown")
+	cmd.Flags().StringVar(&uri, "uri", "", "`URI` at which the receiver gets the bundle (default: that of the input file)")
+	cmd.Flags().StringVar(&asOf, "as-of", "", "measure age at this RFC 3339 `time` (default: now)")
+	return cmd
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+func templateCommand() *cobra.Command {
+	var contractPath, outputPath, programme string
+	cmd := &cobra.Command{
+		Use:   "template KIND",
+		Short: "Print a raw bundle to fill in",
+		Long: `Template prints a raw bundle for evidence that you gather yourself. Replace each
+"<FILL IN: …>" and each null time or identity number, remove what you do not
+need, and seal it; seal lists what is still missing.
+
+The built-in kinds are process, thread, host, workflow_transaction,
+network_stream, storage_transfer and alert_delivery.`,
+		Example: "  procwitness template alert_delivery > alert.raw.json",
+		Args:    cobra.MaximumNArgs(1),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return evidence.BuiltinContract().Kinds(), cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			contract, err := loadContract(contractPath)
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				return usageError(errors.New("give a kind: " + strings.Join(contract.Kinds(), ", ")))
+			}
+			raw, err := contract.Template(evidence.SubjectKind(args[0]), programme)
+			if err != nil {
+				return usageError(err)
+			}
+			return writeResult(outputPath, raw, contractPath)
+		},
+	}
+	contractFlag(cmd, &contractPath)
+	outputFlag(cmd, &outputPath)
+	cmd.Flags().StringVar(&programme, "programme", "", "`name` of the programme to follow (default: the kind's first)")
+	return cmd
+}
