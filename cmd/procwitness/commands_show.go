@@ -2,4 +2,4 @@ package main
 
 import "github.com/spf13/cobra"
 
-func showCommands(*globals) []*cobra.Command { return nil }
+func showCommands(*globals) []*cobra.Command { return []*cobra.Command{showCommand()} }

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/report"
+)
+
+func showCommand() *cobra.Command {
+	var demands verifyFlags
+	var input, outputPath, format string
+	cmd := &cobra.Command{
+		Use:   "show [BUNDLE]",
+		Short: "Show saved bundles as a report, a web page or a profile",
+		Long: `Show prints the report of a saved bundle, or of each in a file with one a line.
+A sealed bundle is verified first, and nothing is shown if any is invalid. A raw
+one is shown and marked as unsealed.
+
+Formats: text for a terminal; html, one file that works offline; folded for
+flame graph tools; pprof for 'go tool pprof'.`,
+		Example: `  procwitness show bundle.json
+  procwitness show bundle.json --format html --output report.html
+  procwitness scan --state all --json | procwitness show --format folded`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkChoice("format", format, "text", "html", "folded", "pprof"); err != nil {
+				return err
+			}
+			opts, err := demands.options(cmd, input)
+			if err != nil {
+				return err
+			}
+			docs, err := readDocuments(cmd.Context(), input)
+			if err != nil {
+				return err
+			}
+			var bundles []*evidence.Bundle
+			inputs := demands.files(input)
+			for _, doc := range docs {
+				b, err := doc.showable(opts)
+				if err != nil {
+					return err
+				}
+				if b.Seal == nil && format == "folded" { // the one format with no place for the mark
+					fmt.Fprintln(cmd.ErrOrStderr(), "procwitness:", doc.name, "is unsealed, and nothing in it was verified")
+				}
+				bundles, inputs = append(bundles, b), append(inputs, artifactFiles(b, doc.dir)...)
+			}
+			out, err := openOutput(outputPath, inputs...)
+			if err != nil {
+				return err
+			}
+			defer out.Discard()
+			if format == "pprof" && isTerminal(out.w) {
+				return usageError(errors.New("a pprof profile is binary: give --output, or redirect it"))
+			}
+			if err := writeReport(out, format, bundles, report.Options{Color: useColor(out.w), Contract: opts.Contract}); err != nil {
+				return err
+			}
+			return out.Commit()
+		},
+	}
+	demands.register(cmd, "a bundle")
+	inputFlag(cmd, &input, "bundle")
+	outputFlag(cmd, &outputPath)
+	cmd.Flags().StringVar(&format, "format", "text", "text, html, folded or pprof")
+	return cmd
+}
+
+// showable verifies a bundle, unless it is raw and nothing is demanded that only a seal can prove.
+func (d document) showable(opts evidence.VerifyOptions) (*evidence.Bundle, error) {
+	b, refusal := d.verify(opts)
+	if refusal == nil || len(opts.Trust) > 0 || opts.MaxAge != 0 {
+		return b, refusal
+	}
+	b, err := evidence.Parse(d.data)
+	if err != nil || b.Seal != nil {
+		return nil, refusal
+	}
+	b.Completeness = cmp.Or(opts.Contract, evidence.BuiltinContract()).Completeness(b)
+	return b, nil
+}
+
+func writeReport(w io.Writer, format string, bundles []*evidence.Bundle, opts report.Options) error {
+	switch format {
+	case "html":
+		return report.HTML(w, bundles, opts)
+	case "folded":
+		return report.Folded(w, bundles)
+	case "pprof":
+		return report.Pprof(w, bundles)
+	}
+	for i, b := range bundles {
+		if i > 0 {
+			if _, err := io.WriteString(w, "\n\n"); err != nil {
+				return err
+			}
+		}
+		if err := report.Text(w, b, opts); err != nil {
+			return err
+		}
+	}
+	return nil
+}
