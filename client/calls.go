@@ -75,7 +75,7 @@ func (c *Client) List(ctx context.Context, q Query) (Page, error) {
 	values := url.Values{}
 	for name, value := range map[string]string{
 		"after": q.After, "name": q.Name, "unit": q.Unit, "kind": string(q.Kind), "subject": string(q.Subject),
-		"completeness": string(q.Completeness), "origin": q.Origin,
+		"completeness": string(q.Completeness), "origin": q.Origin, "id_prefix": q.IDPrefix,
 	} {
 		if value != "" {
 			values.Set(name, value)

@@ -66,6 +66,7 @@ type Query struct {
 	Wait  time.Duration // how long to wait if there is nothing to list yet; at most 5 minutes
 	Limit int           // 100 by default, at most 1000
 
+	IDPrefix     string
 	PID          int
 	Name         string
 	Unit         string

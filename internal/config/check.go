@@ -37,6 +37,7 @@ func (c *Config) check(f *faults) {
 	}
 	checkAddress(f, "metrics.listen", c.Metrics.Listen)
 	c.TLS.check(f)
+	c.Ship.Validate(func(key, cause string) { f.add("ship."+key, "%s", cause) })
 	c.compileRules(f)
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/internal/ship"
 	"github.com/procwitness/procwitness/internal/trigger"
 )
 
@@ -29,9 +30,21 @@ type Config struct {
 	TLS          TLS          `toml:"tls"`
 	Metrics      Metrics      `toml:"metrics"`
 	Alertmanager Alertmanager `toml:"alertmanager"`
+	Ship         ship.Config  `toml:"ship"`
 
 	// Rules are RuleTables compiled, with the built-in rule.
 	Rules []trigger.Rule `toml:"-"`
+	// Path is the file that was read, or "" if there was none.
+	Path string `toml:"-"`
+
+	places []place
+}
+
+// Fault blames a key for an error that shows only when its value is used.
+func (c *Config) Fault(key string, err error) error {
+	f := faults{path: c.Path, keys: c.places}
+	f.add(key, "%v", err)
+	return f.list[0]
 }
 
 // API limits what clients may ask for.

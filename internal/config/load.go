@@ -22,7 +22,10 @@ func Load(path string) (*Config, error) {
 		path = DefaultPath
 	}
 	data, err := textfile.ReadFile(path, maxFile)
-	if err != nil && (!optional || !errors.Is(err, fs.ErrNotExist)) {
+	if optional && errors.Is(err, fs.ErrNotExist) {
+		return Parse("", nil)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data)
@@ -53,6 +56,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	if err := errors.Join(f.list...); err != nil {
 		return nil, err
 	}
+	c.Path, c.places = path, f.keys
 	// The daemon's working directory means nothing to whoever wrote the file.
 	for _, p := range []*string{&c.Socket, &c.StateDir, &c.RuntimeDir, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TLS.ClientCAFile} {
 		if *p != "" && !filepath.IsAbs(*p) {

@@ -42,6 +42,8 @@ func (s *Store) load() (err error) {
 	if s.folder != nil {
 		return nil
 	}
+	// The key needs no lock, which an earlier daemon that is stuck on the disk may still hold.
+	keyErr := s.loadKey()
 	folder, err := s.lock()
 	if err != nil {
 		return err
@@ -51,13 +53,12 @@ func (s *Store) load() (err error) {
 			folder.Close()
 		}
 	}()
-	key, err := s.loadKey()
-	if err != nil {
-		return err
+	if errors.Is(keyErr, fs.ErrNotExist) {
+		keyErr = s.makeKey()
 	}
-	s.mu.Lock()
-	s.key = key
-	s.mu.Unlock()
+	if keyErr != nil {
+		return keyErr
+	}
 	st, err := s.loadState()
 	if err != nil {
 		return err
@@ -101,20 +102,33 @@ func (s *Store) lock() (*os.File, error) {
 	return folder, nil
 }
 
-// loadKey never replaces a key that it cannot read: others trust it.
-func (s *Store) loadKey() (ed25519.PrivateKey, error) {
+func (s *Store) loadKey() error {
+	key, err := keys.LoadPrivate(filepath.Join(s.dir, keyFile))
+	if err == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.key = key
+	}
+	return err
+}
+
+// makeKey needs the lock. It never replaces a key, which others may trust, and nothing is signed
+// with the new one before it is on disk.
+func (s *Store) makeKey() error {
 	path := filepath.Join(s.dir, keyFile)
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return keys.LoadPrivate(path)
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		public, key, err := ed25519.GenerateKey(nil)
+		if err != nil {
+			return err
+		}
+		if err := s.writeFile(filepath.Join(s.dir, publicKeyFile), keys.PublicPEM(public)); err != nil {
+			return err
+		}
+		if err := s.writeFile(path, keys.PrivatePEM(key)); err != nil {
+			return err
+		}
 	}
-	public, key, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.writeFile(filepath.Join(s.dir, publicKeyFile), keys.PublicPEM(public)); err != nil {
-		return nil, err
-	}
-	return key, s.writeFile(path, keys.PrivatePEM(key))
+	return s.loadKey()
 }
 
 func (s *Store) loadState() (state, error) {

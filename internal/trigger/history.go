@@ -24,6 +24,11 @@ const (
 	Disabled   Outcome = "disabled"
 )
 
+// Outcomes lists them all.
+func Outcomes() []Outcome {
+	return []Outcome{Pending, Captured, Summarised, Discarded, Suppressed, Failed, Disabled}
+}
+
 // Why a match was suppressed.
 const (
 	reasonUnchanged = "unchanged"

@@ -1,0 +1,135 @@
+// Package metrics names and counts what the daemon exposes to Prometheus. No label holds text from a
+// target or a client, so the number of series is bounded.
+//
+// It imports the packages whose state it reports, and changes none of them.
+package metrics
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/version"
+)
+
+const prefix = "procwitness_"
+
+// Metrics counts events. It is safe for concurrent use.
+type Metrics struct {
+	registry                                                *prometheus.Registry
+	collections, bundles, surfaces, requests, alerts, scans *prometheus.CounterVec
+	duration                                                *prometheus.HistogramVec
+	lastScan, scanDuration                                  prometheus.Gauge
+}
+
+// New returns metrics with a registry of their own.
+func New() *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
+	}
+	gauge := func(name, help string, labels prometheus.Labels) prometheus.Gauge {
+		return with.NewGauge(prometheus.GaugeOpts{Name: prefix + name, Help: help, ConstLabels: labels})
+	}
+	gauge("build_info", "Always 1, labelled with the version.", prometheus.Labels{"version": version.String()}).Set(1)
+	m := &Metrics{
+		registry:    registry,
+		collections: counter("collections_total", "Collections, by who asked and how they ended.", "origin", "result"),
+		bundles:     counter("bundles_total", "Bundles sealed.", "origin", "completeness"),
+		surfaces:    counter("surface_reads_total", "Surfaces in sealed bundles, by status.", "surface", "status"),
+		requests:    counter("http_requests_total", "API requests, by route and status code.", "route", "code"),
+		alerts:      counter("alerts_total", "Alerts in Alertmanager's webhooks, by what was done.", "action"),
+		scans:       counter("scans_total", "Scans for the triggers, by whether they saw every thread.", "result"),
+		duration: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: prefix + "collection_duration_seconds", Help: "Time from the start of a collection until it is stored.",
+			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
+		}, []string{"origin"}),
+		lastScan:     gauge("last_scan_timestamp_seconds", "When the last scan ended.", nil),
+		scanDuration: gauge("last_scan_duration_seconds", "How long the last scan and its rules took.", nil),
+	}
+	// increase() misses the first event of a series that did not exist before it.
+	for _, origin := range []string{"api", "rule", "alert"} {
+		for _, result := range []string{"done", "no_target", "invalid", "failed"} {
+			m.collections.WithLabelValues(origin, result)
+		}
+		m.bundles.WithLabelValues(origin, string(evidence.Complete))
+		m.bundles.WithLabelValues(origin, string(evidence.Partial))
+	}
+	for _, result := range []string{"whole", "partial", "failed"} {
+		m.scans.WithLabelValues(result)
+	}
+	return m
+}
+
+// Registerer is for parts of the daemon that bring metrics of their own.
+func (m *Metrics) Registerer() prometheus.Registerer { return m.registry }
+
+// Handler serves the metrics. What can be gathered is served even if some cannot.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8, DisableCompression: true,
+	})
+}
+
+func sortOf(origin string) string {
+	sort, _, _ := strings.Cut(origin, ":")
+	return sort
+}
+
+// Collection counts a collection that has ended.
+func (m *Metrics) Collection(origin string, took time.Duration, err error) {
+	result := "failed"
+	switch {
+	case err == nil:
+		result = "done"
+		m.duration.WithLabelValues(sortOf(origin)).Observe(took.Seconds())
+	case errors.Is(err, collector.ErrNoTarget):
+		result = "no_target"
+	case errors.Is(err, collector.ErrInvalid):
+		result = "invalid"
+	}
+	m.collections.WithLabelValues(sortOf(origin), result).Inc()
+}
+
+// Bundle counts a sealed bundle and its surfaces.
+func (m *Metrics) Bundle(origin string, b *evidence.Bundle) {
+	m.bundles.WithLabelValues(sortOf(origin), string(b.Completeness)).Inc()
+	for i := range b.Surfaces {
+		id, _, _ := strings.Cut(b.Surfaces[i].ID, "@")
+		m.surfaces.WithLabelValues(id, string(b.Surfaces[i].Status)).Inc()
+	}
+}
+
+// Request counts an answered request. route is a pattern, never a path.
+func (m *Metrics) Request(route string, code int) {
+	m.requests.WithLabelValues(route, strconv.Itoa(code)).Inc()
+}
+
+// Alert counts one alert of a webhook.
+func (m *Metrics) Alert(action string) { m.alerts.WithLabelValues(action).Inc() }
+
+// Scan counts a scan that has just ended.
+func (m *Metrics) Scan(took time.Duration, status evidence.Status, err error) {
+	if err != nil {
+		m.scans.WithLabelValues("failed").Inc()
+		return
+	}
+	result := "whole"
+	if status != evidence.StatusOK {
+		result = "partial"
+	}
+	m.scans.WithLabelValues(result).Inc()
+	m.lastScan.SetToCurrentTime()
+	m.scanDuration.Set(took.Seconds())
+}
