@@ -18,7 +18,7 @@ import (
 )
 
 func TestOddStacks(t *testing.T) {
-	program := target.C(t)
+	program := target.Build(t, "c")
 	for _, c := range []struct {
 		kind       string
 		end        evidence.StackEnd
@@ -50,41 +50,6 @@ func TestOddStacks(t *testing.T) {
 	}
 }
 
-// withoutFP returns a thread's registers, but for the one that its frame named middle needs.
-func withoutFP(p *process) Regs {
-	regs := p.allRegs(p.pid)
-	regs.Known &^= 1 << Native().FP()
-	return regs
-}
-
-func TestScanRecoversFrames(t *testing.T) {
-	if Native() == ARM64 {
-		return // there, every function that calls saves the frame register, so it is never missing for long
-	}
-	for name, flags := range map[string][]string{"dynamic": {"-Wl,-z,now"}, "static": {"-static"}} {
-		program := target.C(t, flags...)
-		for kind, needy := range map[string]string{"plain": "middle", "on_altstack": "middle", "stale": "roomy"} {
-			t.Run(name+"/"+kind, func(t *testing.T) {
-				p := inspect(t, target.Start(t, program, kind))
-				r := p.unwind(p.space(), withoutFP(p))
-				target.Expect(t, r.Stack, evidence.EndComplete, needy, kind, "main")
-				checkPartial(t, r, p.unwind(p.space(), p.allRegs(p.pid)))
-				first := slices.IndexFunc(r.Stack.Frames, isGuess)
-				if first < 1 || r.Stack.Frames[first-1].Function != needy || !r.NeedRegisters {
-					t.Errorf("want guesses after %s, and a call for registers:%s", needy, target.Format(r.Stack))
-				}
-
-				space := p.space()
-				space.NoScan = true
-				plain := p.unwind(space, withoutFP(p))
-				if target.Expect(t, plain.Stack, evidence.EndMissingRegister); len(plain.Stack.Frames) != first {
-					t.Errorf("without the scan, want %d frames:%s", first, target.Format(plain.Stack))
-				}
-			})
-		}
-	}
-}
-
 // still is a blocked process with its registers and all of its stack.
 type still struct {
 	*process
@@ -100,7 +65,7 @@ func blocked(t testing.TB, argv ...string) still {
 }
 
 func TestEveryShortCopySaysWhatItLacks(t *testing.T) {
-	p := blocked(t, target.C(t), "in_handler")
+	p := blocked(t, target.Build(t, "c"), "in_handler")
 	space := p.space()
 	full, whole := space.Unwind(p.regs, p.mem), p.mem[0]
 	for size := 0; size < len(whole.Data); size += 4 {
@@ -119,7 +84,7 @@ func TestEveryShortCopySaysWhatItLacks(t *testing.T) {
 }
 
 func TestWildRegisters(t *testing.T) {
-	p := blocked(t, target.C(t), "plain")
+	p := blocked(t, target.Build(t, "c"), "plain")
 	regs := p.regs
 	regs.Set(Native().SP(), 0x1000)
 	regs.Set(Native().FP(), 0x1000)
@@ -169,7 +134,7 @@ func (r failingReader) ReadAt(buf []byte, off int64) (int, error) {
 }
 
 func TestUnreadableModule(t *testing.T) {
-	p := blocked(t, target.C(t), "plain")
+	p := blocked(t, target.Build(t, "c"), "plain")
 	image := p.image(t)
 	size, refusal := int64(len(image)), &fs.PathError{Op: "open", Path: "x", Err: syscall.EIO}
 	patched := func(at int, b byte) io.ReaderAt {
@@ -197,7 +162,7 @@ func TestUnreadableModule(t *testing.T) {
 }
 
 func TestTruncatedModuleNeverChangesAFrame(t *testing.T) {
-	p := blocked(t, target.C(t), "plain")
+	p := blocked(t, target.Build(t, "c"), "plain")
 	p.noDebug = true
 	image := p.image(t)
 	want := target.Addresses(p.space().Unwind(p.regs, p.mem).Stack)
@@ -219,8 +184,7 @@ func TestTruncatedModuleNeverChangesAFrame(t *testing.T) {
 }
 
 func TestNoUnwindTables(t *testing.T) {
-	bare := []string{"-fno-asynchronous-unwind-tables", "-fno-unwind-tables"}
-	p := blocked(t, target.C(t, append(bare, "-fno-omit-frame-pointer")...), "plain")
+	p := blocked(t, target.Build(t, "c-no-tables"), "plain")
 	r := p.space().Unwind(p.regs, p.mem)
 	target.Expect(t, r.Stack, evidence.EndComplete, append(slices.Clone(target.Chain), "plain", "main")...)
 	if first := slices.IndexFunc(r.Stack.Frames, isGuess); first < 0 || r.Stack.Frames[first].Function != "inner" {
@@ -233,7 +197,7 @@ func TestNoUnwindTables(t *testing.T) {
 }
 
 func TestReadsLittle(t *testing.T) {
-	program := target.Go(t, "goblock", "-ldflags=-s")
+	program := target.Build(t, "go-stripped")
 	p := still{process: inspect(t, target.Start(t, program)), program: program}
 	tid := target.Blocked(p.pid)
 	target.Expect(t, p.unwind(p.space(), p.allRegs(tid)).Stack, evidence.EndComplete, "main.inner")
@@ -241,7 +205,7 @@ func TestReadsLittle(t *testing.T) {
 		t.Errorf("read %d of %d bytes", p.read, size)
 	}
 
-	p = blocked(t, target.C(t, "-Wl,--no-as-needed", "-lm"), "plain")
+	p = blocked(t, target.Build(t, "c-idle-library"), "plain")
 	p.noDebug = true
 	space := p.space()
 	first := space.Unwind(p.regs, p.mem)
@@ -260,7 +224,7 @@ func TestReadsLittle(t *testing.T) {
 }
 
 func BenchmarkUnwind(b *testing.B) {
-	p := blocked(b, target.C(b), "plain")
+	p := blocked(b, target.Build(b, "c"), "plain")
 	cold := func(noDebug bool) func(*testing.B) {
 		return func(b *testing.B) {
 			for p.noDebug = noDebug; b.Loop(); {

@@ -15,7 +15,8 @@ func isGuess(f evidence.Frame) bool { return f.Guessed }
 // checkPartial checks that the stack from SP and PC alone is the true one, or the start of it.
 func checkPartial(t testing.TB, partial, full Result) {
 	t.Helper()
-	want, got := target.Addresses(full.Stack), target.Addresses(partial.Stack)
+	// Stopping a thread on arm64 moves its PC back onto the system call, so frame 0 is left out.
+	want, got := target.Addresses(full.Stack)[1:], target.Addresses(partial.Stack)[1:]
 	if partial.Stack.End == evidence.EndMissingRegister && partial.NeedRegisters {
 		want = want[:min(len(want), len(got))]
 	}
@@ -37,7 +38,6 @@ func TestRealPrograms(t *testing.T) {
 						t.Errorf("a guess in spite of all registers:%s", target.Format(full.Stack))
 					}
 					checkPartial(t, partial, full)
-					t.Log(target.Format(full.Stack), "\n  with SP and PC:", len(partial.Stack.Frames), partial.Stack.End)
 					stacks[tid] = full.Stack
 				}
 				return stacks

@@ -87,14 +87,7 @@ func (w *walker) leave(st *site) evidence.StackEnd {
 
 func (w *walker) frameAddress(p *plan) (uint64, evidence.StackEnd) {
 	if w.looseSP && p.cfa.how == inRegister && p.cfa.register == arm64SP {
-		// The frame pointer points to where this frame saved its caller's.
-		fp, known := w.regs.Get(arm64FP)
-		for _, r := range p.columns {
-			if known && r.column == arm64FP && r.how == savedAt {
-				return fp - uint64(r.offset), goOn
-			}
-		}
-		return 0, evidence.EndNoUnwindInfo
+		return w.looseFrameAddress(p)
 	}
 	if p.cfa.how == equalsResult {
 		return w.evaluate(p.cfa.expr)
@@ -190,38 +183,4 @@ func (w *walker) hadAll(regs Regs) bool {
 		return regs.Known == 1<<numRegs-1
 	}
 	return uint16(regs.Known) == 0xffff
-}
-
-// followFramePointer leaves a frame that has no unwind information, as that of JIT code. The
-// register may hold anything, so it must point up this stack, to a return address.
-func (w *walker) followFramePointer() evidence.StackEnd {
-	s := w.space
-	fp, known := w.regs.Get(s.arch.FP())
-	if !known {
-		return evidence.EndMissingRegister
-	}
-	sp := w.regs.SP(s.arch)
-	if stack := s.mappingAt(sp); stack == nil || fp%8 != 0 || fp < sp-8 || fp >= stack.End-8 {
-		return evidence.EndNoUnwindInfo
-	}
-	ret, end := w.load(fp+8, 8)
-	if end != goOn {
-		return end
-	}
-	callerFP, end := w.load(fp, 8)
-	if end != goOn {
-		return end
-	}
-	if ret = s.strip(ret); !s.isCode(ret - 1) {
-		return evidence.EndNoUnwindInfo
-	}
-	if caller := s.siteAt(ret, false); caller.hasFile() && caller.err == nil && !caller.isReturnAddress(s.arch) && caller.plan != nil {
-		// Where there is no plan either, as in V8's built-in functions, returns are also made by hand.
-		return evidence.EndNoUnwindInfo
-	}
-	w.regs = FromSyscall(s.arch, fp+16, ret)
-	w.regs.Set(s.arch.FP(), callerFP)
-	// On arm64 the frame record can be anywhere in the frame.
-	w.interrupted, w.guessed, w.looseSP = false, true, s.arch == ARM64
-	return goOn
 }

@@ -105,8 +105,8 @@ FRAME void roomy(void) {
 	KEEP();
 }
 static void (*volatile roomy_pointer)(void) = roomy;
-FRAME void stale(void) { long_gone(40); roomy(); KEEP(); }
-FRAME void stale_indirect(void) { long_gone(40); roomy_pointer(); KEEP(); }
+FRAME void stale(void) { long_gone(100); roomy(); KEEP(); }
+FRAME void stale_indirect(void) { long_gone(100); roomy_pointer(); KEEP(); }
 
 FRAME void secret(void) {
 	volatile char text[64];

@@ -29,18 +29,12 @@ type Program struct {
 // Chain is the end of every stack of block.c.
 var Chain = []string{"wait_here", "inner", "middle", "outer"}
 
-func cProgram(name, kind string, flags ...string) Program {
+func built(build string, want []string, args ...string) Program {
+	isGo := strings.Contains(build, "go")
 	return Program{
-		Name: name, Want: slices.Concat(Chain, []string{kind, "main"}),
-		Argv: func(t testing.TB) []string { return []string{C(t, flags...), kind} },
-	}
-}
-
-func goProgram(name, source string, want []string, flags ...string) Program {
-	return Program{
-		Name: name, Want: slices.Concat(want, []string{"main.main", "runtime.main", "runtime.goexit"}),
-		Beyond: true, Blind: slices.Contains(flags, "-ldflags=-s"),
-		Argv: func(t testing.TB) []string { return []string{Go(t, source, flags...)} },
+		Name: strings.Join(append([]string{build}, args...), " "), Want: want,
+		Beyond: isGo, Blind: isGo && strings.Contains(build, "-"),
+		Argv: func(t testing.TB) []string { return append([]string{Build(t, build)}, args...) },
 	}
 }
 
@@ -54,53 +48,46 @@ func installed(name string, want []string, args ...string) Program {
 	}}
 }
 
-// Programs returns the programs. Those in Rust are among them only where rustc works.
+// Programs returns the programs. The one in Rust is among them only where rustc works.
 func Programs() []Program {
-	pureGo := []string{"syscall.read", "main.inner", "main.outer"}
+	c := func(build, kind string, between ...string) Program {
+		return built(build, slices.Concat(Chain, between, []string{kind, "main"}), kind)
+	}
+	goMain := []string{"main.main", "runtime.main", "runtime.goexit"}
+	pureGo := slices.Concat([]string{"syscall.read", "main.inner", "main.outer"}, goMain)
 	cgo := []string{"c_wait", "runtime.asmcgocall", "runtime.cgocall", "main.inner"}
 	programs := []Program{
 		installed("bash", []string{"read", "read_builtin", "execute_command_internal", "main"}, "-c", "f() { read x; }; f"),
 		installed("python3", []string{"read", "_PyEval_EvalFrameDefault", "Py_RunMain"}, "-c", "import os; os.read(0, 1)"),
 		installed("sleep", []string{"clock_nanosleep", "nanosleep", "__libc_start_main"}, "600"),
-		cProgram("c", "plain"),
-		cProgram("frame pointers", "plain", "-fno-omit-frame-pointer"),
-		cProgram("not PIE", "plain", "-no-pie"),
-		cProgram("static", "plain", "-static", "-Wl,--no-eh-frame-hdr"),
-		cProgram("static PIE", "plain", "-static-pie"),
-		cProgram("debug_frame", "plain", "-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"),
-		cProgram("compressed debug_frame", "plain", "-g", "-gz=zlib", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"),
-		cProgram("threads", "threads"),
-		cProgram("signal handler", "in_handler"),
-		cProgram("alternate stack", "on_altstack"),
-		{
-			Name: "vDSO", Want: []string{"outer", "on_signal", "[vdso]", "in_vdso", "main"},
-			Argv: func(t testing.TB) []string { return []string{C(t), "in_vdso"} },
-		},
-		{
-			Name: "c++", Want: []string{"read", "shop::Queue<long>::pop"},
-			Argv: func(t testing.TB) []string { return []string{build(t, "c++", "-O2", "-pthread", "block.cc")} },
-		},
-		goProgram("go", "goblock", pureGo),
-		goProgram("go stripped", "goblock", pureGo, "-ldflags=-s"),
-		goProgram("go PIE", "goblock", pureGo, "-buildmode=pie", "-ldflags=-s"),
-		goProgram("cgo", "cgoblock", cgo),
-		goProgram("cgo PIE", "cgoblock", cgo[1:], "-buildmode=pie", "-ldflags=-s"),
-		{
-			Name: "cgo callback", Beyond: true,
-			Want: slices.Concat(cgo, []string{"runtime.cgocallback", "c_call_back", "runtime.asmcgocall", "main.main"}),
-			Argv: func(t testing.TB) []string { return []string{Go(t, "cgoblock"), "back"} },
-		},
+		c("c", "plain"),
+		c("c", "threads"),
+		c("c", "in_handler", "on_signal"),
+		c("c", "on_altstack", "on_signal"),
+		c("c", "in_vdso", "on_signal", "[vdso]"),
+		c("c-frame-pointers", "plain"),
+		c("c-not-pie", "plain"),
+		c("c-static", "in_handler"),
+		c("c-static-pie", "plain"),
+		c("c-debug-frame", "plain"),
+		c("c-debug-frame-zlib", "plain"),
+		built("go", pureGo),
+		built("go-stripped", pureGo),
+		built("go-pie", pureGo),
+		built("cgo", slices.Concat(cgo, goMain)),
+		built("cgo", slices.Concat(cgo, []string{"runtime.cgocallback", "c_call_back", "runtime.asmcgocall"}, goMain), "callback"),
+		built("cgo-pie", slices.Concat(cgo[1:], goMain)),
 	}
 	if runtime.GOARCH == "arm64" {
-		programs = append(programs, cProgram("signed returns", "in_handler", "-mbranch-protection=pac-ret+leaf"))
+		programs = append(programs, c("arm64-signed", "in_handler"))
+	}
+	if prebuilt() != "" {
+		return programs
 	}
 	if exec.Command("rustc", "--version").Run() == nil {
-		programs = append(programs, Program{
-			Name: "rust", Want: []string{"read", "block::shop::take_order", "block::main"},
-			Argv: func(t testing.TB) []string { return []string{build(t, "rustc", "-O", "block.rs")} },
-		})
+		programs = append(programs, built("rust", []string{"read", "block::shop::take_order", "block::main"}))
 	}
-	return programs
+	return append(programs, built("c++", []string{"read", "shop::Queue<long>::pop"}))
 }
 
 // Check starts the program, and holds the stacks that collect gives by thread against what the

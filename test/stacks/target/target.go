@@ -24,9 +24,9 @@ import (
 func Run(t testing.TB, tool string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command(lab.NeedTool(t, tool), args...)
-	cmd.Dir = filepath.Join(lab.Root(), "testdata", "stacks")
+	cmd.Dir = sources()
 	// eu-stack is to see what procwitness sees, and to stay off the network.
-	cmd.Env = append(os.Environ(), "DEBUGINFOD_URLS=")
+	cmd.Env = append(os.Environ(), "DEBUGINFOD_URLS=", "CGO_ENABLED=1")
 	out, err := cmd.CombinedOutput()
 	// eu-stack exits with 1 if any stack ended early.
 	if err != nil && (tool != "eu-stack" || cmd.ProcessState.ExitCode() != 1) {
@@ -35,26 +35,36 @@ func Run(t testing.TB, tool string, args ...string) string {
 	return string(out)
 }
 
-// C compiles block.c, without frame pointers unless flags ask for them, to a file of the test's own.
-func C(t testing.TB, flags ...string) string {
-	t.Helper()
-	return build(t, "cc", slices.Concat([]string{"-O2", "-fomit-frame-pointer", "-pthread", "block.c"}, flags)...)
-}
-
-func build(t testing.TB, tool string, args ...string) string {
+// Build returns the test's own copy of a program that testdata/stacks/builds.txt names.
+func Build(t testing.TB, name string) string {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), "block")
-	Run(t, tool, append(args, "-o", out)...)
-	return out
+	if prebuilt() != "" {
+		Run(t, "cp", filepath.Join(prebuilt(), "stacks-"+name), out)
+		return out
+	}
+	builds, err := os.ReadFile(filepath.Join(sources(), "builds.txt"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(builds)) {
+		if words := strings.Fields(line); len(words) > 2 && words[0] == name {
+			args := []string{"-o", out}
+			if words[1] == "go" {
+				args = []string{"build", "-buildvcs=false", "-o", out}
+			}
+			Run(t, words[1], append(args, words[2:]...)...)
+			return out
+		}
+	}
+	t.Fatalf("builds.txt has no %q", name)
+	return ""
 }
 
-// Go builds one of the Go programs.
-func Go(t testing.TB, name string, flags ...string) string {
-	t.Helper()
-	out := filepath.Join(t.TempDir(), name)
-	Run(t, "go", slices.Concat([]string{"build", "-buildvcs=false", "-o", out}, flags, []string{"./" + name})...)
-	return out
-}
+// prebuilt returns the directory of programs that the test VM, which has no compiler, was given.
+func prebuilt() string { return os.Getenv("PROCWITNESS_TEST_BIN") }
+
+func sources() string { return filepath.Join(lab.Root(), "testdata", "stacks") }
 
 // Start runs a program until it reads its standard input or sleeps, and every other thread waits too.
 // It ends with the test, or when the test's death closes that input.
@@ -157,7 +167,7 @@ func Addresses(s evidence.Stack) (addresses []string) {
 // Format prints a stack for a test's message.
 func Format(s evidence.Stack) string {
 	var b strings.Builder
-	for _, f := range s.Frames {
+	for _, f := range s.Frames[:min(len(s.Frames), 40)] {
 		fmt.Fprintf(&b, "\n  %s %s %s+%s guessed=%v", f.Address, f.Function, f.Module, f.Offset, f.Guessed)
 	}
 	return b.String() + "\n  " + string(s.End)
