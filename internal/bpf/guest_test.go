@@ -18,15 +18,7 @@ import (
 )
 
 func TestFramesAreNamedDespiteKptrRestrict(t *testing.T) {
-	const setting = "/proc/sys/kernel/kptr_restrict"
-	before, err := os.ReadFile(setting)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(setting, []byte("2"), 0); err != nil {
-		t.Fatal(err)
-	}
-	defer os.WriteFile(setting, before, 0) //nolint:errcheck // the guest is thrown away
+	lab.SetKernel(t, "/proc/sys/kernel/kptr_restrict", "2")
 	frame := (*agree(t, load(t), lab.Start(t, "fuse_read").Target)[0].Stack)[0]
 	if frame.Function == "" || strings.HasPrefix(frame.Function, "0x") {
 		t.Errorf("got %+v", frame)
