@@ -78,7 +78,7 @@ func explain(err error, log []byte) *Unavailable {
 		case missingField:
 			return &Unavailable{Failed, errors.New("it reads a field that this kernel lacks")}
 		default:
-			return &Unavailable{TooOld, fmt.Errorf("it lacks helper %s (%s)", id, name)}
+			return &Unavailable{TooOld, fmt.Errorf("it lacks helper %s; those that are needed came by Linux 5.15", id)}
 		}
 	}
 	// The last line is a count; the complaint comes before it.
