@@ -154,7 +154,7 @@ func (k *kernelTypes) extract(local *btf.Spec, function string) (*btf.Spec, uint
 	var roots []uint32
 	var functionID uint32
 	terminated := append([]byte(function), 0)
-	k.starts = make([]uint32, 1, len(k.types)/20)
+	k.starts = make([]uint32, 1, 1+len(k.types)/20)
 	for at := 0; at < len(k.types); {
 		t := k.types[at:]
 		if len(t) < typeSize {
