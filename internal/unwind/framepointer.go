@@ -2,34 +2,49 @@ package unwind
 
 import "github.com/procwitness/procwitness/evidence"
 
-// followFramePointer leaves a frame that has no unwind information, as that of JIT code. The
-// register may hold anything, so it must point up this stack, to a return address.
-func (w *walker) followFramePointer() evidence.StackEnd {
+// followFramePointer leaves a frame that has no unwind information, as that of JIT code.
+func (w *walker) followFramePointer(st *site) evidence.StackEnd {
 	s := w.space
 	fp, known := w.regs.Get(s.arch.FP())
 	if !known {
 		return evidence.EndMissingRegister
 	}
-	sp := w.regs.SP(s.arch)
-	if stack := s.mappingAt(sp); stack == nil || fp%8 != 0 || fp < sp-8 || fp >= stack.End-8 {
-		return evidence.EndNoUnwindInfo
+	ret, callerFP, end := w.frameRecord(fp)
+	sp := fp + 16
+	if s.arch == ARM64 && w.interrupted {
+		// A link register that points out of this code has not been used for a call yet. Unless it
+		// is in the record, the function has made none, and the record is its caller's.
+		lr, known := w.regs.Get(arm64LR)
+		if lr = s.strip(lr); !known {
+			return evidence.EndMissingRegister
+		}
+		if end != evidence.EndCopyLimit && lr != ret && s.mappingAt(lr) != st.mapping && s.mayReturnTo(lr) {
+			ret, callerFP, sp, end = lr, fp, w.regs.SP(ARM64), goOn
+		}
 	}
-	ret, end := w.load(fp+8, 8)
 	if end != goOn {
 		return end
 	}
-	callerFP, end := w.load(fp, 8)
-	if end != goOn {
-		return end
-	}
-	if ret = s.strip(ret); !s.mayReturnTo(ret) {
+	if !s.mayReturnTo(ret) {
 		return evidence.EndNoUnwindInfo
 	}
-	w.regs = FromSyscall(s.arch, fp+16, ret)
+	w.regs = FromSyscall(s.arch, sp, ret)
 	w.regs.Set(s.arch.FP(), callerFP)
 	// On arm64 the frame record can be anywhere in the frame.
 	w.interrupted, w.guessed, w.looseSP = false, true, s.arch == ARM64
 	return goOn
+}
+
+// frameRecord reads the two words at fp. The register may hold anything, so it must point up this stack.
+func (w *walker) frameRecord(fp uint64) (ret, callerFP uint64, end evidence.StackEnd) {
+	sp := w.regs.SP(w.space.arch)
+	if stack := w.space.mappingAt(sp); stack == nil || fp%8 != 0 || fp < sp-8 || fp >= stack.End-8 {
+		return 0, 0, evidence.EndNoUnwindInfo
+	}
+	if callerFP, end = w.load(fp, 8); end == goOn {
+		ret, end = w.load(fp+8, 8)
+	}
+	return w.space.strip(ret), callerFP, end
 }
 
 // looseFrameAddress returns the address of an arm64 frame that was reached by a frame pointer, which

@@ -38,6 +38,8 @@ func goPlan(arch Arch, fn *symbols.GoFunc, interrupted bool) *plan {
 		}
 		if fp, p.ret = -size-8, saved(pcColumn, -size); fn.FrameSize == 0 {
 			p.ret = registerPlus(arm64LR, 0)
+		} else if fn.Name == "crosscall2" { // the way in from C lays out its frame by hand
+			fp, p.ret = -16, saved(pcColumn, -8)
 		}
 	case fn.FrameSize < 0: // around vfork, the return address is popped into r12
 		p.ret = registerPlus(12, 0)

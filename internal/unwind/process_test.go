@@ -29,24 +29,30 @@ type process struct {
 func inspect(t testing.TB, pid int) *process {
 	t.Helper()
 	p := &process{t: t, pid: pid}
-	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.Lines(string(maps)) {
-		var m Mapping
-		var perms string
-		if _, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &m.Start, &m.End, &perms, &m.Offset, &m.Device, &m.Inode); err != nil {
-			t.Fatal(line, err)
-		}
-		m.Exec, m.Path = perms[2] == 'x', strings.Join(strings.Fields(line)[5:], " ")
-		p.mappings = append(p.mappings, m)
-	}
+	p.readMaps()
+	var err error
 	if p.mem, err = os.Open(fmt.Sprintf("/proc/%d/mem", pid)); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { p.mem.Close() })
 	return p
+}
+
+func (p *process) readMaps() {
+	p.mappings = nil
+	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", p.pid))
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	for line := range strings.Lines(string(maps)) {
+		var m Mapping
+		var perms string
+		if _, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &m.Start, &m.End, &perms, &m.Offset, &m.Device, &m.Inode); err != nil {
+			p.t.Fatal(line, err)
+		}
+		m.Exec, m.Path = perms[2] == 'x', strings.Join(strings.Fields(line)[5:], " ")
+		p.mappings = append(p.mappings, m)
+	}
 }
 
 func (p *process) space() *Space { return New(Native(), p.mappings, p) }
@@ -109,7 +115,8 @@ func (p *process) allRegs(tid int, during ...func(Regs)) Regs {
 	}
 	check(unix.PtraceSeize(tid))
 	check(unix.PtraceInterrupt(tid))
-	_, err := unix.Wait4(tid, nil, unix.WALL, nil)
+	var status unix.WaitStatus
+	_, err := unix.Wait4(tid, &status, unix.WALL, nil)
 	check(err)
 	var raw unix.PtraceRegs
 	check(unix.PtraceGetRegs(tid, &raw))
@@ -118,7 +125,13 @@ func (p *process) allRegs(tid int, during ...func(Regs)) Regs {
 	for _, f := range during {
 		f(regs)
 	}
-	check(unix.PtraceDetach(tid))
+	var pending unix.Signal
+	if status>>16 == 0 { // a signal stopped it first, and is still to be delivered
+		pending = status.StopSignal()
+	}
+	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(tid), 0, uintptr(pending), 0, 0); errno != 0 {
+		check(errno)
+	}
 	return regs
 }
 

@@ -34,7 +34,9 @@ func TestRealPrograms(t *testing.T) {
 				for _, tid := range target.Threads(pid) {
 					partial := p.unwind(space, p.syscallRegs(tid))
 					full := p.unwind(space, p.allRegs(tid))
-					if full.NeedRegisters || slices.ContainsFunc(full.Stack.Frames, isGuess) {
+					// arm64's vDSO may have no unwind table.
+					first := slices.IndexFunc(full.Stack.Frames, isGuess)
+					if full.NeedRegisters || first >= 0 && (Native() != ARM64 || full.Stack.Frames[first-1].Module != vdso) {
 						t.Errorf("a guess in spite of all registers:%s", target.Format(full.Stack))
 					}
 					checkPartial(t, partial, full)

@@ -74,7 +74,7 @@ func (w *walker) leave(st *site) evidence.StackEnd {
 	case st.mapping == nil:
 		p = justCalledPlan(w.space.arch)
 	case p == nil:
-		return w.followFramePointer()
+		return w.followFramePointer(st)
 	case p.ret.how == undefined:
 		return evidence.EndComplete
 	}

@@ -19,10 +19,8 @@ type Program struct {
 	Argv func(t testing.TB) []string
 	// Want are names on the stack of the thread that blocks, innermost first.
 	Want []string
-	// Beyond marks a program with stacks that eu-stack cannot finish or runs past the end of. For
-	// those, the frames that both give are compared.
-	Beyond bool
-	// Blind marks a program for which eu-stack has no unwind table, and skips frames.
+	// Blind marks a program for which eu-stack is no judge: a Go program without DWARF, where it
+	// skips frames, or one with signed return addresses.
 	Blind bool
 }
 
@@ -30,11 +28,10 @@ type Program struct {
 var Chain = []string{"wait_here", "inner", "middle", "outer"}
 
 func built(build string, want []string, args ...string) Program {
-	isGo := strings.Contains(build, "go")
 	return Program{
 		Name: strings.Join(append([]string{build}, args...), " "), Want: want,
-		Beyond: isGo, Blind: isGo && strings.Contains(build, "-"),
-		Argv: func(t testing.TB) []string { return append([]string{Build(t, build)}, args...) },
+		Blind: strings.Contains(build, "go-"),
+		Argv:  func(t testing.TB) []string { return append([]string{Build(t, build)}, args...) },
 	}
 }
 
@@ -79,7 +76,9 @@ func Programs() []Program {
 		built("cgo-pie", slices.Concat(cgo[1:], goMain)),
 	}
 	if runtime.GOARCH == "arm64" {
-		programs = append(programs, c("arm64-signed", "in_handler"))
+		signed := c("arm64-signed", "in_handler")
+		signed.Blind = true
+		programs = append(programs, signed)
 	}
 	if prebuilt() != "" {
 		return programs
@@ -107,19 +106,20 @@ func (p Program) Check(t *testing.T, collect func(pid int) map[int]evidence.Stac
 	t.Run("eu-stack", func(t *testing.T) {
 		for tid, theirs := range EUStack(t, pid) {
 			ours := Addresses(stacks[tid])
-			if p.Beyond {
-				// eu-stack does not know that these functions switch stacks or have no caller.
-				sound := 1 + slices.IndexFunc(stacks[tid].Frames, func(f evidence.Frame) bool {
-					return slices.Contains(strings.Fields("goexit mstart mcall morestack systemstack asmcgocall"), strings.TrimPrefix(f.Function, "runtime."))
-				})
-				if sound == 0 {
-					sound = len(ours)
-				}
-				ours, theirs = ours[:sound], theirs[:min(sound, len(theirs))]
+			if last := slices.IndexFunc(stacks[tid].Frames, stopsEUStack); last >= 0 {
+				ours, theirs = ours[:last+1], theirs[:min(last+1, len(theirs))]
 			}
 			if !slices.Equal(ours, theirs) {
 				t.Errorf("thread %d: eu-stack gives %v, and we:%s", tid, theirs, Format(stacks[tid]))
 			}
 		}
 	})
+}
+
+// stopsEUStack reports whether what eu-stack prints beyond f is unsound. It does not know which of
+// Go's functions switch stacks or have no caller, nor arm64's signal frame.
+func stopsEUStack(f evidence.Frame) bool {
+	name, isRuntime := strings.CutPrefix(f.Function, "runtime.")
+	return isRuntime && slices.Contains(strings.Fields("goexit mstart mcall morestack systemstack asmcgocall"), name) ||
+		runtime.GOARCH == "arm64" && f.Module == "[vdso]"
 }

@@ -76,6 +76,14 @@ func Start(t testing.TB, argv ...string) int {
 // StartCommand is Start for a command that needs more than arguments.
 func StartCommand(t testing.TB, cmd *exec.Cmd) int {
 	t.Helper()
+	pid := Launch(t, cmd)
+	lab.Eventually(t, fmt.Sprint(cmd.Args, " blocks"), func() bool { return Blocked(pid) != 0 && allIn(pid, "S") })
+	return pid
+}
+
+// Launch is StartCommand without the wait.
+func Launch(t testing.TB, cmd *exec.Cmd) int {
+	t.Helper()
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		t.Fatal(err)
@@ -89,9 +97,7 @@ func StartCommand(t testing.TB, cmd *exec.Cmd) int {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	pid := cmd.Process.Pid
-	lab.Eventually(t, fmt.Sprint(cmd.Args, " blocks"), func() bool { return Blocked(pid) != 0 && allIn(pid, "S") })
-	return pid
+	return cmd.Process.Pid
 }
 
 // Blocked returns the thread that reads standard input, or else the only thread if it sleeps, or 0.
