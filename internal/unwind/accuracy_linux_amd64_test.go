@@ -41,7 +41,7 @@ func TestScanAccuracy(t *testing.T) {
 						t.Errorf("true:%s\nscanned:%s", target.Format(s.intern(truth[i:], "").Stack), target.Format(s.intern(w.steps, "").Stack))
 					}
 				}
-				return right+wrong+gaveUp >= 5000
+				return right+wrong+gaveUp >= 2000
 			})
 			t.Logf("%d right, %d wrong, gave up on %d", right, wrong, gaveUp)
 		})

@@ -1,13 +1,16 @@
 package unwind
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/procwitness/procwitness/internal/symbols"
 )
 
 // goPlan follows the frame layout in Go's internal ABI. It returns nil where that does not tell.
-func goPlan(arch Arch, fn *symbols.GoFunc, interrupted bool) *plan {
+func (st *site) goPlan(arch Arch, fn *symbols.GoFunc) *plan {
+	interrupted := st.interrupted
+	inC := fn.Name == "runtime.asmcgocall" && !interrupted
 	switch fn.Name {
 	case "runtime.mcall", "runtime.morestack":
 		// They leave the goroutine for good, and start afresh at the top of the scheduler's stack.
@@ -21,7 +24,7 @@ func goPlan(arch Arch, fn *symbols.GoFunc, interrupted bool) *plan {
 			return outermostPlan()
 		}
 	}
-	if fn.SwitchesStack && fn.FrameSize <= 0 && !interrupted {
+	if fn.SwitchesStack && fn.FrameSize <= 0 && !interrupted && !inC {
 		return nil
 	}
 	p := &plan{interrupted: fn.Name == "runtime.asyncPreempt" || fn.Name == "runtime.sigpanic"}
@@ -45,16 +48,14 @@ func goPlan(arch Arch, fn *symbols.GoFunc, interrupted bool) *plan {
 		p.ret = registerPlus(12, 0)
 	}
 	p.cfa = registerPlus(arch.SP(), size)
-	if fn.FrameSize <= 0 {
-		return p
+	if fn.FrameSize > 0 {
+		p.columns = append(p.columns, saved(arch.FP(), fp))
 	}
-	p.columns = append(p.columns, saved(arch.FP(), fp))
-	if p.switches = fn.SwitchesStack; p.switches {
-		// The frame pointer stays on the stack that the function came from.
-		p.cfa = registerPlus(arch.FP(), -fp)
-		if fn.Name == "runtime.asmcgocall" && !interrupted {
-			p.cfa = cgoFrameAddress(arch, uint64(size))
-		}
+	switch {
+	case inC:
+		p.cfa, p.switches = st.cgoFrameAddress(arch, uint64(size)), true
+	case fn.SwitchesStack && fn.FrameSize > 0: // the frame pointer stays on the stack that it came from
+		p.cfa, p.switches = registerPlus(arch.FP(), -fp), true
 	}
 	return p
 }
@@ -62,11 +63,13 @@ func goPlan(arch Arch, fn *symbols.GoFunc, interrupted bool) *plan {
 // cgoFrameAddress finds the goroutine's stack as runtime.asmcgocall does when C returns. That stack
 // may have moved during a callback, so it keeps the goroutine and a depth from g.stack.hi; or, if it
 // did not switch stacks, nil and the old stack pointer.
-func cgoFrameAddress(arch Arch, size uint64) rule {
+func (st *site) cgoFrameAddress(arch Arch, size uint64) rule {
 	const deref, dup, drop, minus, plus, bra, skip, breg, stackHi = 0x06, 0x12, 0x13, 0x1c, 0x23, 0x28, 0x2f, 0x70, 8
 	sp, g, depth := byte(breg+arch.SP()), byte(8), byte(0)
 	if arch == ARM64 {
 		g, depth = 0, 8
+	} else if bytes.Contains(st.module.code(st.offset-64, 64), []byte("\x48\x83\xec\x40")) {
+		g, depth = 48, 40 // older releases make more room: sub $64, %rsp
 	}
 	return rule{how: equalsResult, expr: binary.AppendUvarint([]byte{
 		sp, g, deref, dup, bra, 7, 0,

@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/procwitness/procwitness/internal/lab"
 )
 
 // process gives a Space the files and memory of a live process, and counts what it asks for.
@@ -31,7 +33,9 @@ func inspect(t testing.TB, pid int) *process {
 	p := &process{t: t, pid: pid}
 	p.readMaps()
 	var err error
-	if p.mem, err = os.Open(fmt.Sprintf("/proc/%d/mem", pid)); err != nil {
+	if p.mem, err = os.Open(fmt.Sprintf("/proc/%d/mem", pid)); os.IsPermission(err) {
+		lab.Skip(t, "needs the right to trace its own children")
+	} else if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { p.mem.Close() })

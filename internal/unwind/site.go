@@ -97,7 +97,7 @@ func (st *site) findPlan(arch Arch) error {
 	if f == nil {
 		fn, err := st.module.names.GoFunc(st.inside)
 		if fn != nil {
-			st.plan = goPlan(arch, fn, st.interrupted)
+			st.plan = st.goPlan(arch, fn)
 			return nil
 		}
 		failed = cmp.Or(failed, err)

@@ -28,6 +28,9 @@ func Run(t testing.TB, tool string, args ...string) string {
 	// eu-stack is to see what procwitness sees, and to stay off the network.
 	cmd.Env = append(os.Environ(), "DEBUGINFOD_URLS=", "CGO_ENABLED=1")
 	out, err := cmd.CombinedOutput()
+	if err != nil && strings.Contains(string(out), "cannot find -lc") {
+		lab.Skip(t, "needs a static C library")
+	}
 	// eu-stack exits with 1 if any stack ended early.
 	if err != nil && (tool != "eu-stack" || cmd.ProcessState.ExitCode() != 1) {
 		t.Fatalf("%s %v: %v\n%s", tool, args, err, out)
@@ -147,6 +150,9 @@ func allIn(pid int, state string) bool {
 // EUStack returns the addresses that eu-stack prints for each thread.
 func EUStack(t testing.TB, pid int) map[int][]string {
 	t.Helper()
+	if scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); err == nil && string(scope) != "0\n" {
+		lab.NeedRoot(t, "Yama lets eu-stack trace only its own children")
+	}
 	stacks, tid := map[int][]string{}, 0
 	out := Run(t, "eu-stack", "-q", "-n", "1000", "-p", strconv.Itoa(pid))
 	for _, m := range regexp.MustCompile(`(?m)^TID (\d+):|^#\d+ +0x0*([0-9a-f]+)`).FindAllStringSubmatch(out, -1) {
