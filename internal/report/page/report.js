@@ -14,7 +14,7 @@ for (const section of document.querySelectorAll(".threads")) {
   const input = section.querySelector("input");
   const groups = Array.from(section.querySelectorAll(".group"), (element) => ({ element, open: element.open }));
   input.hidden = false;
-  input.addEventListener("input", () => {
+  const search = () => {
     const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
     let shown = 0;
     let threads = 0;
@@ -39,5 +39,9 @@ for (const section of document.querySelectorAll(".threads")) {
     section.querySelector("output").textContent = words.length
       ? `Found ${count(shown, "group")} with ${count(threads, "thread")}`
       : "";
-  });
+  };
+  input.addEventListener("input", search);
+  // A link that ends in #search=WORDS opens the page with that search.
+  input.value = new URLSearchParams(location.hash.slice(1)).get("search") ?? "";
+  if (input.value) search();
 }
