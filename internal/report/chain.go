@@ -89,7 +89,7 @@ func (v *view) holderWords(w *evidence.Wait) string {
 	if w.Inferred {
 		return relation(w) + " one of " + plural(len(w.Holders), "candidate") + ": " + list
 	}
-	return relation(w) + " " + plural(len(w.Holders), "holder") + ": " + list
+	return relation(w) + " " + list
 }
 
 func (v *view) holderName(h evidence.Holder) string {

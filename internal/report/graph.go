@@ -15,7 +15,7 @@ const (
 	columnGap  = 88
 	rowGap     = 36
 	laneHeight = 26
-	margin     = 16
+	margin     = 26
 )
 
 // graph is the chain laid out from left to right: a card for each waiter and each last holder, and

@@ -42,6 +42,9 @@ func (r *textReport) writeThreads() {
 }
 
 func threadsHeading(threads, groups int) string {
+	if threads == 1 {
+		return "1 thread"
+	}
 	return plural(threads, "thread") + " in " + plural(groups, "group") + " of equal stacks"
 }
 
