@@ -103,9 +103,15 @@ func (p *process) syscallRegs(tid int) Regs {
 	if err != nil || len(fields) < 3 {
 		p.t.Fatalf("syscall of %d: %q, %v", tid, line, err)
 	}
-	sp, _ := strconv.ParseUint(fields[len(fields)-2], 0, 64)
-	pc, _ := strconv.ParseUint(fields[len(fields)-1], 0, 64)
-	return FromSyscall(Native(), sp, pc)
+	words := make([]uint64, len(fields))
+	for i, field := range fields {
+		words[i], _ = strconv.ParseUint(field, 0, 64)
+	}
+	regs := FromSyscall(Native(), words[len(words)-2], words[len(words)-1])
+	if len(words) == 9 {
+		regs.SetArguments(Native(), [6]uint64(words[1:]))
+	}
+	return regs
 }
 
 // allRegs returns every register of a thread, and calls during while the thread stands still.

@@ -106,6 +106,16 @@ func FromSyscall(a Arch, sp, pc uint64) Regs {
 	return r
 }
 
+// SetArguments adds the six arguments that /proc/PID/task/TID/syscall gives for a thread in a system
+// call. They are registers too: on amd64, vfork keeps its return address in the first.
+func (r *Regs) SetArguments(a Arch, args [6]uint64) {
+	if a == AMD64 {
+		for i, n := range [...]int{5, 4, 1, 10, 8, 9} { // rdi rsi rdx r10 r8 r9
+			r.Set(n, args[i])
+		}
+	}
+}
+
 // FromPtRegs decodes the kernel's struct pt_regs, or NT_PRSTATUS, which begins with the same words.
 // It returns ErrUnsupported for the registers of a 32-bit task.
 func FromPtRegs(a Arch, words []uint64) (Regs, error) {

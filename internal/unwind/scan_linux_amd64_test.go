@@ -1,10 +1,12 @@
 package unwind
 
 import (
+	"os/exec"
 	"slices"
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/lab"
 	"github.com/procwitness/procwitness/test/stacks/target"
 )
 
@@ -30,5 +32,20 @@ func TestScanRecoversFrames(t *testing.T) {
 				checkPartial(t, r, p.unwind(p.space(), p.allRegs(p.pid)))
 			})
 		}
+	}
+}
+
+func TestParentOfAVforkChild(t *testing.T) {
+	program := target.Build(t, "c")
+	for kind, call := range map[string]string{"in_clone": "clone", "in_vfork": "vfork"} {
+		t.Run(kind, func(t *testing.T) {
+			pid := target.Launch(t, exec.Command(program, kind))
+			lab.Eventually(t, "it waits for its child", func() bool { return target.WaitsForChild(pid) })
+			p := inspect(t, pid)
+			r := p.unwind(p.space(), p.syscallRegs(pid))
+			if target.Expect(t, r.Stack, evidence.EndComplete, call, kind, "main"); r.NeedRegisters {
+				t.Errorf("registers were missing:%s", target.Format(r.Stack))
+			}
+		})
 	}
 }

@@ -94,6 +94,14 @@ func (st *site) findPlan(arch Arch) error {
 		st.plan, st.trampoline = signalPlan(arch), true
 		return nil
 	}
+	at := st.inside
+	if f == nil && st.interrupted && st.followsSyscall() {
+		// glibc ends the entry of clone before the system call, as it would be wrong for the child.
+		// A thread that waits there is the parent, in posix_spawn for example.
+		if f, _ = st.module.findFDE(ehFrame, st.inside-3); f != nil {
+			at -= 3
+		}
+	}
 	if f == nil {
 		fn, err := st.module.names.GoFunc(st.inside)
 		if fn != nil {
@@ -114,7 +122,7 @@ func (st *site) findPlan(arch Arch) error {
 		return failed
 	}
 	st.start, st.end = f.start, f.end
-	st.plan, failed = f.planAt(st.inside)
+	st.plan, failed = f.planAt(at)
 	return failed
 }
 

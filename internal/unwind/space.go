@@ -42,7 +42,7 @@ type Files interface {
 type Result struct {
 	// Stack shares its frames with every other result of the same ID. Do not change them.
 	Stack evidence.Stack
-	// ID is equal for equal stacks of one Space, and counts up from 0.
+	// ID numbers the distinct stacks of one Space, from 0.
 	ID int
 	// Want, unless 0, is an address that was needed and is not in the copy: copy from a little below
 	// it and unwind again. It is set when the stack ends in copy_limit, and may be set when it ends in

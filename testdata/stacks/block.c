@@ -1,6 +1,7 @@
 /* Blocks on standard input at the end of the kind of stack that its argument names. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -115,6 +116,18 @@ FRAME void secret(void) {
 	(void)text[0];
 }
 
+/* The parent waits in D until its child, which reads standard input, is done. */
+FRAME int child_main(void *unused) { (void)unused; block(); return 0; }
+FRAME void in_clone(void) { /* as posix_spawn does */
+	static char stack[1 << 16] __attribute__((aligned(16)));
+	clone(child_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL);
+	_exit(0);
+}
+FRAME void in_vfork(void) {
+	if (vfork() == 0) block();
+	_exit(0);
+}
+
 FRAME void *thread_main(void *unused) { outer(); return unused; }
 FRAME void threads(void) {
 	pthread_t thread;
@@ -127,6 +140,7 @@ FRAME void threads(void) {
 static const struct { const char *name; void (*run)(void); } kinds[] = {
 	KIND(plain), KIND(in_handler), KIND(on_altstack), KIND(in_vdso), KIND(null_call), KIND(jit), KIND(deep),
 	KIND(loop), KIND(smashed), KIND(stale), KIND(stale_indirect), KIND(secret), KIND(threads),
+	KIND(in_clone), KIND(in_vfork),
 };
 
 int main(int argc, char **argv) {

@@ -116,6 +116,9 @@ func Blocked(pid int) int {
 	return 0
 }
 
+// WaitsForChild reports whether a process sleeps uninterruptibly, and has a child.
+func WaitsForChild(pid int) bool { return taskFile(pid, pid, "children") != "" && allIn(pid, "D") }
+
 // Stop stops a process, so that two tools see the same stacks.
 func Stop(t testing.TB, pid int) {
 	t.Helper()
