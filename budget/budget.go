@@ -1,0 +1,153 @@
+// Package budget bounds the helpers, live and leaked, of every procwitness process on a host.
+//
+// The count is kept by the kernel: a helper inherits a locked slot file, and the lock lasts exactly
+// as long as any of its threads. Files only describe what the locks count. The package imports only
+// evidence, observe and procfile.
+package budget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/procfile"
+)
+
+// Budget is one program's handle on a runtime directory. It is safe for concurrent use.
+type Budget struct {
+	dir  procfile.Dir
+	path string
+	size int
+}
+
+// Open prepares the budget of a runtime directory. With an empty name it takes the first usable of
+// the default places.
+func Open(runtimeDir string, size int) (*Budget, error) {
+	places := []string{runtimeDir}
+	if runtimeDir == "" {
+		places = defaultPlaces()
+	}
+	var first error
+	for _, place := range places {
+		dir, err := openPrivate(place)
+		if err == nil {
+			return &Budget{dir, place, size}, nil
+		}
+		if first == nil {
+			first = fmt.Errorf("runtime directory %s: %w; choose another with --runtime-dir", place, err)
+		}
+	}
+	return nil, first
+}
+
+// Dir returns the runtime directory.
+func (b *Budget) Dir() string { return b.path }
+
+// Close releases the handle. Slots outlive it.
+func (b *Budget) Close() { b.dir.Close() }
+
+// defaultPlaces prefers memory to disk: leaks end at reboot, and the disk may be what is stuck.
+func defaultPlaces() []string {
+	var places []string
+	if os.Geteuid() == 0 {
+		places = append(places, "/run/procwitness")
+	}
+	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) {
+		places = append(places, filepath.Join(dir, "procwitness"))
+	}
+	name := "procwitness-" + strconv.Itoa(os.Geteuid())
+	return append(places, filepath.Join("/dev/shm", name), filepath.Join(os.TempDir(), name))
+}
+
+// openPrivate holds the budget's subdirectory. Whoever could write there could forge leaks, or make
+// root truncate a file of their choice.
+func openPrivate(runtimeDir string) (procfile.Dir, error) {
+	if err := os.MkdirAll(runtimeDir, 0o755); err != nil {
+		return 0, err
+	}
+	path := filepath.Join(runtimeDir, "budget")
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return 0, err
+	}
+	fd, err := procfile.Root.OpenFD(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW)
+	if err != nil {
+		return 0, err
+	}
+	var st unix.Stat_t
+	switch err = unix.Fstat(fd, &st); {
+	case err != nil:
+	case int(st.Uid) != os.Geteuid():
+		err = fmt.Errorf("%s belongs to UID %d", path, st.Uid)
+	case st.Mode&0o077 != 0:
+		err = fmt.Errorf("%s has mode %04o, not 0700", path, st.Mode&0o7777)
+	default:
+		err = unix.Faccessat(fd, ".", unix.W_OK, 0) // a read-only mount
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return 0, err
+	}
+	return procfile.Dir(fd), nil
+}
+
+// tryLock returns the named file, created if need be and locked, or nil if another holds the lock.
+func (b *Budget) tryLock(name string) (*os.File, error) {
+	fd, err := b.dir.OpenFD(name, unix.O_RDWR|unix.O_CREAT|unix.O_NOFOLLOW)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		_ = unix.Close(fd)
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, nil
+		}
+		return nil, &fs.PathError{Op: "flock", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// unlock does not leave the release to close: a child that another goroutine is spawning shares
+// the descriptor until it runs exec.
+func unlock(f *os.File) {
+	_ = unix.Flock(int(f.Fd()), unix.LOCK_UN)
+	_ = f.Close()
+}
+
+// locked reports whether another holds a file's lock. Probes are shared, so they never see each
+// other. A file that cannot be probed counts as locked.
+func (b *Budget) locked(name string) bool {
+	fd, err := b.dir.OpenFD(name, unix.O_RDONLY|unix.O_NOFOLLOW)
+	if err != nil {
+		return !errors.Is(err, unix.ENOENT)
+	}
+	defer unix.Close(fd)
+	if unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil {
+		return true
+	}
+	_ = unix.Flock(fd, unix.LOCK_UN)
+	return false
+}
+
+// poll calls try until it is done or ctx ends. flock has no timeout, and the pauses are random so
+// that two who backed off from each other do not meet again.
+func poll(ctx context.Context, try func() (done bool, err error)) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, 25*time.Millisecond) {
+		if done, err := try(); done || err != nil {
+			return err
+		}
+		select {
+		case <-time.After(pause/2 + rand.N(pause)):
+		case <-ctx.Done():
+			return observe.Ended(ctx)
+		}
+	}
+}

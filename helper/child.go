@@ -1,0 +1,167 @@
+package helper
+
+import (
+	"encoding/gob"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/procfile"
+)
+
+const (
+	// childName is the whole command line of a helper.
+	childName = "procwitness-helper"
+	socketFD  = 3
+	slotFD    = 4
+
+	// Results wait this long, or until there are this many, before they are sent. The timer runs on
+	// another thread, so a read that blocks holds back nothing but itself.
+	flushAfter = 2 * time.Millisecond
+	flushAt    = 256
+)
+
+// Servable is a Job of any type.
+type Servable interface {
+	name() string
+	serve(w *wire, files []*os.File) error
+}
+
+// Serve turns this process into a helper if it was started as one, and then never returns.
+func Serve(jobs ...Servable) {
+	if len(os.Args) != 1 || os.Args[0] != childName {
+		return
+	}
+	_ = os.WriteFile("/proc/self/comm", []byte("procwitness-hlp"), 0) // otherwise it shows as "exe"
+	closeInherited()
+	w := newWire(os.NewFile(socketFD, "parent"))
+	go dieWithParent()
+	// An empty frame says that start-up is over, and that the deadline of a read now applies.
+	err := w.send(nil, func(*gob.Encoder) error { return nil })
+	for err == nil {
+		err = serveOne(w, jobs)
+	}
+	os.Exit(1)
+}
+
+func serveOne(w *wire, jobs []Servable) error {
+	if _, err := w.receive(); err != nil {
+		return err
+	}
+	var next order
+	if err := w.dec.Decode(&next); err != nil {
+		return err
+	}
+	i := slices.IndexFunc(jobs, func(j Servable) bool { return j.name() == next.Job })
+	if i < 0 {
+		return os.ErrNotExist
+	}
+	files := w.takeFiles()
+	defer closeAll(files)
+	return jobs[i].serve(w, files)
+}
+
+// closeInherited closes what the parent's own parent left open. A leaked helper that kept a pipe
+// would keep a shell pipeline from ending.
+func closeInherited() {
+	fds, _ := procfile.Root.Numbers("/proc/self/fd", 1<<20)
+	for _, fd := range fds {
+		// The runtime's own descriptors are close-on-exec, and no inherited one is.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > slotFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}
+
+// dieWithParent ends the helper when the socket closes, even in mid-read. Pdeathsig would not do: it
+// fires when the thread that spawned the helper exits.
+func dieWithParent() {
+	for watch := []unix.PollFd{{Fd: socketFD, Events: unix.POLLRDHUP}}; watch[0].Revents == 0; {
+		_, _ = unix.Poll(watch, -1)
+	}
+	_ = unix.Kill(unix.Getpid(), unix.SIGKILL)
+}
+
+// Stream is a job's way back to the parent.
+type Stream[Rec any] struct {
+	// Files came with the request, and are closed after the job.
+	Files []*os.File
+
+	mu      sync.Mutex
+	wire    *wire
+	pending report[Rec]
+	timer   *time.Timer
+	armed   bool
+	eager   bool
+	give    []*os.File
+	err     error
+}
+
+// Dir returns one of Files as a directory.
+func (s *Stream[Rec]) Dir(i int) procfile.Dir { return procfile.Dir(s.Files[i].Fd()) }
+
+// Begin names the read that comes next. It counts as progress.
+func (s *Stream[Rec]) Begin(step Step) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending.Step = step
+	s.schedule(s.eager)
+}
+
+// Send passes a result on. It must not be changed afterwards.
+func (s *Stream[Rec]) Send(record Rec) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending.Records = append(s.pending.Records, record)
+	s.schedule(len(s.pending.Records) >= flushAt)
+}
+
+// Give hands open files to the parent when the job ends. The job closes none of them.
+func (s *Stream[Rec]) Give(files ...*os.File) { s.give = append(s.give, files...) }
+
+func (s *Stream[Rec]) schedule(now bool) {
+	switch {
+	case now:
+		s.flush(nil)
+	case s.timer == nil:
+		s.armed = true
+		s.timer = time.AfterFunc(flushAfter, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if s.armed {
+				s.flush(nil)
+			}
+		})
+	case !s.armed:
+		s.armed = true
+		s.timer.Reset(flushAfter)
+	}
+}
+
+func (s *Stream[Rec]) flush(files []*os.File) {
+	if s.armed = false; s.err == nil {
+		s.err = s.wire.send(files, func(enc *gob.Encoder) error { return enc.Encode(&s.pending) })
+	}
+	s.pending.Records = s.pending.Records[:0]
+}
+
+func (j Job[Req, Rec]) name() string { return j.Name }
+
+func (j Job[Req, Rec]) serve(w *wire, files []*os.File) error {
+	var request Req
+	if err := w.dec.Decode(&request); err != nil {
+		return err
+	}
+	// In a risky lane the parent must know the step before it starts: a crash is laid at its door.
+	stream := &Stream[Rec]{Files: files, wire: w, eager: j.Risky}
+	outcome := observe.OutcomeOf(j.Run(request, stream))
+	stream.mu.Lock()
+	defer stream.mu.Unlock()
+	stream.pending.Done, stream.pending.Outcome = true, outcome
+	stream.flush(stream.give)
+	return stream.err
+}

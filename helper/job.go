@@ -1,0 +1,170 @@
+package helper
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// maxJobBytes bounds what one job may send, and so the parent's memory.
+const maxJobBytes = 256 << 20
+
+// Job is work that runs in a helper. Req and Rec travel as gob.
+type Job[Req, Rec any] struct {
+	Name string
+	// Risky marks the binaries and ptrace lanes. Such a job gets a new helper, from the smaller share
+	// of the budget, and is that helper's last.
+	Risky bool
+	// Run is the child's side.
+	Run func(Req, *Stream[Rec]) error
+}
+
+// Step is one read within a job. Only Surface and Device mean anything to this package.
+type Step struct {
+	Surface  string
+	PID, TID int
+	Path     string
+	Device   string // the filesystem that the read waits on
+}
+
+// Call is the parent's side of one run of a job.
+type Call[Req, Rec any] struct {
+	Target  evidence.Subject
+	Surface string
+	Devices []string // the gated filesystems that the job may touch
+	Files   []*os.File
+	Request Req
+	Each    func(Rec) // called for each result as it arrives
+}
+
+// Result is how a job ended.
+type Result struct {
+	observe.Outcome
+	// Lost says that the helper stalled or crashed in Step. The rest of the work may still succeed in
+	// another one.
+	Lost  bool
+	Step  Step
+	Files []*os.File // given by the job; the caller closes them
+}
+
+// Do runs the job in the session's helper, and always returns: by the end of ctx plus the grace of
+// a killed helper at the latest.
+func (j Job[Req, Rec]) Do(ctx context.Context, s *Session, call Call[Req, Rec]) Result {
+	if ctx.Err() != nil {
+		return Result{Outcome: observe.Ended(ctx)}
+	}
+	err := s.ready(ctx, j.Risky)
+	if err == nil {
+		err = s.state.RefuseRead(call.Target, call.Surface)
+	}
+	if err != nil {
+		if j.Risky {
+			s.Rest()
+		}
+		return Result{Outcome: s.refusal(err)}
+	}
+	child := s.child
+	child.doing.Target, child.doing.Surface, child.doing.Devices = call.Target, call.Surface, call.Devices
+	child.slot.Note(child.doing)
+
+	result, err := j.converse(ctx, child, s.patience, call)
+	if err == nil && !j.Risky {
+		return result
+	}
+	if err == nil && len(call.Devices) == 0 {
+		s.Rest()
+		return result
+	}
+	// Closing a file on a remote filesystem can block too, so its gate is kept until the helper is gone.
+	s.child = nil
+	if step := result.Step; err != nil && step.Device != "" {
+		child.doing.Surface, child.doing.Devices, child.doing.Path = step.Surface, []string{step.Device}, evidence.EscapeText(step.Path)
+	}
+	if end := s.stop(child); err != nil {
+		result.Outcome = explain(ctx, err, end, s.patience)
+		result.Lost = ctx.Err() == nil
+	}
+	return result
+}
+
+// converse sends the request and hands on the results. An error means that the helper is unfit.
+func (j Job[Req, Rec]) converse(ctx context.Context, child *process, patience time.Duration, call Call[Req, Rec]) (Result, error) {
+	w, result := child.wire, Result{Step: Step{Surface: call.Surface}}
+	w.patience = func() {
+		limit := patience
+		if !child.started {
+			limit += startAllowance
+		}
+		_ = w.socket.SetDeadline(time.Now().Add(limit))
+		if ctx.Err() != nil { // it ended just now, and its own deadline was overwritten
+			_ = w.socket.SetDeadline(time.Unix(1, 0))
+		}
+	}
+	defer context.AfterFunc(ctx, func() { _ = w.socket.SetDeadline(time.Unix(1, 0)) })()
+
+	w.patience()
+	err := w.send(call.Files, func(enc *gob.Encoder) error {
+		return errors.Join(enc.Encode(order{j.Name}), enc.Encode(&call.Request))
+	})
+	for total := 0; err == nil; {
+		var length int
+		if length, err = w.receive(); err != nil {
+			break
+		}
+		if total += length + headerBytes; total > maxJobBytes {
+			return result, fmt.Errorf("it sent more than %d MiB", maxJobBytes>>20)
+		}
+		if !child.started {
+			child.started = true
+			continue
+		}
+		var got report[Rec]
+		if err = w.dec.Decode(&got); err != nil {
+			return result, fmt.Errorf("undecodable frame: %s", err.Error()) // not wrapped: its EOF is no crash
+		}
+		if got.Step != (Step{}) {
+			result.Step = got.Step
+		}
+		for _, record := range got.Records {
+			call.Each(record)
+		}
+		if got.Done {
+			result.Outcome, result.Files = got.Outcome, w.takeFiles()
+			return result, nil
+		}
+	}
+	return result, err
+}
+
+// explain gives the loss of a helper its status.
+func explain(ctx context.Context, err error, end ending, patience time.Duration) observe.Outcome {
+	var outcome observe.Outcome
+	switch {
+	case ctx.Err() != nil:
+		outcome = observe.Ended(ctx)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		outcome = observe.Fail(evidence.StatusTimeout, observe.ReasonNoProgress, "no progress for "+patience.String())
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
+		how := fmt.Sprint("exited with status ", end.status.ExitStatus())
+		if end.status.Signaled() {
+			how = "was ended by " + unix.SignalName(end.status.Signal())
+		}
+		outcome = observe.Fail(evidence.StatusSelfError, "helper_crashed", "the helper "+how)
+	default:
+		outcome = observe.Fail(evidence.StatusSelfError, "helper_protocol", "the helper talked nonsense: "+err.Error())
+	}
+	if end.leak != nil {
+		outcome.Status = evidence.StatusUnreapedHelper
+		outcome.Detail += fmt.Sprintf("; helper %d was killed and is still stuck in the kernel", end.leak.PID)
+	}
+	return outcome
+}

@@ -1,0 +1,92 @@
+package observe
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Membership is a line of /proc/PID/cgroup. The v2 hierarchy has no controllers.
+type Membership struct {
+	Controllers []string
+	Path        string
+}
+
+// Cgroups is where a process sits in each hierarchy.
+type Cgroups []Membership
+
+// CgroupState is what the cgroups of a process, or their ancestors, do to it.
+type CgroupState struct {
+	FrozenBy  string // the cgroup on which freezing was asked for
+	FreezerV1 bool
+	FreezeCtl string // the file that thaws it
+
+	MemoryHighBy string // the nearest cgroup that has been over its memory.high
+
+	Quotas []Quota
+	// QuotasAgain is Quotas at the second look.
+	QuotasAgain []Quota
+}
+
+// Quota is a limit on CPU time.
+type Quota struct {
+	Cgroup         string
+	Budget, Period time.Duration
+	Throttled      uint64 // periods in which it ran out
+}
+
+// Path returns the cgroup that says most about the process: the one that systemd or the container
+// runtime chose.
+func (c Cgroups) Path() string {
+	best, rank := "", -1
+	for _, m := range c {
+		r := 1
+		switch {
+		case m.Path == "/":
+			r = 0
+		case len(m.Controllers) == 0:
+			r = 3
+		case slices.Contains(m.Controllers, "name=systemd"):
+			r = 2
+		}
+		if r > rank {
+			best, rank = m.Path, r
+		}
+	}
+	return best
+}
+
+// Unit returns the innermost systemd unit that holds the process.
+func (c Cgroups) Unit() string {
+	for _, part := range slices.Backward(strings.Split(c.Path(), "/")) {
+		for _, suffix := range []string{".service", ".scope", ".socket", ".mount", ".swap"} {
+			if strings.HasSuffix(part, suffix) {
+				return strings.TrimPrefix(part, "_") // systemd's escape for names that the kernel reserves
+			}
+		}
+	}
+	return ""
+}
+
+// ContainerID returns the 64 hex digits that Docker, containerd, CRI-O and Podman put in a cgroup's
+// name, or the name of an LXC container.
+func (c Cgroups) ContainerID() string {
+	const idLength = 64
+	for _, m := range c {
+		for _, part := range slices.Backward(strings.Split(m.Path, "/")) {
+			if name, ok := strings.CutPrefix(part, "lxc.payload."); ok {
+				return name
+			}
+			// conmon watches a container from outside, in a scope named after it.
+			if strings.Contains(part, "conmon-") {
+				break
+			}
+			id := strings.TrimSuffix(part, ".scope")
+			id = id[strings.LastIndexAny(id, "-:")+1:]
+			if len(id) == idLength && strings.Trim(id, "0123456789abcdef") == "" {
+				return id
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,48 @@
+package observe
+
+import "strconv"
+
+// The IDs of the collector's surfaces.
+const (
+	BootID     = "identity.boot_id"
+	Stat       = "identity.stat"
+	Status     = "identity.status"
+	Namespaces = "identity.namespaces"
+	Cgroup     = "identity.cgroup"
+	Recheck    = "identity.recheck"
+
+	ThreadState = "thread.state"
+	Wchan       = "thread.wchan"
+	Syscall     = "thread.syscall"
+	KernelStack = "thread.kernel_stack"
+	UserStack   = "thread.user_stack"
+	SecondLook  = "thread.second_look"
+
+	AddressSpace = "process.address_space"
+	Cmdline      = "process.cmdline"
+	Maps         = "process.maps"
+	FDs          = "process.fds"
+	Limits       = "process.limits"
+	IO           = "process.io"
+	Mounts       = "process.mounts"
+	Exe          = "process.exe"
+	Children     = "process.children"
+	WaitMemory   = "process.wait_memory"
+	Sockets      = "process.sockets"
+	Ptrace       = "process.ptrace"
+
+	CgroupCounters = "cgroup.counters"
+
+	Locks            = "host.locks"
+	Pressure         = "host.pressure"
+	KernelLog        = "host.kernel_log"
+	KernelLogControl = "host.kernel_log.control"
+	Holders          = "host.holders"
+	Selection        = "host.selection"
+	Processes        = "host.processes"
+	EBPF             = "engine.ebpf"
+	Connection       = "net.connection"
+)
+
+// RelatedID returns the ID that a surface has when it belongs to a related process.
+func RelatedID(id string, pid int) string { return id + "@" + strconv.Itoa(pid) }

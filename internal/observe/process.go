@@ -1,0 +1,145 @@
+package observe
+
+import "github.com/procwitness/procwitness/evidence"
+
+// Identity is what the direct reads say about a process.
+type Identity struct {
+	PID, PPID   int
+	StartTicks  uint64
+	UID         uint32
+	Name        string
+	Kernel      bool // a kernel thread
+	Zombie      bool // every thread has exited
+	Leaderless  bool // the first thread has exited and others live
+	CoreDumping bool
+	ThreadCount int
+	NSPIDs      []int             // its PID in each namespace, from the collector's inwards
+	Namespaces  map[string]string // "net" to "net:[4026531833]"
+	Cgroups     Cgroups
+}
+
+// Process is everything that was read about one pinned process.
+type Process struct {
+	Identity
+	Readings Readings
+	Raced    bool
+
+	Threads     []Thread // in order of TID
+	Cmdline     []string
+	Redacted    int
+	ExePath     string
+	Descriptors map[int]Descriptor
+	Mounts      []Mount
+	Maps        []Mapping
+	Control     CgroupState
+
+	// These are read only when a wait needs them. An entry that is present and empty was tried.
+	Memory   map[Range][]byte
+	Children []Child
+	// Again is the second look at some of its threads, by TID.
+	Again map[int]Glance
+}
+
+// Thread returns the thread with a TID, or nil.
+func (p *Process) Thread(tid int) *Thread {
+	low, high := 0, len(p.Threads)
+	for low < high {
+		if mid := (low + high) / 2; p.Threads[mid].TID < tid {
+			low = mid + 1
+		} else {
+			high = mid
+		}
+	}
+	if low < len(p.Threads) && p.Threads[low].TID == tid {
+		return &p.Threads[low]
+	}
+	return nil
+}
+
+// Range is a span of a process's memory.
+type Range struct {
+	Addr uint64
+	Len  int
+}
+
+// Child is a child process, and the thread that is its parent.
+type Child struct {
+	PID, Parent int
+}
+
+// Thread is one thread. A field is zero if its read failed or did not apply, and Gaps says which.
+type Thread struct {
+	PID, TID   int
+	NSTID      int // as the thread itself knows it
+	StartTicks uint64
+	Name       string
+	State      byte
+	TracerPID  int
+	Switches   uint64
+	Kernel     bool
+	Wchan      string
+	Call       Call
+	Activity   evidence.Activity
+	PauseUS    int64
+
+	// Equal stacks share one pointer.
+	KernelStack, UserStack *evidence.Stack
+	Gaps                   []Gap
+}
+
+// Gap is a read of one thread that gave nothing. Its outcome is ok if the read did not apply.
+type Gap struct {
+	Surface string
+	Outcome Outcome
+}
+
+// SetGap records why a read gave nothing, in place of any earlier reason.
+func (t *Thread) SetGap(surface string, outcome Outcome) {
+	t.ClearGap(surface)
+	t.Gaps = append(t.Gaps, Gap{surface, outcome})
+}
+
+// ClearGap forgets a gap that a later read has filled.
+func (t *Thread) ClearGap(surface string) {
+	for i, gap := range t.Gaps {
+		if gap.Surface == surface {
+			t.Gaps = append(t.Gaps[:i:i], t.Gaps[i+1:]...)
+			return
+		}
+	}
+}
+
+// Gap returns why a read gave nothing, and whether it did.
+func (t *Thread) Gap(surface string) (Outcome, bool) {
+	for _, gap := range t.Gaps {
+		if gap.Surface == surface {
+			return gap.Outcome, true
+		}
+	}
+	return OK, false
+}
+
+// Dead reports whether the thread has exited, reaped or not.
+func (t *Thread) Dead() bool {
+	return t.State == 'Z' || t.State == 'X' || t.Activity == evidence.ActivityExited
+}
+
+// Call is where a blocked thread entered the kernel.
+type Call struct {
+	Known  bool // false while the thread runs
+	Number int  // negative outside a system call, as in a page fault
+	Compat bool // by the 32-bit numbering
+	Args   [6]uint64
+	SP, PC uint64
+}
+
+// Glance is enough of a thread to tell whether it has run since it was read.
+type Glance struct {
+	TID      int
+	Gone     bool
+	Running  bool
+	Switches uint64
+}
+
+// Moved reports whether the thread has run, or ended, since it was read.
+func (g Glance) Moved(t *Thread) bool { return g.Gone || g.Running || g.Switches != t.Switches }

@@ -1,0 +1,66 @@
+package procfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// Flags of Stat, from include/linux/sched.h.
+const (
+	FlagForkNoExec = 0x00000040
+	FlagKernel     = 0x00200000
+	flagIOWorker   = 0x00000010
+)
+
+// Stat is what procwitness uses of /proc/PID/stat.
+type Stat struct {
+	Name       string
+	State      byte
+	PPID       int
+	Flags      uint64
+	Threads    int
+	StartTicks uint64
+	// Image is startcode, endcode and startstack, which exec changes.
+	Image [3]uint64
+}
+
+// NoUserSide reports whether a task with these flags never runs user code.
+func NoUserSide(flags uint64) bool { return flags&(FlagKernel|flagIOWorker) != 0 }
+
+// ParseStat parses /proc/PID/stat (fs/proc/array.c). The name can hold any byte, so it runs to the
+// last parenthesis; fields that procwitness does not use are not interpreted.
+func ParseStat(data []byte) (Stat, error) {
+	open, end := bytes.IndexByte(data, '('), bytes.LastIndexByte(data, ')')
+	if open < 0 || end < open {
+		return Stat{}, errors.New("stat has no name in parentheses")
+	}
+	stat := Stat{Name: string(data[open+1 : end])}
+	const lastUsed = 28
+	field := 2
+	for text := range bytes.FieldsSeq(data[end+1:]) {
+		var err error
+		switch field++; field {
+		case 3:
+			stat.State = text[0]
+		case 4:
+			stat.PPID, err = strconv.Atoi(string(text))
+		case 9:
+			stat.Flags, err = strconv.ParseUint(string(text), 10, 64)
+		case 20:
+			stat.Threads, err = strconv.Atoi(string(text))
+		case 22:
+			stat.StartTicks, err = strconv.ParseUint(string(text), 10, 64)
+		case 26, 27, lastUsed:
+			stat.Image[field-26], err = strconv.ParseUint(string(text), 10, 64)
+		}
+		if err != nil {
+			return Stat{}, fmt.Errorf("stat field %d: %w", field, err)
+		}
+		if field == lastUsed {
+			return stat, nil
+		}
+	}
+	return Stat{}, fmt.Errorf("stat ends after %d fields", field)
+}
