@@ -124,15 +124,6 @@ func (t *Thread) Dead() bool {
 	return t.State == 'Z' || t.State == 'X' || t.Activity == evidence.ActivityExited
 }
 
-// Call is where a blocked thread entered the kernel.
-type Call struct {
-	Known  bool // false while the thread runs
-	Number int  // negative outside a system call, as in a page fault
-	Compat bool // by the 32-bit numbering
-	Args   [6]uint64
-	SP, PC uint64
-}
-
 // Glance is enough of a thread to tell whether it has run since it was read.
 type Glance struct {
 	TID      int

@@ -1,0 +1,173 @@
+package surfaces
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/procfile"
+)
+
+const (
+	// maxDescriptors caps the table of one process. Those that threads wait on are read besides.
+	maxDescriptors = 8192
+	fdinfoLimit    = 128 << 10
+)
+
+type descriptorsRequest struct {
+	First []int
+	Table bool
+}
+
+// descriptorRecord is a descriptor, or with no target the path of the executable.
+type descriptorRecord struct {
+	Descriptor observe.Descriptor
+	Exe        string
+}
+
+// Descriptors reads the descriptor table, starting with those that the threads are blocked on.
+func (r *Reader) Descriptors(ctx context.Context, t *Target) {
+	first := map[int]bool{}
+	for i := range t.Threads {
+		if fd, ok := t.Threads[i].Call.FD(); ok {
+			first[fd] = true
+		}
+	}
+	// Those of an earlier look were asked for by a wait.
+	if t.Readings.Outcome(observe.FDs).Status != "" && len(t.Descriptors) > maxDescriptors {
+		for _, fd := range slices.Sorted(maps.Keys(t.Descriptors))[maxDescriptors:] {
+			first[fd] = true
+		}
+	}
+	t.Descriptors = map[int]observe.Descriptor{}
+	end := stopwatch(observe.FDs, t.path("fd"))
+	reason, none := t.noUserSide()
+	outcome := observe.Empty(reason)
+	if !none {
+		outcome = r.readDescriptors(ctx, t, descriptorsRequest{slices.Sorted(maps.Keys(first)), true})
+	}
+	t.recordDescriptors(end(outcome))
+}
+
+// MoreDescriptors reads descriptors that a truncated table lacks. One that is not open gets an entry
+// without a target.
+func (r *Reader) MoreDescriptors(ctx context.Context, t *Target, fds []int) {
+	outcome := r.readDescriptors(ctx, t, descriptorsRequest{First: fds})
+	for _, fd := range fds {
+		if _, found := t.Descriptors[fd]; !found {
+			t.Descriptors[fd] = observe.Descriptor{FD: fd}
+		}
+	}
+	reading := *t.Readings.Find(observe.FDs)
+	reading.Outcome = worse(reading.Outcome, outcome)
+	t.recordDescriptors(reading)
+}
+
+func (r *Reader) readDescriptors(ctx context.Context, t *Target, request descriptorsRequest) observe.Outcome {
+	// Only recent kernels take the exec lock here, so the read is worth a try even behind a stall.
+	return ask(ctx, r, t, 0, descriptorsJob, helper.Call[descriptorsRequest, descriptorRecord]{
+		Surface: observe.FDs, Request: request,
+		Each: func(record descriptorRecord) {
+			if record.Exe != "" {
+				t.ExePath = record.Exe
+			} else {
+				t.Descriptors[record.Descriptor.FD] = record.Descriptor
+			}
+		},
+	}).Outcome
+}
+
+func (t *Target) recordDescriptors(reading observe.Reading) {
+	var text []byte
+	open := 0
+	for _, fd := range slices.Sorted(maps.Keys(t.Descriptors)) {
+		if d := t.Descriptors[fd]; d.Target != "" {
+			text = appendDescriptor(text, d)
+			open++
+		}
+	}
+	attach(&reading, text, "no_descriptor_open")
+	observe.SetFacts(&reading, count{open})
+	t.Readings.Put(reading)
+}
+
+func appendDescriptor(text []byte, d observe.Descriptor) []byte {
+	text = fmt.Appendf(text, "%d\t%s\tflags=0%o mnt_id=%d ino=%d", d.FD, cell(d.Target), d.Flags, d.MountID, d.Inode)
+	if d.FUSEDevice != "" {
+		text = append(text, " fuse_connection="+d.FUSEDevice...)
+	}
+	for _, l := range d.Locks {
+		text = fmt.Appendf(text, " lock=%s,write:%t,pid:%d,%s:%d,%d-%d", cell(l.Class), l.Write, l.PID, l.Device, l.Inode, l.Start, l.End)
+	}
+	for _, watch := range d.Watches {
+		text = fmt.Appendf(text, " watch=%d:%#x", watch.FD, watch.Events)
+	}
+	return append(text, '\n')
+}
+
+var descriptorsJob = helper.Job[descriptorsRequest, descriptorRecord]{Name: "descriptors", Run: func(req descriptorsRequest, out *helper.Stream[descriptorRecord]) error {
+	dir, reader := out.Dir(0), descriptorReader{wantInfo: func(observe.Descriptor) bool { return true }}
+	send := func(fds, except []int) error {
+		for _, fd := range fds {
+			if _, sent := slices.BinarySearch(except, fd); sent {
+				continue
+			}
+			switch d, err := reader.read(dir, fd); {
+			case err == nil:
+				out.Send(descriptorRecord{Descriptor: d})
+			case !procfile.Gone(err): // one that was closed meanwhile is no failure
+				return err
+			}
+		}
+		return nil
+	}
+	if err := send(req.First, nil); err != nil || !req.Table {
+		return err
+	}
+	if exe, err := dir.Link("exe"); err == nil { // process.exe reports what is wrong with it
+		out.Send(descriptorRecord{Exe: exe})
+	}
+	fds, listErr := dir.Numbers("fd", maxDescriptors)
+	if err := send(fds, req.First); err != nil {
+		return err
+	}
+	if errors.Is(listErr, procfile.ErrTooLong) {
+		return truncated(fmt.Sprintf("only the first %d descriptors, and those that threads wait on, were read", maxDescriptors))
+	}
+	return listErr
+}}
+
+// descriptorReader reads a link and its fdinfo. Neither touches the file, as stat would.
+type descriptorReader struct {
+	wantInfo func(observe.Descriptor) bool
+	buf      []byte
+}
+
+func (dr *descriptorReader) read(dir procfile.Dir, fd int) (d observe.Descriptor, err error) {
+	name := strconv.Itoa(fd)
+	d.FD = fd
+	if d.Target, err = dir.Link("fd/" + name); errors.Is(err, syscall.ENAMETOOLONG) {
+		d.Target = "/(path too long)"
+	} else if err != nil {
+		return d, err
+	}
+	if d.IsPipe() || d.IsSocket() {
+		_, number, _ := strings.Cut(strings.TrimSuffix(d.Target, "]"), "[")
+		d.Inode, _ = strconv.ParseUint(number, 10, 64) // the kernel wrote it
+	}
+	if !dr.wantInfo(d) {
+		return d, nil
+	}
+	// A long list of epoll watches or locks is cut; the lines that matter most come first.
+	if dr.buf, err = dir.Read("fdinfo/"+name, dr.buf, fdinfoLimit); err != nil && !errors.Is(err, procfile.ErrTooLong) {
+		return d, err
+	}
+	return d, parseFDInfo(dr.buf, &d)
+}

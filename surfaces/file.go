@@ -1,0 +1,103 @@
+package surfaces
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/procfile"
+)
+
+// processFile is a surface that is one file under /proc/PID.
+type processFile struct {
+	id, name string
+	needs    lock
+	limit    int
+	// userOnly marks a file that says nothing about a zombie or a kernel thread.
+	userOnly bool
+	// parse fills in the process, and sets the reading's facts. It may replace the artifact.
+	parse func(p *observe.Process, r *observe.Reading) error
+}
+
+// Process reads what there is to know of the subject besides its threads. The reads that need
+// mmap_lock come last, so that everything else is in hand if they stall.
+func (r *Reader) Process(ctx context.Context, t *Target) {
+	r.Context(ctx, t)
+	for _, file := range []processFile{limitsFile, ioFile, mapsFile, cmdlineFile} {
+		r.readFile(ctx, t, file)
+	}
+}
+
+// Context reads what it takes to understand the waits of a process. It touches no memory.
+func (r *Reader) Context(ctx context.Context, t *Target) {
+	r.Descriptors(ctx, t)
+	r.readFile(ctx, t, mountsFile)
+	r.cgroupCounters(ctx, t)
+}
+
+func (r *Reader) readFile(ctx context.Context, t *Target, file processFile) {
+	end := stopwatch(file.id, t.path(file.name))
+	got := fileContent{Outcome: observe.OK}
+	if reason, none := t.noUserSide(); none && file.userOnly {
+		got.Outcome = observe.Empty(reason)
+	} else {
+		got = r.fetch(ctx, t, file.needs, file.id, file.limit, file.name)[0]
+	}
+	reading := end(got.Outcome)
+	attach(&reading, got.Data, "empty_file")
+	if len(got.Data) > 0 {
+		if err := file.parse(t.Process, &reading); err != nil {
+			reading.Outcome = worse(reading.Outcome, observe.OutcomeOf(fmt.Errorf("%s: %w", file.name, err)))
+		}
+	}
+	t.Readings.Put(reading)
+}
+
+type filesRequest struct {
+	Names []string // relative to the target, or absolute
+	Limit int      // for each
+}
+
+type fileContent struct {
+	Data    []byte
+	Outcome observe.Outcome
+}
+
+// fetch returns the content of each named file, in order.
+func (r *Reader) fetch(ctx context.Context, t *Target, needs lock, surface string, limit int, names ...string) []fileContent {
+	var files []fileContent
+	result := ask(ctx, r, t, needs, filesJob, helper.Call[filesRequest, fileContent]{
+		Surface: surface, Request: filesRequest{names, limit},
+		Each: func(file fileContent) { files = append(files, file) },
+	})
+	for len(files) < len(names) {
+		files = append(files, fileContent{Outcome: result.Outcome})
+	}
+	return files
+}
+
+var filesJob = helper.Job[filesRequest, fileContent]{Name: "files", Run: func(req filesRequest, out *helper.Stream[fileContent]) error {
+	dir := procfile.Root
+	if len(out.Files) > 0 {
+		dir = out.Dir(0)
+	}
+	for _, name := range req.Names {
+		data, err := dir.ReadWatched(name, nil, req.Limit, func() { out.Begin(helper.Step{Path: name}) })
+		switch {
+		case errors.Is(err, procfile.ErrTooLong):
+			out.Send(fileContent{data, truncated(fmt.Sprintf("only the first %d KiB were read", req.Limit>>10))})
+		case err != nil:
+			out.Send(fileContent{nil, observe.OutcomeOf(err)})
+		default:
+			out.Send(fileContent{data, observe.OK})
+		}
+	}
+	return nil
+}}
+
+// count is the facts of a surface that is a list.
+type count struct {
+	Count int `json:"count"`
+}

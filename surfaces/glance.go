@@ -1,0 +1,75 @@
+package surfaces
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+type glanceRequest struct {
+	PID  int
+	TIDs []int
+}
+
+var glanceJob = helper.Job[glanceRequest, observe.Glance]{Name: "glance", Run: func(req glanceRequest, out *helper.Stream[observe.Glance]) error {
+	reader := newThreadReader(1, out.Begin)
+	for _, tid := range req.TIDs {
+		out.Send(reader.glance(out.Dir(0), req.PID, tid))
+	}
+	return nil
+}}
+
+// glance reads the switch counters of threads again, with the engine that suits their number.
+func (r *Reader) glance(ctx context.Context, t *Target, surface string, tids []int) (map[int]observe.Glance, observe.Outcome) {
+	glances := make(map[int]observe.Glance, len(tids))
+	if t.state.viaEBPF && len(tids) > len(t.Threads)/8 {
+		r.glanceWithEBPF(ctx, t, surface, glances)
+	}
+	var rest []int
+	for _, tid := range tids {
+		if _, seen := glances[tid]; !seen {
+			rest = append(rest, tid)
+		}
+	}
+	if len(rest) == 0 {
+		return glances, observe.OK
+	}
+	return glances, ask(ctx, r, t, 0, glanceJob, helper.Call[glanceRequest, observe.Glance]{
+		Surface: surface, Files: []*os.File{t.pin.Dir}, Request: glanceRequest{t.PID, rest},
+		Each: func(g observe.Glance) { glances[g.TID] = g },
+	}).Outcome
+}
+
+// LookAgain tells whether threads have run since they were read, and for a process under a CPU quota
+// whether it has been throttled since.
+func (r *Reader) LookAgain(ctx context.Context, t *Target, tids []int) {
+	end := stopwatch(observe.SecondLook, t.path("task/*/status"))
+	glances, outcome := r.glance(ctx, t, observe.SecondLook, tids)
+	if t.Again == nil {
+		t.Again = map[int]observe.Glance{}
+	}
+	var text []byte
+	if earlier := t.Readings.Find(observe.SecondLook); earlier != nil {
+		text, outcome = earlier.Artifact, worse(earlier.Outcome, outcome)
+	}
+	for _, tid := range tids {
+		if glance, seen := glances[tid]; seen {
+			t.Again[tid] = glance
+			thread := t.Thread(tid)
+			text = fmt.Appendf(text, "tid %d switches %d then %d moved %t\n", tid, thread.Switches, glance.Switches, glance.Moved(thread))
+		}
+	}
+	if len(t.Control.Quotas) > 0 {
+		state, _, _ := r.readCgroups(ctx, t)
+		t.Control.QuotasAgain = state.Quotas
+		for _, quota := range state.Quotas {
+			text = fmt.Appendf(text, "cgroup %s nr_throttled %d\n", cell(quota.Cgroup), quota.Throttled)
+		}
+	}
+	reading := end(outcome)
+	attach(&reading, text, "no_thread")
+	t.Readings.Put(reading)
+}

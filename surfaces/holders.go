@@ -1,0 +1,112 @@
+package surfaces
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/procfile"
+)
+
+// The limits of the holder search.
+const (
+	maxSearchedDescriptors = 400_000
+	maxSearchedPerProcess  = 65_536
+)
+
+// Holders makes the one pass over the descriptors of the host that tells who has the other end of a
+// pipe or socket, holds a lock, or serves a FUSE mount. It leaves out the given process: the
+// collector, which may share a pipe with its target.
+func (r *Reader) Holders(ctx context.Context, w *observe.World, except int) {
+	end := stopwatch(observe.Holders, "/proc/*/fd")
+	outcome := sweep(ctx, r, holdersJob, observe.Holders, sweepRequest[bool]{}, func() func(observe.Holding) {
+		return func(holding observe.Holding) {
+			if holding.PID != except {
+				w.Holdings = append(w.Holdings, holding)
+			}
+		}
+	})
+	reading := end(outcome)
+	observe.SetFacts(&reading, holdersFacts{len(w.Holdings)})
+	w.Readings.Put(reading)
+}
+
+type holdersFacts struct {
+	Processes int `json:"processes_with_candidates"`
+}
+
+// KeepHolders gives the search its artifact: the findings for the given processes. The open files of
+// the rest of the host stay out of the bundle.
+func KeepHolders(w *observe.World, pids []int) {
+	reading := w.Readings.Find(observe.Holders)
+	if reading == nil {
+		return
+	}
+	var text []byte
+	for _, holding := range w.Holdings {
+		if slices.Contains(pids, holding.PID) {
+			for _, d := range holding.Descriptors[:min(len(holding.Descriptors), maxDescriptors)] {
+				text = appendDescriptor(fmt.Appendf(text, "%d\t", holding.PID), d)
+			}
+		}
+	}
+	attach(reading, text, "no_holder_found")
+}
+
+// canHold reports whether a descriptor can be what another process waits for.
+func canHold(d observe.Descriptor) bool {
+	common := d.Target == "/dev/null" || strings.HasPrefix(d.Target, "/dev/pts/")
+	return d.IsPipe() || d.IsSocket() || d.IsPath() && !common
+}
+
+var holdersJob = helper.Job[sweepRequest[bool], observe.Holding]{Name: "holders", Run: func(req sweepRequest[bool], out *helper.Stream[observe.Holding]) error {
+	reader := descriptorReader{wantInfo: func(d observe.Descriptor) bool { return canHold(d) && !d.IsSocket() }}
+	left := maxSearchedDescriptors
+	return eachProcess(req, out.Begin, func(dir procfile.Dir, pid int) error {
+		if left <= 0 {
+			return errEnough
+		}
+		fds, listErr := dir.Numbers("fd", maxSearchedPerProcess)
+		files := dir
+		if len(fds) == 0 && listErr == nil { // its first thread may have exited and left the table to the others
+			if tids, _ := dir.Numbers("task", 2); len(tids) > 1 {
+				if thread, err := dir.Open(fmt.Sprint("task/", tids[1])); err == nil {
+					defer thread.Close()
+					files = thread
+					fds, listErr = files.Numbers("fd", maxSearchedPerProcess)
+				}
+			}
+		}
+		if errors.Is(listErr, procfile.ErrTooLong) {
+			listErr = truncated(fmt.Sprintf("only the first %d descriptors of PID %d were searched", maxSearchedPerProcess, pid))
+		}
+		holding := observe.Holding{PID: pid}
+		for _, fd := range fds {
+			out.Begin(helper.Step{PID: pid})
+			left--
+			switch d, err := reader.read(files, fd); {
+			case err == nil && canHold(d):
+				holding.Descriptors = append(holding.Descriptors, d)
+			case err != nil && !procfile.Gone(err):
+				return err
+			}
+		}
+		if len(holding.Descriptors) > 0 {
+			data, err := dir.Read("stat", reader.buf, 4096)
+			if err != nil {
+				return err
+			}
+			stat, err := procfile.ParseStat(data)
+			if err != nil {
+				return err
+			}
+			holding.Name, holding.StartTicks = stat.Name, stat.StartTicks
+			out.Send(holding)
+		}
+		return listErr
+	})
+}}

@@ -1,0 +1,67 @@
+package surfaces
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kmsg"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/procfile"
+)
+
+const (
+	kernelLogPath = "/dev/kmsg"
+	maxLogRecords = 200_000
+)
+
+func (r *Reader) kernelLog(ctx context.Context, w *observe.World) {
+	end := stopwatch(observe.KernelLog, kernelLogPath)
+	outcome := ask(ctx, r, nil, 0, kernelLogJob, helper.Call[bool, observe.LogCensus]{
+		Surface: observe.KernelLog, Each: func(census observe.LogCensus) { w.KernelLog = census },
+	}).Outcome
+	if outcome.Status == evidence.StatusNotFound {
+		outcome = observe.Fail(evidence.StatusUnsupported, "no_such_file", "there is no "+kernelLogPath+" here")
+	}
+	for _, reading := range kmsg.Readings(end(outcome), w.KernelLog) {
+		w.Readings.Put(reading)
+	}
+}
+
+// The log is opened for reading only, at its oldest record. Each read returns one record.
+var kernelLogJob = helper.Job[bool, observe.LogCensus]{Name: "kernel_log", Run: func(_ bool, out *helper.Stream[observe.LogCensus]) error {
+	fd, err := procfile.Root.OpenFD(kernelLogPath, unix.O_RDONLY|unix.O_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	var failure error
+	out.Send(kmsg.Census(kmsg.Parse, func(yield func([]byte) bool) {
+		buf := make([]byte, 8192)
+		for range maxLogRecords {
+			n, err := unix.Read(fd, buf)
+			switch {
+			case errors.Is(err, unix.EAGAIN):
+				return
+			case errors.Is(err, unix.EINTR):
+			case errors.Is(err, unix.EPIPE):
+				failure = truncated("the kernel overwrote records while they were being read")
+			case err != nil:
+				failure = fmt.Errorf("read %s: %w", kernelLogPath, err)
+				return
+			case n == 0: // some containers put /dev/null here
+				failure = observe.Fail(evidence.StatusUnsupported, "not_the_log", kernelLogPath+" is not the kernel's log here")
+				return
+			default:
+				out.Begin(helper.Step{Path: kernelLogPath})
+				yield(buf[:n])
+			}
+		}
+		failure = truncated(fmt.Sprintf("only the oldest %d records were read", maxLogRecords))
+	}))
+	return failure
+}}

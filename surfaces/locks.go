@@ -1,0 +1,63 @@
+package surfaces
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strings"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+type locksFacts struct {
+	Held    int `json:"held"`
+	Waiting int `json:"waiting"`
+}
+
+// Locks reads the file locks of the host.
+func (r *Reader) Locks(ctx context.Context, w *observe.World) {
+	const path = "/proc/locks"
+	end := stopwatch(observe.Locks, path)
+	got := r.fetch(ctx, nil, 0, observe.Locks, 4<<20, path)[0]
+	var err error
+	w.Locks, err = parseLines(got.Data, parseLock)
+	reading := end(worse(got.Outcome, observe.OutcomeOf(err)))
+	attach(&reading, got.Data, "no_lock_held")
+	var facts locksFacts
+	for _, lock := range w.Locks {
+		if lock.Waiting {
+			facts.Waiting++
+		} else {
+			facts.Held++
+		}
+	}
+	observe.SetFacts(&reading, facts)
+	w.Readings.Put(reading)
+}
+
+// parseLock parses a row of /proc/locks (fs/locks.c):
+//
+//	1: -> POSIX  ADVISORY  WRITE 812 08:01:1234 0 EOF
+//
+// The arrow marks a waiter. One that breaks a lease has "<none>:0" for its file.
+func parseLock(line string) (observe.Lock, error) {
+	fields := strings.Fields(line)
+	var lock observe.Lock
+	if len(fields) > 1 && fields[1] == "->" {
+		lock.Waiting, fields = true, append(fields[:1], fields[2:]...)
+	}
+	if len(fields) != 8 {
+		return lock, errors.New("a lock has other than 8 fields")
+	}
+	var n numbers
+	lock.Group, lock.Class, lock.PID = n.int(strings.TrimSuffix(fields[0], ":")), fields[1], n.int(fields[4])
+	lock.Write = fields[3] == "WRITE" || fields[3] == "RW"
+	if file := strings.Split(fields[5], ":"); len(file) == 3 {
+		lock.Device, lock.Inode = n.hexDevice(file[0], file[1]), n.uint(file[2], 10)
+	}
+	lock.Start, lock.End = int64(n.int(fields[6])), math.MaxInt64
+	if fields[7] != "EOF" {
+		lock.End = int64(n.int(fields[7]))
+	}
+	return lock, n.err
+}

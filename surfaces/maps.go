@@ -1,0 +1,56 @@
+package surfaces
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+var mapsFile = processFile{
+	id: observe.Maps, name: "maps", needs: execLock | mmapLock, limit: 16 << 20, userOnly: true,
+	parse: func(p *observe.Process, r *observe.Reading) (err error) {
+		p.Maps, err = parseMaps(r.Artifact)
+		observe.SetFacts(r, count{len(p.Maps)})
+		return err
+	},
+}
+
+// parseMaps parses /proc/PID/maps (fs/proc/task_mmu.c). The file is not a snapshot: when mappings
+// change between two reads, one can overlap the one before, and the later line wins.
+func parseMaps(data []byte) ([]observe.Mapping, error) {
+	lines, err := parseLines(data, parseMapping)
+	maps := lines[:0]
+	for _, m := range lines {
+		for len(maps) > 0 && maps[len(maps)-1].End > m.Start {
+			maps = maps[:len(maps)-1]
+		}
+		maps = append(maps, m)
+	}
+	return maps, err
+}
+
+func parseMapping(line string) (observe.Mapping, error) {
+	var fields [5]string
+	for i := range fields {
+		fields[i], line, _ = strings.Cut(line, " ")
+	}
+	start, end, _ := strings.Cut(fields[0], "-")
+	major, minor, _ := strings.Cut(fields[3], ":")
+	if len(fields[1]) != len("rwxp") {
+		return observe.Mapping{}, errors.New("no permissions field")
+	}
+	var n numbers
+	m := observe.Mapping{
+		Start: n.uint(start, 16), End: n.uint(end, 16), Offset: n.uint(fields[2], 16),
+		Read: fields[1][0] == 'r', Exec: fields[1][2] == 'x', Inode: n.uint(fields[4], 10),
+		Path: strings.ReplaceAll(strings.TrimLeft(line, " "), `\012`, "\n"),
+	}
+	if m.Inode != 0 {
+		m.Device = n.hexDevice(major, minor)
+	}
+	if n.err == nil && m.End <= m.Start {
+		return m, errors.New("the range is empty")
+	}
+	return m, n.err
+}

@@ -1,0 +1,64 @@
+package surfaces
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
+)
+
+const mountsLimit = 8 << 20
+
+var mountsFile = processFile{
+	id: observe.Mounts, name: "mountinfo", limit: mountsLimit, userOnly: true,
+	parse: func(p *observe.Process, r *observe.Reading) (err error) {
+		// Some FUSE filesystems give a URL with its password as their source.
+		text, secrets := redact.URLs(string(r.Artifact))
+		r.Artifact = []byte(text)
+		p.Mounts, err = parseMounts(r.Artifact)
+		observe.SetFacts(r, redactedCount{len(p.Mounts), secrets})
+		return err
+	},
+}
+
+// parseMounts parses /proc/PID/mountinfo (fs/proc_namespace.c).
+func parseMounts(data []byte) ([]observe.Mount, error) {
+	return parseLines(data, func(line string) (observe.Mount, error) {
+		// An empty source is an empty field, so runs of spaces must not be merged.
+		fields := strings.Split(line, " ")
+		const fixed = 6
+		dash := fixed + slices.Index(fields[min(fixed, len(fields)):], "-")
+		if dash < fixed || len(fields) < dash+4 {
+			return observe.Mount{}, errors.New("too few fields")
+		}
+		var n numbers
+		major, minor, _ := strings.Cut(fields[2], ":")
+		return observe.Mount{
+			ID: n.int(fields[0]), Device: observe.Device(n.uint(major, 10), n.uint(minor, 10)),
+			Root: unescapeOctal(fields[3]), Point: unescapeOctal(fields[4]),
+			Type: unescapeOctal(fields[dash+1]), Source: unescapeOctal(fields[dash+2]), Options: fields[dash+3],
+		}, n.err
+	})
+}
+
+// unescapeOctal undoes the \040 that the kernel writes for a space, and the like.
+func unescapeOctal(text string) string {
+	var out strings.Builder
+	for {
+		i := strings.IndexByte(text, '\\')
+		if i < 0 || i+4 > len(text) {
+			return out.String() + text
+		}
+		if value, err := strconv.ParseUint(text[i+1:i+4], 8, 8); err == nil {
+			out.WriteString(text[:i])
+			out.WriteByte(byte(value))
+			text = text[i+4:]
+		} else {
+			out.WriteString(text[:i+1])
+			text = text[i+1:]
+		}
+	}
+}

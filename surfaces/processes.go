@@ -1,0 +1,45 @@
+package surfaces
+
+import (
+	"context"
+
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/procfile"
+)
+
+// Listed is a process in a list of the host's.
+type Listed struct {
+	PID, PPID int
+	UID       uint32
+	Name      string
+	Cgroups   observe.Cgroups
+}
+
+// Processes lists the given processes, or with nil all. It reads status and cgroup, which need
+// neither the exec lock nor the memory of a process.
+func (r *Reader) Processes(ctx context.Context, only []int) (list []Listed, outcome observe.Outcome) {
+	outcome = sweep(ctx, r, processesJob, observe.Processes, sweepRequest[bool]{Only: only}, func() func(Listed) {
+		return func(process Listed) { list = append(list, process) }
+	})
+	return list, outcome
+}
+
+var processesJob = helper.Job[sweepRequest[bool], Listed]{Name: "processes", Run: func(req sweepRequest[bool], out *helper.Stream[Listed]) error {
+	var buf []byte
+	return eachProcess(req, out.Begin, func(dir procfile.Dir, pid int) (err error) {
+		if buf, err = dir.Read("status", buf, procfile.StatusLimit); err != nil {
+			return err
+		}
+		status, err := procfile.ParseStatus(buf)
+		if err != nil {
+			return err
+		}
+		process := Listed{PID: pid, PPID: status.PPID, UID: status.UID, Name: status.Name}
+		if buf, err = dir.Read("cgroup", buf, procfile.StatusLimit); err == nil {
+			process.Cgroups, err = procfile.ParseCgroups(buf)
+		}
+		out.Send(process)
+		return err
+	})
+}}
