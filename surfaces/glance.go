@@ -26,7 +26,7 @@ var glanceJob = helper.Job[glanceRequest, observe.Glance]{Name: "glance", Run: f
 func (r *Reader) glance(ctx context.Context, t *Target, surface string, tids []int) (map[int]observe.Glance, observe.Outcome) {
 	glances := make(map[int]observe.Glance, len(tids))
 	if t.state.viaEBPF && len(tids) > len(t.Threads)/8 {
-		r.glanceWithEBPF(ctx, t, surface, glances)
+		r.glanceWithEBPF(ctx, t, glances)
 	}
 	var rest []int
 	for _, tid := range tids {

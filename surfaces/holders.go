@@ -29,7 +29,7 @@ func (r *Reader) Holders(ctx context.Context, w *observe.World, except int) {
 				w.Holdings = append(w.Holdings, holding)
 			}
 		}
-	})
+	}, func(int) {})
 	reading := end(outcome)
 	observe.SetFacts(&reading, holdersFacts{len(w.Holdings)})
 	w.Readings.Put(reading)

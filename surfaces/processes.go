@@ -21,7 +21,7 @@ type Listed struct {
 func (r *Reader) Processes(ctx context.Context, only []int) (list []Listed, outcome observe.Outcome) {
 	outcome = sweep(ctx, r, processesJob, observe.Processes, sweepRequest[bool]{Only: only}, func() func(Listed) {
 		return func(process Listed) { list = append(list, process) }
-	})
+	}, func(int) {})
 	return list, outcome
 }
 

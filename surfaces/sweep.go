@@ -29,13 +29,14 @@ type sweepRequest[Options any] struct {
 
 // sweep runs a pass. When one process stalls its helper, it goes on with the next in a new one.
 func sweep[Options, Rec any](ctx context.Context, r *Reader, job helper.Job[sweepRequest[Options], Rec], surface string,
-	request sweepRequest[Options], receiver func() func(Rec),
+	request sweepRequest[Options], receiver func() func(Rec), skipped func(pid int),
 ) observe.Outcome {
 	outcome := observe.OK
 	for stalls := 1; ; stalls++ {
 		result := ask(ctx, r, nil, 0, job, helper.Call[sweepRequest[Options], Rec]{Surface: surface, Request: request, Each: receiver()})
 		skippable := result.Lost && result.Step.PID > request.After
 		if skippable {
+			skipped(result.Step.PID)
 			result.Detail = fmt.Sprintf("PID %d: %s", result.Step.PID, result.Detail)
 		}
 		outcome = worse(outcome, result.Outcome)

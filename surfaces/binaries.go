@@ -1,0 +1,212 @@
+package surfaces
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/unwind"
+)
+
+// maxBinariesHelpers caps the helpers that one batch of stacks may go through.
+const maxBinariesHelpers = 12
+
+// binaries is the parent's side of the lane that opens the target's ELF files. A read there can be
+// unkillable, so each filesystem is cleared with the budget first.
+type binaries struct {
+	target    *Target
+	exeDevice string
+	// gated holds the filesystems to open files on, and whether each takes one reader at a time. Those
+	// are left alone until a frame needs them.
+	gated map[string]bool
+	// ruledOut holds the reason for each device, or path, that must not be tried again.
+	ruledOut map[string]observe.Outcome
+	outcome  observe.Outcome // the worst that befell a helper
+	exeDone  bool
+	endExe   func(observe.Outcome) observe.Reading
+}
+
+type exeFacts struct {
+	Path    string `json:"path,omitzero"`
+	BuildID string `json:"build_id,omitzero"`
+	Mount   string `json:"mount,omitzero"`
+}
+
+func newBinaries(t *Target) *binaries {
+	b := &binaries{target: t, gated: map[string]bool{}, ruledOut: map[string]observe.Outcome{}, outcome: observe.OK, endExe: stopwatch(observe.Exe, t.path("exe"))}
+	if mount, ok := t.MountByPath(t.ExePath); ok {
+		b.exeDevice = mount.Device
+	}
+	for _, m := range t.Maps {
+		if m.Inode != 0 && m.Path == t.ExePath {
+			b.exeDevice = m.Device
+		}
+		if m.Exec && m.Inode != 0 {
+			if _, known := b.gated[m.Device]; !known && !b.needsGate(m.Device) {
+				b.gated[m.Device] = false
+			}
+		}
+	}
+	if reason, none := t.noUserSide(); none {
+		b.recordExe("", observe.Empty(reason))
+	}
+	b.want(b.exeDevice)
+	return b
+}
+
+// needsGate is true for FUSE and network filesystems. A filesystem without a block device that is not
+// in the mount table may be one too: a dead mount is often detached while its files stay mapped.
+func (b *binaries) needsGate(device string) bool {
+	if mount, ok := b.target.MountByDevice(device); ok {
+		return mount.IsRemote()
+	}
+	return strings.HasPrefix(device, "0:")
+}
+
+// want adds a filesystem, and reports whether it is new.
+func (b *binaries) want(device string) bool {
+	_, known := b.gated[device]
+	if device != "" && !known {
+		b.gated[device] = b.needsGate(device)
+	}
+	return device != "" && !known
+}
+
+func (b *binaries) recordExe(buildID string, outcome observe.Outcome) {
+	reading := b.endExe(outcome)
+	if buildID != "" {
+		reading.Artifact = []byte(buildID + "\n")
+	}
+	attach(&reading, reading.Artifact, "no_build_id")
+	mount, _ := b.target.MountByDevice(b.exeDevice)
+	observe.SetFacts(&reading, exeFacts{evidence.EscapeText(b.target.ExePath), evidence.EscapeText(buildID), evidence.EscapeText(mount.Point)})
+	b.target.Readings.Put(reading)
+	b.exeDone = true
+}
+
+// readExe reads the build ID, if no unwinding has done so on the way.
+func (b *binaries) readExe(ctx context.Context, r *Reader) {
+	if !b.exeDone {
+		b.run(ctx, r, nil, nil, nil)
+	}
+}
+
+// unwind gives each snapshot its stack or its reason, and tells done of each stack.
+func (b *binaries) unwind(ctx context.Context, r *Reader, scratch *os.File, snapshots []*snapshot, done func(*snapshot, unwound)) {
+	for _, s := range snapshots {
+		if m, ok := observe.MappingAt(b.target.Maps, s.regs.PC); ok {
+			b.want(m.Device)
+		}
+	}
+	for helpers := 0; len(snapshots) > 0 && helpers < maxBinariesHelpers; helpers++ {
+		snapshots = b.run(ctx, r, scratch, snapshots, done)
+	}
+}
+
+// run uses one helper, and returns the snapshots that deserve another.
+func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapshots []*snapshot, done func(*snapshot, unwound)) (again []*snapshot) {
+	t := b.target
+	call, leave := b.admit(ctx, r, snapshots)
+	defer leave()
+	if call.Request.Exe == nil && len(snapshots) == 0 {
+		return nil
+	}
+	if call.Files = []*os.File{t.live}; len(snapshots) > 0 {
+		call.Files = append(call.Files, scratch)
+	}
+	resolve := r.stackReceiver()
+	call.Each = func(record unwound) {
+		if record.IsExe {
+			b.recordExe(record.BuildID, record.Outcome)
+			return
+		}
+		if len(snapshots) == 0 {
+			return
+		}
+		s, stack := snapshots[0], resolve(record.Stack)
+		snapshots = snapshots[1:]
+		s.thread.UserStack = stack
+		if s.thread.ClearGap(observe.UserStack); !record.Outcome.IsOK() {
+			s.thread.SetGap(observe.UserStack, record.Outcome)
+		}
+		if record.WantDevice != "" {
+			b.want(record.WantDevice)
+			again = append(again, s)
+		} else {
+			done(s, record)
+		}
+	}
+	result := ask(ctx, r, t, 0, binariesJob, call)
+	if result.IsOK() {
+		return again
+	}
+	step := result.Step
+	retry := result.Lost && step.Path != ""
+	if !b.exeDone {
+		b.recordExe("", result.Outcome)
+	} else {
+		b.outcome = worse(b.outcome, result.Outcome)
+	}
+	switch {
+	case !retry:
+		for _, s := range snapshots {
+			s.fail(result.Outcome)
+		}
+		return nil
+	case result.Stalled() && step.Device != "":
+		b.ruledOut[step.Device] = observe.Behind("the read of " + step.Path)
+	default: // a file that crashes the parser costs only the stacks that pass through it
+		b.ruledOut[step.Path] = result.Outcome
+	}
+	return append(again, snapshots...)
+}
+
+// admit clears the filesystems with the budget, and builds the call for those that it allows.
+func (b *binaries) admit(ctx context.Context, r *Reader, snapshots []*snapshot) (call helper.Call[binariesRequest, unwound], leave func()) {
+	t := b.target
+	devices := maps.Clone(b.gated)
+	maps.DeleteFunc(devices, func(device string, _ bool) bool {
+		_, out := b.ruledOut[device]
+		return out || len(snapshots) == 0 && device != b.exeDevice
+	})
+	refused, leave := r.session.Admit(ctx, devices)
+	maps.Copy(b.ruledOut, refused)
+	if outcome, out := b.ruledOut[b.exeDevice]; out && !b.exeDone {
+		b.recordExe("", outcome)
+	}
+	call.Surface = observe.UserStack
+	call.Request = binariesRequest{RuledOut: b.ruledOut, ExePath: t.ExePath}
+	if !b.exeDone {
+		call.Surface, call.Request.Exe = observe.Exe, &helper.Step{Surface: observe.Exe, Path: t.ExePath, Device: b.exeDevice}
+	}
+	for _, device := range slices.Sorted(maps.Keys(devices)) {
+		if _, out := refused[device]; !out {
+			if call.Request.Devices = append(call.Request.Devices, device); devices[device] {
+				call.Devices = append(call.Devices, device)
+			}
+		}
+	}
+	if len(snapshots) == 0 {
+		return call, leave
+	}
+	for _, m := range t.Mounts {
+		call.Request.Mounts = append(call.Request.Mounts, observe.Mount{Point: m.Point, Device: m.Device, Type: m.Type})
+	}
+	for _, m := range t.Maps {
+		if m.Read || m.Exec { // half the mappings of a process with many threads are guard pages
+			call.Request.Maps = append(call.Request.Maps, unwind.Mapping{
+				Start: m.Start, End: m.End, Offset: m.Offset, Exec: m.Exec, Path: m.Path, Device: m.Device, Inode: m.Inode,
+			})
+		}
+	}
+	call.Request.Threads = make([]copiedThread, len(snapshots))
+	for i, s := range snapshots {
+		call.Request.Threads[i] = copiedThread{s.regs, s.copies}
+	}
+	return call, leave
+}

@@ -1,0 +1,135 @@
+package surfaces
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/procfile"
+	"github.com/procwitness/procwitness/internal/sockdiag"
+)
+
+// maxNetNamespaces caps the namespaces in which the other end of a TCP connection is looked for.
+const maxNetNamespaces = 256
+
+type socketsRequest struct {
+	Inodes []uint64
+	// Abroad also looks for other ends in the host's other network namespaces.
+	Abroad bool
+}
+
+// Sockets reads sockets of a process, and finds their other ends. It adds to what it read before.
+func (r *Reader) Sockets(ctx context.Context, t *Target, w *observe.World, inodes []uint64, abroad bool) {
+	end := stopwatch(observe.Sockets, "sock_diag")
+	if w.Sockets == nil {
+		w.Sockets = map[uint64]observe.Socket{}
+	}
+	for _, inode := range inodes {
+		w.Sockets[inode] = observe.Socket{Inode: inode}
+	}
+	var text []byte
+	outcome := ask(ctx, r, t, 0, socketsJob, helper.Call[socketsRequest, observe.Socket]{
+		Surface: observe.Sockets, Request: socketsRequest{inodes, abroad},
+		Each: func(s observe.Socket) {
+			w.Sockets[s.Inode] = s
+			text = AppendSocket(text, s)
+		},
+	}).Outcome
+	if earlier := t.Readings.Find(observe.Sockets); earlier != nil {
+		text, outcome = append(earlier.Artifact, text...), worse(earlier.Outcome, outcome)
+	}
+	reading := end(outcome)
+	attach(&reading, text, "other_protocol")
+	t.Readings.Put(reading)
+}
+
+// AppendSocket writes a socket as a line of an artifact.
+func AppendSocket(text []byte, s observe.Socket) []byte {
+	return fmt.Appendf(text, "%d\t%s\t%s\t%s\t%s\trecv_q=%d send_q=%d peer=%d peer_recv_q=%d zero_window=%t retransmits=%d\n",
+		s.Inode, s.Protocol, s.State, cell(s.Local), cell(s.Remote), s.RecvQ, s.SendQ, s.Peer, s.PeerRecvQ, s.TCP.ZeroWindow, s.TCP.Retransmits)
+}
+
+var socketsJob = helper.Job[socketsRequest, observe.Socket]{Name: "sockets", Run: func(req socketsRequest, out *helper.Stream[observe.Socket]) error {
+	wanted, found := map[uint64]bool{}, map[uint64]observe.Socket{}
+	for _, inode := range req.Inodes {
+		wanted[inode] = true
+	}
+	own, err := procfile.Root.Link("/proc/self/ns/net")
+	if err != nil {
+		return err
+	}
+	progress := func() { out.Begin(helper.Step{Path: "sock_diag"}) }
+	find := func(conn *sockdiag.Conn) error { return conn.Find(wanted, found) }
+	seen := map[string]bool{}
+	err = inNetNamespace(out.Dir(0), own, seen, progress, find)
+	// A socket stays in the namespace that it was made in, as one from socket activation does.
+	if self, openErr := procfile.Root.Open("/proc/self"); openErr == nil {
+		if len(found) < len(wanted) {
+			_ = inNetNamespace(self, own, maps.Clone(seen), progress, find) // the first answer is the one to report
+		}
+		self.Close()
+	}
+	if req.Abroad {
+		findAbroad(found, own, seen, out.Begin)
+	}
+	for _, inode := range slices.Sorted(maps.Keys(found)) {
+		out.Send(found[inode])
+	}
+	return err
+}}
+
+// inNetNamespace calls use in the network namespace of a process, unless that one has been seen.
+func inNetNamespace(dir procfile.Dir, own string, seen map[string]bool, progress func(), use func(*sockdiag.Conn) error) error {
+	name, err := dir.Link("ns/net")
+	if err != nil || seen[name] {
+		return err
+	}
+	seen[name] = true
+	namespace := 0 // entering a namespace takes privilege, even one's own
+	if name != own {
+		if namespace, err = dir.OpenFD("ns/net", unix.O_RDONLY); err != nil {
+			return err
+		}
+		defer unix.Close(namespace)
+	}
+	conn, err := sockdiag.Dial(namespace, progress)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return use(conn)
+}
+
+// findAbroad finds the ends of TCP connections that lead into another container. Where it fails, the
+// peer is reported as not on this host as far as is known, which is also the usual case.
+func findAbroad(found map[uint64]observe.Socket, own string, seen map[string]bool, begin func(helper.Step)) {
+	var open []uint64
+	for inode, s := range found {
+		if remote, err := netip.ParseAddrPort(s.Remote); err == nil && s.Protocol == "tcp" && s.Peer == 0 && !remote.Addr().IsLoopback() {
+			open = append(open, inode)
+		}
+	}
+	_ = eachProcess(sweepRequest[bool]{}, begin, func(dir procfile.Dir, _ int) error {
+		if len(open) == 0 || len(seen) >= maxNetNamespaces {
+			return errEnough
+		}
+		return inNetNamespace(dir, own, seen, func() {}, func(conn *sockdiag.Conn) error {
+			open = slices.DeleteFunc(open, func(inode uint64) bool {
+				s := found[inode]
+				peer, ok := conn.Counterpart(s)
+				if ok {
+					s.Peer, s.PeerRecvQ = peer.Inode, peer.RecvQ
+					found[inode] = s
+				}
+				return ok
+			})
+			return nil
+		})
+	})
+}

@@ -1,0 +1,144 @@
+package surfaces
+
+import (
+	"context"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// maxRounds caps how often one stack is copied and unwound, with more memory or registers each time.
+const maxRounds = 6
+
+// StackOptions says what UserStacks may use.
+type StackOptions struct {
+	// EBPF is asked, once a stack needs a register that /proc lacks, whether the iterator may fetch it.
+	EBPF   func() bool
+	Ptrace bool
+}
+
+// UserStacks reads the build ID of the executable and the user stack of every thread.
+func (r *Reader) UserStacks(ctx context.Context, t *Target, options StackOptions) {
+	started := time.Now()
+	binaries := newBinaries(t)
+	pending, running := t.planStacks()
+	scratch, err := newScratch()
+	if err != nil {
+		binaries.outcome, pending, running = observe.OutcomeOf(err), nil, nil
+	} else {
+		defer scratch.Close()
+		r.unwindBlocked(ctx, t, binaries, scratch, pending, options.EBPF)
+	}
+	if options.Ptrace {
+		r.unwindRunning(ctx, t, binaries, scratch, running)
+	}
+	binaries.readExe(ctx, r)
+
+	surface := threadSurface{id: observe.UserStack, stack: func(t *observe.Thread) *evidence.Stack { return t.UserStack }}
+	t.Readings.Put(surface.reading(t.Threads, t.path("mem"), time.Since(started), worse(t.state.list, binaries.outcome)))
+}
+
+// planStacks returns the threads whose registers are known, and those that were running. Every other
+// gets its reason.
+func (t *Target) planStacks() (blocked, running []*snapshot) {
+	size := min(max(maxCopyBytes/max(len(t.Threads), 1), minFirstCopy), maxFirstCopy)
+	all := make([]snapshot, len(t.Threads))
+	memory := t.mapsOutcome()
+	if outcome, stalled := t.behind(execLock | mmapLock); stalled {
+		memory = outcome
+	}
+	for i := range t.Threads {
+		s := &all[i]
+		s.thread, s.size = &t.Threads[i], size
+		registers, _ := s.thread.Gap(observe.Syscall)
+		if registers.Stalled() {
+			registers = observe.Behind(observe.Syscall)
+		}
+		switch reason, skip := doesNotApply(s.thread, observe.UserStack); {
+		case t.Zombie:
+			s.fail(observe.Fail(evidence.StatusNotFound, observe.ReasonZombie, "a zombie has no memory, and so no stack"))
+		case skip:
+			s.fail(observe.Empty(reason))
+		case !registers.IsOK():
+			s.fail(registers)
+		case !memory.Usable():
+			s.fail(memory)
+		case s.thread.Call.Compat:
+			s.fail(observe.Fail(evidence.StatusUnsupported, "32_bit", "the stacks of 32-bit threads are not unwound"))
+		case !s.thread.Call.Known:
+			s.fail(observe.Fail(evidence.StatusUnsupported, observe.ReasonRunning, "a running thread must be paused for its stack, which only --ptrace does"))
+			running = append(running, s)
+		default:
+			// Whatever ends the work early, the thread is never left without a reason.
+			s.fail(observe.Fail(evidence.StatusSelfError, "not_unwound", "the stack was copied and not unwound"))
+			s.setRegs(s.thread, t.state.fullRegs[s.thread.TID])
+			blocked = append(blocked, s)
+		}
+	}
+	return blocked, running
+}
+
+func (r *Reader) unwindBlocked(ctx context.Context, t *Target, b *binaries, scratch *os.File, pending []*snapshot, mayUseEBPF func() bool) {
+	useEBPF := t.state.viaEBPF
+	for round := 0; round < maxRounds && len(pending) > 0; round++ {
+		var again, lackRegisters []*snapshot
+		for len(pending) > 0 {
+			var batch []*snapshot
+			batch, pending = takeBatch(pending)
+			b.unwind(ctx, r, scratch, r.copyStacks(ctx, t, scratch, batch, useEBPF), func(s *snapshot, result unwound) {
+				grew := s.grow(t.Maps, result.Want)
+				if result.NeedRegisters && !s.full {
+					lackRegisters = append(lackRegisters, s)
+				} else if grew {
+					again = append(again, s)
+				}
+				s.grew = grew
+			})
+		}
+		if len(lackRegisters) > 0 && (useEBPF || mayUseEBPF()) {
+			useEBPF = true
+			lackRegisters = r.reread(ctx, t, lackRegisters, true)
+		} else {
+			lackRegisters = slices.DeleteFunc(lackRegisters, func(s *snapshot) bool { return !s.grew })
+		}
+		pending = slices.Concat(again, lackRegisters)
+	}
+}
+
+// takeBatch splits off as many snapshots as fit in memory together.
+func takeBatch(pending []*snapshot) (batch, rest []*snapshot) {
+	bytes := 0
+	for i, s := range pending {
+		if bytes += s.size * (1 + len(s.also)); bytes > maxCopyBytes && i > 0 {
+			return pending[:i], pending[i:]
+		}
+	}
+	return pending, nil
+}
+
+// grow widens the next copy to take in an address, and reports whether it could.
+func (s *snapshot) grow(maps []observe.Mapping, want uint64) bool {
+	const maxOtherStacks, growth, margin = 3, 8, 256
+	mapping, mapped := observe.MappingAt(maps, want)
+	if !mapped {
+		return false
+	}
+	for _, piece := range s.copies {
+		if from := piece.Span.Addr; from >= mapping.Start && from <= want && want-from < maxStackBytes {
+			needed := int(want-from) + margin
+			if needed <= s.size-margin || s.size == maxStackBytes {
+				return false // it was asked for, and could not be read
+			}
+			s.size = min(max(s.size*growth, needed), maxStackBytes)
+			return true
+		}
+	}
+	if len(s.also) == maxOtherStacks {
+		return false
+	}
+	s.also = append(s.also, max(mapping.Start, want-margin))
+	return true
+}
