@@ -59,8 +59,7 @@ type measure struct {
 	err    error
 }
 
-// artifacts checks every artifact against its bytes. When sealing, it first fills in what is left
-// out, and files content that the author named under its digest.
+// artifacts checks every artifact against its bytes. When sealing, it first fills in what is left out.
 func (k *checker) artifacts() {
 	measured := make(map[string]measure, len(k.b.Artifacts))
 	byDigest := make(map[string]Content, len(k.b.Artifacts))
@@ -113,6 +112,15 @@ func (k *checker) artifacts() {
 		}
 	}
 	k.byDigest = byDigest
+}
+
+// storeByDigest stores each content under its digest. It comes last, so that violations point into
+// the bundle as its author wrote it.
+func (k *checker) storeByDigest() {
+	k.b.Artifacts = k.byDigest
+	for _, a := range k.renamed {
+		a.URI = bundleScheme + a.Digest
+	}
 }
 
 // measureFile hashes a file: artifact. The path comes from a stranger, so it may not leave dir, pass

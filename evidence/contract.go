@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
 // Every released contract stays here unchanged, because bundles name theirs by digest. A change is a
@@ -150,9 +152,10 @@ var everyReleased = sync.OnceValue(func() (all []*Contract) {
 })
 
 func loadReleased(path string) *Contract {
-	data, _ := released.ReadFile(path) // a missing file fails below, as empty input
-	c, err := ParseContract(data)
-	if err != nil {
+	data, _ := released.ReadFile(path) // the path is one of its own
+	// Tests put it through ParseContract, so every start need not.
+	c := &Contract{source: data, digest: hexSHA256(canonical(data))}
+	if err := json.Unmarshal(data, &c.spec); err != nil {
 		panic("evidence: embedded " + path + ": " + err.Error())
 	}
 	return c
@@ -168,9 +171,8 @@ func ParseContract(data []byte) (*Contract, error) {
 	if err := c.spec.check().refusal(doc); err != nil {
 		return nil, err
 	}
-	c.source = bytes.Clone(doc)
-	c.digest, err = canonicalSHA256(doc)
-	return c, err
+	c.source, c.digest = bytes.Clone(doc), hexSHA256(canonical(doc))
+	return c, nil
 }
 
 // JSON returns the text of the contract.

@@ -28,7 +28,7 @@ func Parse(data []byte) (*Bundle, error) {
 // parse also returns the input as plain UTF-8.
 func parse(data []byte) (*Bundle, []byte, error) {
 	b := new(Bundle)
-	doc, err := decode(data, b)
+	doc, err := decode(data, b, json.WithUnmarshalers(subjectDecoder()))
 	if err == nil {
 		return b, doc, nil
 	}
@@ -46,7 +46,7 @@ func parse(data []byte) (*Bundle, []byte, error) {
 }
 
 // decode fills out from data. It returns data as plain UTF-8 if that is within the limits.
-func decode[T any](data []byte, out *T) ([]byte, error) {
+func decode[T any](data []byte, out *T, opts ...json.Options) ([]byte, error) {
 	if err := formatLimits().checkSize(data); err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func decode[T any](data []byte, out *T) ([]byte, error) {
 		return nil, refuse("json.syntax", textfile.Line(doc, bytes.Index(doc, start[:1])), "",
 			"the input starts with "+quote(string(start[:min(len(start), 20)])), "give one JSON object")
 	}
-	err = json.Unmarshal(doc, out, json.RejectUnknownMembers(true), json.WithUnmarshalers(subjectDecoder()))
+	err = json.Unmarshal(doc, out, append(opts, json.RejectUnknownMembers(true))...)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return doc, explainSyntax(doc, syntax)
 	}

@@ -45,7 +45,7 @@ func (k *checker) run() {
 		k.oneOf("programme.name", at("programme"), b.Programme, k.kind.Programmes)
 	}
 	gaps := k.c.gaps(b)
-	if derived := k.c.Completeness(b); b.Completeness != derived {
+	if derived := pick(len(gaps) > 0, Partial, Complete); b.Completeness != derived {
 		message := "the bundle says " + quote(b.Completeness) + " but is " + string(derived)
 		if len(gaps) > 0 {
 			message += ": " + quote(gaps[0])
@@ -104,8 +104,11 @@ func (k *checker) subject(where pointer, s *Subject) {
 	}
 	for _, name := range kind.Identity {
 		if !slices.Contains(set, name) {
-			k.add("subject.identity", where+pointer("/"+name), "the field is missing, empty or not positive", identity)
+			k.add("subject.identity", where+pointer("/"+name), "the field is missing, empty or zero", identity)
 		}
+	}
+	if min(s.PID, s.TID, s.PR, s.RunAttempt) < 0 {
+		k.add("subject.identity", where, "a number in the subject is negative", identity)
 	}
 	for i, node := range s.Nodes {
 		k.written("subject.identity", where.at("nodes", i), node, "name the node")

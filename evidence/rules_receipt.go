@@ -54,6 +54,9 @@ func (k *checker) receipts() {
 			k.notHypothesisOnly(place, id)
 		}
 		spec, _ := lookup(k.c.spec.Receipts, r.Kind)
+		if spec.LaterBundle {
+			k.add("receipt.kind", where.at("kind"), "a bundle cannot hold a "+spec.Name+": the later bundle is itself that receipt", "remove it, and run 'procwitness diff'")
+		}
 		if head := k.b.Subject.Head; spec.Revision == revisionHead && head != "" && r.Revision != head {
 			k.add("receipt.revision", where.at("revision"), "the receipt is for "+quote(r.Revision)+", not for the subject's head "+quote(head), "get a receipt at the exact head")
 		} else if spec.Revision != "" {

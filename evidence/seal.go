@@ -65,10 +65,7 @@ func (c *Contract) seal(b *Bundle, doc []byte, opts SealOptions) ([]byte, error)
 	if err := k.refusal(doc); err != nil {
 		return nil, err
 	}
-	b.Artifacts = k.byDigest
-	for _, a := range k.renamed {
-		a.URI = bundleScheme + a.Digest
-	}
+	k.storeByDigest()
 	return c.stamp(b, opts.Key)
 }
 
@@ -96,7 +93,7 @@ func (c *Contract) derive(b *Bundle) {
 		// Equal facts give equal bytes, however they were spaced or ordered.
 		if s := &b.Surfaces[i]; s.Facts.Kind() == 'n' {
 			s.Facts = nil
-		} else if facts := s.Facts.Clone(); len(facts) > 0 && facts.Canonicalize() == nil {
+		} else if facts := s.Facts.Clone(); len(facts) > 0 && facts.Canonicalize(jsontext.AllowInvalidUTF8(true)) == nil {
 			s.Facts = facts
 		}
 	}
@@ -143,11 +140,7 @@ func (c *Contract) stamp(b *Bundle, key ed25519.PrivateKey) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sum, err := canonicalSHA256(append(append(open, covered...), '}'))
-	if err != nil {
-		return nil, err
-	}
-	seal.Digest = digestPrefix + sum
+	seal.Digest = digestPrefix + hexSHA256(canonical(append(append(open, covered...), '}')))
 	if key != nil {
 		seal.Signature = new(base64.StdEncoding.EncodeToString(ed25519.Sign(key, []byte(seal.Digest))))
 	}

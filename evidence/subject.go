@@ -73,12 +73,12 @@ func (s *Subject) fields() []identityField {
 		nodes = fmt.Sprintf("%q", s.Nodes)
 	}
 	all := []identityField{
-		{"host", s.Host}, {"boot_id", s.BootID}, {"pid", positive(s.PID)}, {"start_ticks", optional(s.StartTicks)},
-		{"uid", optional(s.UID)}, {"tid", positive(s.TID)}, {"thread_start_ticks", optional(s.ThreadStartTicks)},
+		{"host", s.Host}, {"boot_id", s.BootID}, {"pid", nonzero(s.PID)}, {"start_ticks", optional(s.StartTicks)},
+		{"uid", optional(s.UID)}, {"tid", nonzero(s.TID)}, {"thread_start_ticks", optional(s.ThreadStartTicks)},
 		{"source", s.Source}, {"destination", s.Destination}, {"protocol", s.Protocol}, {"flow_id", s.FlowID},
 		{"fingerprint", s.Fingerprint}, {"receiver", s.Receiver}, {"route_generation", s.RouteGeneration},
-		{"repo", s.Repo}, {"pr", positive(s.PR)}, {"head", s.Head}, {"base", s.Base}, {"run_id", s.RunID},
-		{"run_attempt", positive(s.RunAttempt)},
+		{"repo", s.Repo}, {"pr", nonzero(s.PR)}, {"head", s.Head}, {"base", s.Base}, {"run_id", s.RunID},
+		{"run_attempt", nonzero(s.RunAttempt)},
 		{"volume", s.Volume}, {"nodes", nodes}, {"engine", s.Engine}, {"transfer_id", s.TransferID},
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
@@ -95,8 +95,8 @@ func (s *Subject) texts() []*string {
 	}
 }
 
-func positive(n int) string {
-	if n <= 0 {
+func nonzero(n int) string {
+	if n == 0 {
 		return ""
 	}
 	return strconv.Itoa(n)

@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/ed25519"
 	"encoding/base64"
 	"slices"
@@ -63,14 +62,20 @@ func Verify(data []byte, opts VerifyOptions) (*Bundle, error) {
 // contractOf returns the contract that sealed b: given if there is one, or else a built-in one. It
 // returns nil if that is not the one.
 func contractOf(b *Bundle, given *Contract) *Contract {
-	if c := cmp.Or(given, BuiltinContract()); c.digest == b.Seal.ContractSHA256 {
-		return c
+	if given != nil {
+		return pick(given.digest == b.Seal.ContractSHA256, given, nil)
 	}
-	if given == nil {
-		for _, c := range everyReleased() {
-			if c.digest == b.Seal.ContractSHA256 {
-				return c
-			}
+	return findReleased(b.Seal.ContractSHA256, BuiltinContract())
+}
+
+// findReleased reads the earlier contracts only if the current one is not the one wanted.
+func findReleased(digest string, current *Contract) *Contract {
+	if current.digest == digest {
+		return current
+	}
+	for _, c := range everyReleased() {
+		if c.digest == digest {
+			return c
 		}
 	}
 	return nil
@@ -96,11 +101,7 @@ func (k *checker) digest(doc []byte) error {
 	if err != nil {
 		return err
 	}
-	sum, err := canonicalSHA256(slices.Concat(doc[:start], covered, doc[end:]))
-	if err != nil {
-		return err
-	}
-	if k.b.Seal.Digest != digestPrefix+sum {
+	if sum := hexSHA256(canonical(slices.Concat(doc[:start], covered, doc[end:]))); k.b.Seal.Digest != digestPrefix+sum {
 		k.add("seal.digest", at("seal", "digest"), "the bundle was changed after it was sealed: it now hashes to "+digestPrefix+sum,
 			"get an intact copy, or change the raw bundle and seal that")
 	}

@@ -118,6 +118,7 @@ func (f *findings) refusal(doc []byte) error {
 	}
 	if doc != nil {
 		locate(doc, f.found.Violations)
+		slices.SortStableFunc(f.found.Violations, func(a, b Violation) int { return a.Line - b.Line })
 	}
 	return &f.found
 }
