@@ -98,7 +98,8 @@ type HandoffOptions struct {
 	URI      string    // where the receiver gets the bundle; by default a URN of its ID
 	Contract *Contract // as in VerifyOptions
 	Now      time.Time // by default the present
-	MaxBytes int       // lowers the contract's limit
+	// Fits, if set, is a further limit, for a handoff that will be wrapped in something else.
+	Fits func(*Handoff) bool
 }
 
 // NewHandoff sums up a bundle that Seal or Verify has accepted. Both its JSON and its Markdown keep
@@ -108,21 +109,32 @@ func NewHandoff(b *Bundle, opts HandoffOptions) (*Handoff, error) {
 	if err != nil {
 		return nil, err
 	}
-	limit := min(cmp.Or(opts.MaxBytes, c.spec.Limits.HandoffBytes), c.spec.Limits.HandoffBytes)
+	limit := c.spec.Limits.HandoffBytes
 	opts.Now = orNow(opts.Now).UTC().Truncate(time.Second)
 	opts.URI = cmp.Or(opts.URI, "urn:procwitness:bundle:"+b.ID())
-	// Long texts give way first. Then whole entries do, and only then the texts that are left.
+	// Long texts give way first, then all but the first entry of each list, then the texts that are left.
 	for _, try := range []struct {
 		textLimit int
-		whole     bool
-	}{{limit, true}, {400, false}, {120, false}, {24, false}} {
-		d := draft{h: new(Handoff), textLimit: try.textLimit, limit: limit}
-		if d.frame(c, b, opts); d.fits() && (d.fill(c, b) || !try.whole) {
-			return d.h, nil
+		enough    func(listed, omitted int) bool
+	}{
+		{limit, func(_, omitted int) bool { return omitted == 0 }},
+		{400, someListed}, {120, someListed},
+		{24, func(int, int) bool { return true }},
+	} {
+		d := draft{h: new(Handoff), textLimit: try.textLimit, limit: limit, alsoFits: opts.Fits}
+		if d.frame(c, b, opts); !d.fits() {
+			continue
+		}
+		d.fill(c, b)
+		if h, o := d.h, d.h.Omitted; try.enough(len(h.Evidence.Gaps), o.Gaps) && try.enough(len(valueOf(h.Verdict).Culprits), o.Culprits) &&
+			try.enough(len(h.Facts), o.Facts) && try.enough(len(h.Hypotheses), o.Hypotheses) && try.enough(len(h.Unknowns), o.Unknowns) {
+			return h, nil
 		}
 	}
 	return nil, fmt.Errorf("the subject and the URI alone do not fit a handoff of %d bytes: give a shorter URI", limit)
 }
+
+func someListed(listed, omitted int) bool { return listed > 0 || omitted == 0 }
 
 // JSON returns the handoff as one line that ends in a newline.
 func (h *Handoff) JSON() []byte { return line(h) }
@@ -137,9 +149,12 @@ func line[T *Handoff | *Diff | *Verification](v T) []byte {
 type draft struct {
 	h                *Handoff
 	textLimit, limit int
+	alsoFits         func(*Handoff) bool
 }
 
-func (d *draft) fits() bool { return len(d.h.JSON()) <= d.limit && len(d.h.Markdown()) <= d.limit }
+func (d *draft) fits() bool {
+	return len(d.h.JSON()) <= d.limit && len(d.h.Markdown()) <= d.limit && (d.alsoFits == nil || d.alsoFits(d.h))
+}
 
 func (d *draft) clip(s string) string {
 	if len(s) > d.textLimit {
@@ -199,9 +214,8 @@ func (d *draft) frame(c *Contract, b *Bundle, opts HandoffOptions) {
 	}
 }
 
-// fill adds entries to each list in turn, so that a long list cannot crowd out another. It reports
-// whether all of them fit.
-func (d *draft) fill(c *Contract, b *Bundle) bool {
+// fill adds entries to each list in turn, so that a long list cannot crowd out another.
+func (d *draft) fill(c *Contract, b *Bundle) {
 	h := d.h
 	var facts, hypotheses []*Claim
 	for i := range b.Claims {
@@ -235,8 +249,6 @@ func (d *draft) fill(c *Contract, b *Bundle) bool {
 	for len(lists) > 0 {
 		lists = slices.DeleteFunc(lists, func(add func() bool) bool { return !add() })
 	}
-	o := h.Omitted
-	return o.Gaps+o.Culprits+o.Facts+o.Hypotheses+o.Unknowns == 0
 }
 
 // adder returns a function that moves the next of from into the handoff, if there is one and it fits.

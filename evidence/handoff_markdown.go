@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -86,23 +87,8 @@ func (m *markdown) more(omitted int) {
 	}
 }
 
-// code escapes the backtick, which would end the span, and a "<" that could open a tag: chat systems
-// act on <!channel> and <url|label> even inside a span.
-func code[S ~string](s S) string {
-	plain := text.Printable(string(s))
-	out := []byte{'`'}
-	for i := range len(plain) {
-		if c := plain[i]; c == '`' || c == '<' && !strings.HasPrefix(plain[i+1:], " ") {
-			out = fmt.Appendf(out, `\x%02x`, c)
-		} else {
-			out = append(out, c)
-		}
-	}
-	if plain == "" {
-		out = append(out, ' ') // two backticks in a row would open a span
-	}
-	return string(append(out, '`'))
-}
+// code puts s in a span. The span is never empty, as two backticks in a row would open one.
+func code[S ~string](s S) string { return "`" + cmp.Or(text.Inert(string(s)), " ") + "`" }
 
 func codes(all []string) string {
 	spans := make([]string, len(all))

@@ -119,7 +119,7 @@ func TestClosedNeedsItsWholeClosure(t *testing.T) {
 
 func TestHandoffFitsAndCountsTheRest(t *testing.T) {
 	for _, filler := range []string{"x", strings.Repeat("long ", 5000), strings.Repeat("\x01`\U000e0041", 3000)} {
-		for _, limit := range []int{0, minHandoffBytes} {
+		for _, limit := range []int{8192, minHandoffBytes} {
 			b := stuck(1)
 			b.Subject.Host, b.Subject.BootID, b.Diagnosis.Summary, b.Transition.SuccessReceipt = filler, filler, filler, filler
 			fact, hypothesis, unknown := b.Claims[0], b.Claims[1], b.Unknowns[0]
@@ -133,8 +133,8 @@ func TestHandoffFitsAndCountsTheRest(t *testing.T) {
 				addSurface(b, fmt.Sprint("s", i), StatusTimeout)
 			}
 			must(BuiltinContract().Seal(b, nil))
-			h := must(NewHandoff(b, HandoffOptions{MaxBytes: limit}))
-			if size := max(len(h.JSON()), len(h.Markdown())); size > pick(limit == 0, 8192, limit) {
+			h := must(NewHandoff(b, HandoffOptions{Fits: func(h *Handoff) bool { return limit == 8192 || max(len(h.JSON()), len(h.Markdown())) <= limit }}))
+			if size := max(len(h.JSON()), len(h.Markdown())); size > limit {
 				t.Errorf("%d bytes", size)
 			}
 			o := h.Omitted

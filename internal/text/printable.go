@@ -47,6 +47,30 @@ func Printable(s string) string {
 	return out.String() + s[copied:]
 }
 
+// Inert is Printable for text inside Markdown, a chat or a prompt. It also escapes the backtick,
+// which ends a code span or fence, and a "<" that could open or close a tag: chat systems act on
+// <!channel> even inside a span.
+func Inert(s string) string {
+	s = Printable(s)
+	if !strings.ContainsAny(s, "`<") {
+		return s
+	}
+	var out []byte
+	for i := range len(s) {
+		if c := s[i]; c == '`' || c == '<' && !isComparison(s[i+1:]) {
+			out = fmt.Appendf(out, `\x%02x`, c)
+		} else {
+			out = append(out, c)
+		}
+	}
+	return string(out)
+}
+
+// isComparison reports whether a "<" before rest is that of "x < 5".
+func isComparison(rest string) bool {
+	return len(rest) > 1 && rest[0] == ' ' && rest[1] >= '0' && rest[1] <= '9'
+}
+
 // Clip returns s if it has at most limit bytes, and otherwise a start of s that ends in "…" and does.
 func Clip(s string, limit int) string {
 	if len(s) <= limit {
