@@ -49,6 +49,9 @@ func Open(runtimeDir string, size int) (*Budget, error) {
 	return nil, first
 }
 
+// DefaultDir returns the first of the default places.
+func DefaultDir() string { return defaultPlaces()[0] }
+
 // Dir returns the runtime directory.
 func (b *Budget) Dir() string { return b.path }
 

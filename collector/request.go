@@ -2,6 +2,8 @@ package collector
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -13,6 +15,8 @@ const (
 	DefaultSurfaceTimeout = time.Second
 	DefaultLeakBudget     = 16
 )
+
+const maxSelector = 4096
 
 // Errors that callers tell apart with errors.Is.
 var (
@@ -55,6 +59,57 @@ type Request struct {
 	Ptrace           bool
 }
 
+// Validate says what is wrong with a request, whatever the state of the host. Its errors wrap ErrInvalid.
+func (r Request) Validate() error {
+	const maxPID = 1 << 22
+	chosen := 0
+	for _, set := range []bool{r.PID != 0, r.Unit != "", r.Cgroup != "", r.Name != "", r.Tree != 0, r.Connection != ""} {
+		if set {
+			chosen++
+		}
+	}
+	switch {
+	case chosen != 1:
+		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a tree and a connection")
+	case min(r.PID, r.TID, r.Tree) < 0 || max(r.PID, r.TID, r.Tree) > maxPID:
+		return invalid(fmt.Sprintf("a PID or TID is a number from 1 to %d", maxPID))
+	case r.TID != 0 && r.PID == 0:
+		return invalid("a TID goes with the PID of its process")
+	case r.ExpectStartTicks != nil && r.Unit+r.Cgroup+r.Name != "":
+		return invalid("expected start ticks go with a PID, a tree or a connection")
+	case len(r.Unit+r.Cgroup+r.Name) > maxSelector:
+		return invalid(fmt.Sprintf("a selector has at most %d bytes", maxSelector))
+	case r.Connection != "" && r.Ptrace:
+		return invalid("a connection has no threads to pause with ptrace")
+	case r.Connection != "":
+		if _, _, err := parseConnection(r.Connection); err != nil {
+			return err
+		}
+	}
+	return r.Options.validate()
+}
+
+func (o Options) validate() error {
+	switch {
+	case o.Timeout < 0 || o.SurfaceTimeout < 0:
+		return invalid("a timeout cannot be negative")
+	case !slices.Contains([]Engine{"", EngineAuto, EngineEBPF, EngineProcfs}, o.Engine):
+		return invalid(fmt.Sprintf("the engine is auto, ebpf or procfs, not %.40q", o.Engine))
+	}
+	return nil
+}
+
+type requestError struct {
+	kind error
+	text string
+}
+
+func (e requestError) Error() string { return e.text }
+func (e requestError) Unwrap() error { return e.kind }
+
+func invalid(text string) error  { return requestError{ErrInvalid, text} }
+func noTarget(text string) error { return requestError{ErrNoTarget, text} }
+
 // ScanRequest selects the threads of the host.
 type ScanRequest struct {
 	Options
@@ -65,39 +120,3 @@ type ScanRequest struct {
 // Emit receives each raw bundle of a collection, in order. It returns the digest under which it
 // sealed the bundle, which a selection's host bundle links to, or "" if it left the bundle raw.
 type Emit func(*evidence.Bundle) (digest string, err error)
-
-// Sample is one thread in a Census. Its text is escaped as by evidence.EscapeText.
-type Sample struct {
-	PID, TID         int
-	StartTicks       uint64 // of the process
-	ThreadStartTicks uint64
-	UID              uint32
-	Name, Process    string // of the thread, and of its process
-	State            string
-	Wchan, Syscall   string
-	KernelStack      []string // function names, innermost first; shared between samples
-	Switches         uint64   // unchanged between two samples: the thread made no progress
-	Kernel           bool
-	Frozen           bool // its cgroup is frozen
-	Cgroup, Unit     string
-	ContainerID      string
-	// Kind classifies the wait from the thread alone, without following it to a holder.
-	Kind evidence.WaitKind
-}
-
-// Census is a cheap look at the host's threads, without a bundle. It leaves out helpers.
-type Census struct {
-	Samples []Sample
-	// Status is ok only if every thread was seen; otherwise Reason says what went wrong.
-	Status evidence.Status
-	Reason string
-}
-
-// Leaks is the state of the leak budget.
-type Leaks struct {
-	Budget int                     `json:"budget"`
-	Live   int                     `json:"live"`
-	Leaked []evidence.LeakedHelper `json:"leaked"`
-	// JournalDamaged is set when the journal could not be read. The slots were counted all the same.
-	JournalDamaged bool `json:"journal_damaged"`
-}

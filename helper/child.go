@@ -25,6 +25,9 @@ const (
 	flushAt    = 256
 )
 
+// Name is what a helper is called in ps.
+const Name = "procwitness-hlp"
+
 // Servable is a Job of any type.
 type Servable interface {
 	name() string
@@ -36,7 +39,7 @@ func Serve(jobs ...Servable) {
 	if len(os.Args) != 1 || os.Args[0] != childName {
 		return
 	}
-	_ = os.WriteFile("/proc/self/comm", []byte("procwitness-hlp"), 0) // otherwise it shows as "exe"
+	_ = os.WriteFile("/proc/self/comm", []byte(Name), 0) // otherwise it shows as "exe"
 	closeInherited()
 	w := newWire(os.NewFile(socketFD, "parent"))
 	go dieWithParent()

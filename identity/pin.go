@@ -21,6 +21,15 @@ import (
 // ErrNoProcess says that a PID names no process.
 var ErrNoProcess = errors.New("no such process")
 
+// ThreadError is the ErrNoProcess of a number that names a thread.
+type ThreadError struct{ TID, PID int }
+
+func (e *ThreadError) Error() string {
+	return fmt.Sprintf("%d is a thread of process %d; use 'collect %[2]d', or 'collect %[2]d --tid %[1]d' for that thread alone", e.TID, e.PID)
+}
+
+func (e *ThreadError) Unwrap() error { return ErrNoProcess }
+
 // Pin holds one process, whatever happens to its PID.
 type Pin struct {
 	// Process starts with the identity and its readings; the surfaces fill in the rest.
@@ -156,7 +165,7 @@ func (p *Pin) readEssentials(ctx context.Context) error {
 	case status.TGID == 0: // it was reaped in mid-read
 		return unix.ESRCH
 	case status.TGID != process.PID:
-		return fmt.Errorf("%w: %d is a thread of process %d; use 'collect %[3]d --tid %[2]d'", ErrNoProcess, process.PID, status.TGID)
+		return &ThreadError{process.PID, status.TGID}
 	}
 	process.Name, process.UID, process.PPID = status.Name, status.UID, status.PPID
 	process.NSPIDs, process.CoreDumping = status.NSPIDs, status.CoreDumping

@@ -77,8 +77,8 @@ func closeAll(files []*os.File) {
 
 // taskRecord is a thread as the iterator saw it.
 type taskRecord struct {
-	Thread observe.Thread
-	Stack stackRef
+	Thread  observe.Thread
+	Stack   stackRef
 	Regs    *unwind.Regs
 	Process scannedProcess // in a scan only
 	Frozen  bool

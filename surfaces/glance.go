@@ -43,23 +43,36 @@ func (r *Reader) glance(ctx context.Context, t *Target, surface string, tids []i
 	}).Outcome
 }
 
+type glanceFacts struct {
+	Still int `json:"still"`
+	Moved int `json:"moved"`
+}
+
 // LookAgain tells whether threads have run since they were read, and for a process under a CPU quota
 // whether it has been throttled since.
-func (r *Reader) LookAgain(ctx context.Context, t *Target, tids []int) {
+func (r *Reader) LookAgain(ctx context.Context, t *Target) {
 	end := stopwatch(observe.SecondLook, t.path("task/*/status"))
-	glances, outcome := r.glance(ctx, t, observe.SecondLook, tids)
-	if t.Again == nil {
-		t.Again = map[int]observe.Glance{}
+	var tids []int
+	for i := range t.Threads {
+		if thread := &t.Threads[i]; thread.State != 0 && !thread.Dead() {
+			tids = append(tids, thread.TID)
+		}
 	}
-	var text []byte
-	if earlier := t.Readings.Find(observe.SecondLook); earlier != nil {
-		text, outcome = earlier.Artifact, worse(earlier.Outcome, outcome)
-	}
+	var (
+		outcome observe.Outcome
+		facts   glanceFacts
+		text    []byte
+	)
+	t.Again, outcome = r.glance(ctx, t, observe.SecondLook, tids)
 	for _, tid := range tids {
-		if glance, seen := glances[tid]; seen {
-			t.Again[tid] = glance
-			thread := t.Thread(tid)
-			text = fmt.Appendf(text, "tid %d switches %d then %d moved %t\n", tid, thread.Switches, glance.Switches, glance.Moved(thread))
+		glance, seen := t.Again[tid]
+		switch thread := t.Thread(tid); {
+		case !seen:
+		case glance.Moved(thread):
+			facts.Moved++
+			text = fmt.Appendf(text, "thread %d ran: switches %d, then %d\n", tid, thread.Switches, glance.Switches)
+		default:
+			facts.Still++
 		}
 	}
 	if len(t.Control.Quotas) > 0 {
@@ -70,6 +83,7 @@ func (r *Reader) LookAgain(ctx context.Context, t *Target, tids []int) {
 		}
 	}
 	reading := end(outcome)
-	attach(&reading, text, "no_thread")
+	attach(&reading, text, "no_thread_ran")
+	observe.SetFacts(&reading, facts)
 	t.Readings.Put(reading)
 }

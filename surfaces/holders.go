@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,16 +40,36 @@ type holdersFacts struct {
 	Processes int `json:"processes_with_candidates"`
 }
 
-// KeepHolders gives the search its artifact: the findings for the given processes. The open files of
-// the rest of the host stay out of the bundle.
-func KeepHolders(w *observe.World, pids []int) {
+// RereadHoldings reads anew what a process has open, its children, and the locks in its memory that
+// were read before.
+func (r *Reader) RereadHoldings(ctx context.Context, t *Target, w *observe.World) {
+	r.Descriptors(ctx, t)
+	if i := slices.IndexFunc(w.Holdings, func(h observe.Holding) bool { return h.PID == t.PID }); i >= 0 {
+		w.Holdings[i].Descriptors = nil
+		for _, fd := range slices.Sorted(maps.Keys(t.Descriptors)) {
+			if d := t.Descriptors[fd]; canHold(d) {
+				w.Holdings[i].Descriptors = append(w.Holdings[i].Descriptors, d)
+			}
+		}
+	}
+	if t.Readings.Find(observe.Children) != nil {
+		r.Children(ctx, t)
+	}
+	if len(t.Memory) > 0 {
+		r.WaitMemory(ctx, t, slices.Collect(maps.Keys(t.Memory)))
+	}
+}
+
+// KeepHolders gives the search its artifact: what it found in the processes on the wait chain. The open
+// files of the rest of the host stay out of the bundle.
+func KeepHolders(w *observe.World) {
 	reading := w.Readings.Find(observe.Holders)
 	if reading == nil {
 		return
 	}
 	var text []byte
 	for _, holding := range w.Holdings {
-		if slices.Contains(pids, holding.PID) {
+		if w.Process(holding.PID) != nil {
 			for _, d := range holding.Descriptors[:min(len(holding.Descriptors), maxDescriptors)] {
 				text = appendDescriptor(fmt.Appendf(text, "%d\t", holding.PID), d)
 			}

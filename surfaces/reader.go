@@ -60,6 +60,8 @@ type Target struct {
 	live    *os.File
 	stalled map[lock]string // the read that stalled on each lock
 	state   threadState
+	// TID, if set, is the one thread that the bundle is about. The others are read only to follow its wait.
+	TID int
 }
 
 // Target prepares a pin for reading. Closing the target closes the pin.

@@ -143,7 +143,9 @@ func (r *Reader) FinishScan(ctx context.Context, scan *Scan) {
 
 var scanJob = helper.Job[sweepRequest[scanOptions], taskRecord]{Name: "scan", Run: func(req sweepRequest[scanOptions], out *helper.Stream[taskRecord]) error {
 	reader := newThreadReader(req.Options.Depth, out.Begin)
-	want := func(state byte) bool { return req.Options.States == "" || strings.IndexByte(req.Options.States, state) >= 0 }
+	want := func(state byte) bool {
+		return req.Options.States == "" || strings.IndexByte(req.Options.States, state) >= 0
+	}
 	return eachProcess(req, out.Begin, func(dir procfile.Dir, pid int) error {
 		tids, err := dir.Numbers("task", MaxThreads)
 		var process *scannedProcess

@@ -34,13 +34,10 @@ func (r *Reader) Sockets(ctx context.Context, t *Target, w *observe.World, inode
 		w.Sockets[inode] = observe.Socket{Inode: inode}
 	}
 	var text []byte
-	outcome := ask(ctx, r, t, 0, socketsJob, helper.Call[socketsRequest, observe.Socket]{
-		Surface: observe.Sockets, Request: socketsRequest{inodes, abroad},
-		Each: func(s observe.Socket) {
-			w.Sockets[s.Inode] = s
-			text = AppendSocket(text, s)
-		},
-	}).Outcome
+	found, outcome := r.findSockets(ctx, t, observe.Sockets, socketsRequest{inodes, abroad})
+	for _, s := range found {
+		w.Sockets[s.Inode], text = s, appendSocket(text, s)
+	}
 	if earlier := t.Readings.Find(observe.Sockets); earlier != nil {
 		text, outcome = append(earlier.Artifact, text...), worse(earlier.Outcome, outcome)
 	}
@@ -49,8 +46,14 @@ func (r *Reader) Sockets(ctx context.Context, t *Target, w *observe.World, inode
 	t.Readings.Put(reading)
 }
 
-// AppendSocket writes a socket as a line of an artifact.
-func AppendSocket(text []byte, s observe.Socket) []byte {
+func (r *Reader) findSockets(ctx context.Context, t *Target, surface string, request socketsRequest) (found []observe.Socket, outcome observe.Outcome) {
+	outcome = ask(ctx, r, t, 0, socketsJob, helper.Call[socketsRequest, observe.Socket]{
+		Surface: surface, Request: request, Each: func(s observe.Socket) { found = append(found, s) },
+	}).Outcome
+	return found, outcome
+}
+
+func appendSocket(text []byte, s observe.Socket) []byte {
 	return fmt.Appendf(text, "%d\t%s\t%s\t%s\t%s\trecv_q=%d send_q=%d peer=%d peer_recv_q=%d zero_window=%t retransmits=%d\n",
 		s.Inode, s.Protocol, s.State, cell(s.Local), cell(s.Remote), s.RecvQ, s.SendQ, s.Peer, s.PeerRecvQ, s.TCP.ZeroWindow, s.TCP.Retransmits)
 }

@@ -34,7 +34,7 @@ type snapshot struct {
 	size     int
 	also     []uint64 // other stacks that the frames lead to, as from a signal stack
 	copies   []copied
-	grew bool // the last round showed that a larger copy would help
+	grew     bool // the last round showed that a larger copy would help
 }
 
 // copied locates a piece of the target's memory in the scratch file. That file passes from one helper

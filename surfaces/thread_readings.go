@@ -35,7 +35,7 @@ var kernelSide = []threadSurface{
 
 // SumUpThreads records the per-thread surfaces of a target, once its threads will not be read again.
 func (t *Target) SumUpThreads() {
-	for _, reading := range sumUp(t.Threads, t.path("task/*/"), t.state.viaEBPF, t.state.took, t.state.list) {
+	for _, reading := range sumUp(t.Only(t.TID), t.path("task/*/"), t.state.viaEBPF, t.state.took, t.state.list) {
 		t.Readings.Put(reading)
 	}
 }

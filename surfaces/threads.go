@@ -26,16 +26,12 @@ type threadState struct {
 	fullRegs map[int]*unwind.Regs // by TID, where more is known than SP and PC
 }
 
-// ListThreads fixes the threads to read: the one given, or with 0 all that exist now.
-func (r *Reader) ListThreads(ctx context.Context, t *Target, only int) observe.Outcome {
-	tids := []int{only}
-	t.state.list = observe.OK
-	if only == 0 {
-		tids = nil
-		t.state.list = ask(ctx, r, t, 0, threadListJob, helper.Call[bool, []int]{
-			Surface: observe.ThreadState, Files: []*os.File{t.pin.Dir}, Each: func(got []int) { tids = got },
-		}).Outcome
-	}
+// ListThreads fixes the threads to read: all that exist now.
+func (r *Reader) ListThreads(ctx context.Context, t *Target) observe.Outcome {
+	var tids []int
+	t.state.list = ask(ctx, r, t, 0, threadListJob, helper.Call[bool, []int]{
+		Surface: observe.ThreadState, Files: []*os.File{t.pin.Dir}, Each: func(got []int) { tids = got },
+	}).Outcome
 	if t.Zombie && len(tids) == 0 && t.state.list.Status == evidence.StatusNotFound { // reaped since it was pinned
 		tids, t.state.list = []int{t.PID}, observe.OK
 	}

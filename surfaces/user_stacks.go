@@ -38,21 +38,22 @@ func (r *Reader) UserStacks(ctx context.Context, t *Target, options StackOptions
 	binaries.readExe(ctx, r)
 
 	surface := threadSurface{id: observe.UserStack, stack: func(t *observe.Thread) *evidence.Stack { return t.UserStack }}
-	t.Readings.Put(surface.reading(t.Threads, t.path("mem"), time.Since(started), worse(t.state.list, binaries.outcome)))
+	t.Readings.Put(surface.reading(t.Only(t.TID), t.path("mem"), time.Since(started), worse(t.state.list, binaries.outcome)))
 }
 
 // planStacks returns the threads whose registers are known, and those that were running. Every other
 // gets its reason.
 func (t *Target) planStacks() (blocked, running []*snapshot) {
-	size := min(max(maxCopyBytes/max(len(t.Threads), 1), minFirstCopy), maxFirstCopy)
-	all := make([]snapshot, len(t.Threads))
+	threads := t.Only(t.TID)
+	size := min(max(maxCopyBytes/max(len(threads), 1), minFirstCopy), maxFirstCopy)
+	all := make([]snapshot, len(threads))
 	memory := t.mapsOutcome()
 	if outcome, stalled := t.behind(execLock | mmapLock); stalled {
 		memory = outcome
 	}
-	for i := range t.Threads {
+	for i := range threads {
 		s := &all[i]
-		s.thread, s.size = &t.Threads[i], size
+		s.thread, s.size = &threads[i], size
 		registers, _ := s.thread.Gap(observe.Syscall)
 		if registers.Stalled() {
 			registers = observe.Behind(observe.Syscall)

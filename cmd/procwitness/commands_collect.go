@@ -2,4 +2,6 @@ package main
 
 import "github.com/spf13/cobra"
 
-func collectCommands(*globals) []*cobra.Command { return nil }
+func collectCommands(g *globals) []*cobra.Command {
+	return []*cobra.Command{collectCommand(g), scanCommand(g), leaksCommand(g)}
+}

@@ -1,6 +1,10 @@
 package observe
 
-import "github.com/procwitness/procwitness/evidence"
+import (
+"slices"
+
+"github.com/procwitness/procwitness/evidence"
+)
 
 // Identity is what the direct reads say about a process.
 type Identity struct {
@@ -54,6 +58,18 @@ func (p *Process) Thread(tid int) *Thread {
 		return &p.Threads[low]
 	}
 	return nil
+}
+
+// Only returns the threads as a subject that is one of them has them: that one, or all if tid is 0.
+func (p *Process) Only(tid int) []Thread {
+	i := slices.IndexFunc(p.Threads, func(t Thread) bool { return t.TID == tid })
+	switch {
+	case tid == 0:
+		return p.Threads
+	case i < 0:
+		return nil
+	}
+	return p.Threads[i : i+1]
 }
 
 // Range is a span of a process's memory.

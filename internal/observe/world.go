@@ -1,7 +1,5 @@
 package observe
 
-import "time"
-
 // World is everything that one collection has read.
 type World struct {
 	Subject *Process
@@ -15,10 +13,13 @@ type World struct {
 	Sockets   map[uint64]Socket // by inode; one that was looked for in vain has no protocol
 	KernelLog LogCensus
 
-	// Again holds the holders of a suspected cycle, read anew, and Gap is the least time for which
-	// the second look watched a thread.
-	Again *World
-	Gap   time.Duration
+	// Leaders gives the process of each TID that was asked for as a PID.
+	Leaders map[int]int
+
+	// Earlier is the world as it was before what the Confirmed processes hold was read anew, to check a
+	// suspected cycle.
+	Earlier   *World
+	Confirmed []int
 }
 
 // Process returns a pinned process whose identity has held so far, or nil.

@@ -34,7 +34,7 @@ type entry struct {
 	observe.Socket
 	local, remote netip.AddrPort
 	pending       []uint32 // a Unix listener's clients that it has not accepted
-	listener uint64 // the local socket that listens on the remote address
+	listener      uint64   // the local socket that listens on the remote address
 }
 
 func newEntry(protocol string, state byte, inode uint32, cookie []byte) entry {

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/internal/request"
+)
+
+func collectCommand(g *globals) *cobra.Command {
+	var (
+		shared     collectionFlags
+		req        collector.Request
+		tree       bool
+		startTicks uint64
+	)
+	cmd := &cobra.Command{
+		Use:   "collect [PID]",
+		Short: "Say why a process is stuck, and who is at fault",
+		Long: `Collect reads a process without stopping, waking or signalling it, follows its wait to the root
+cause, and prints a report. It always returns by its deadline, and says what it could not read.
+
+Exit 0: the evidence is complete. 3: it is partial. 4: the process changed identity meanwhile.`,
+		Example: `  procwitness collect 812
+  procwitness collect 812 --output hang.json
+  procwitness collect --unit postgresql --json`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				pid, err := strconv.Atoi(args[0])
+				if err != nil || pid < 1 {
+					return usageError(fmt.Errorf("%.40q is no PID, which is a number above 0; to choose by name use --name", args[0]))
+				}
+				req.PID = pid
+			}
+			if tree {
+				if req.PID == 0 {
+					return usageError(errors.New("--tree needs the PID at the top of the tree"))
+				}
+				req.PID, req.Tree = 0, req.PID
+			}
+			if cmd.Flags().Changed("tid") && req.TID < 1 {
+				return usageError(errors.New("a TID is a number above 0"))
+			}
+			if cmd.Flags().Changed("expect-start-ticks") {
+				req.ExpectStartTicks = &startTicks
+			}
+			if err := req.Validate(); err != nil {
+				return usageError(err)
+			}
+			return shared.run(cmd, g, request.Plan{Request: req})
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&req.TID, "tid", 0, "collect only this `thread` of the process")
+	flags.StringVar(&req.Unit, "unit", "", "collect every process of a systemd `unit`")
+	flags.StringVar(&req.Cgroup, "cgroup", "", "collect every process in or below a `cgroup`")
+	flags.StringVar(&req.Name, "name", "", "collect every process with exactly this `name`")
+	flags.BoolVar(&tree, "tree", false, "collect PID and all its descendants")
+	flags.StringVar(&req.Connection, "connection", "", "collect the TCP connection behind a descriptor, given as `PID:FD`")
+	flags.Uint64Var(&startTicks, "expect-start-ticks", 0, "refuse unless the process started at these `ticks`, as an earlier bundle gives them")
+	flags.BoolVar(&req.Ptrace, "ptrace", false, "briefly pause running threads, which gives their user stacks too")
+	shared.register(cmd)
+	return cmd
+}

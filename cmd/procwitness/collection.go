@@ -1,0 +1,165 @@
+package main
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/report"
+	"github.com/procwitness/procwitness/internal/request"
+)
+
+// collectionFlags are those that collect and scan share.
+type collectionFlags struct {
+	options              collector.Options
+	leakBudget           int
+	json, raw            bool
+	output, sign, contract string
+	remote               remoteFlags
+}
+
+func (f *collectionFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&f.json, "json", false, "print the bundle instead of the report, one a line if there are several")
+	flags.StringVarP(&f.output, "output", "o", "", "save the bundle in a `file`")
+	flags.BoolVar(&f.raw, "raw", false, "leave the bundle unsealed, to add to it before 'seal'")
+	flags.StringVar(&f.sign, "sign", "", "sign the bundle with the private key in a `file`")
+	flags.StringVar(&f.contract, "contract", "", "seal under the contract in a `file` instead of the built-in one")
+	flags.DurationVar(&f.options.Timeout, "timeout", collector.DefaultTimeout, "deadline for the whole command")
+	flags.DurationVar(&f.options.SurfaceTimeout, "surface-timeout", collector.DefaultSurfaceTimeout, "how long one read may make no progress")
+	flags.StringVar((*string)(&f.options.Engine), "engine", string(collector.EngineAuto), "the `engine` that reads threads: auto, ebpf or procfs")
+	flags.IntVar(&f.leakBudget, "leak-budget", collector.DefaultLeakBudget, "the most `helpers`, live and leaked, that may exist on the host")
+	f.remote.register(cmd)
+	for _, local := range []string{"raw", "sign", "contract", "leak-budget"} {
+		cmd.MarkFlagsMutuallyExclusive("remote", local)
+	}
+	cmd.MarkFlagsMutuallyExclusive("raw", "sign")
+}
+
+// run carries out a plan, here or through a daemon, and ends with the exit code of the worst bundle.
+func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan) error {
+	if f.options.Timeout <= 0 || f.options.SurfaceTimeout <= 0 || f.leakBudget < 1 {
+		return usageError(errors.New("--timeout, --surface-timeout and --leak-budget must be above 0"))
+	}
+	// What the user did not choose is left to the collector, or to the daemon's config.
+	if cmd.Flags().Changed("timeout") {
+		plan.Timeout = f.options.Timeout
+	}
+	if cmd.Flags().Changed("surface-timeout") {
+		plan.SurfaceTimeout = f.options.SurfaceTimeout
+	}
+	if cmd.Flags().Changed("engine") {
+		plan.Engine = f.options.Engine
+	}
+	out := &bundleWriter{printJSON: f.json || f.output == stdio, progress: startProgress(os.Stderr)}
+	defer out.progress.stop()
+	var err error
+	if f.output != "" && f.output != stdio {
+		if out.file, err = openOutput(f.output, f.sign, f.contract); err != nil {
+			return err
+		}
+		defer out.file.Discard()
+	}
+	if f.remote.wanted() {
+		err = f.remote.collect(cmd.Context(), cmd, plan, out.write)
+	} else {
+		plan.Progress = out.progress.doing
+		err = f.runHere(cmd, g, plan, out)
+	}
+	if errors.Is(err, collector.ErrInvalid) {
+		return usageError(err)
+	}
+	if err == nil && out.file != nil {
+		err = out.file.Commit()
+	}
+	if err == nil && out.code != exitOK {
+		return &exitError{code: out.code}
+	}
+	return err
+}
+
+func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.Plan, out *bundleWriter) error {
+	key, err := loadSigningKey(f.sign)
+	if err != nil {
+		return err
+	}
+	contract, err := loadContract(f.contract)
+	if err != nil {
+		return err
+	}
+	c, err := collector.New(collector.Config{RuntimeDir: g.runtimeDir, LeakBudget: f.leakBudget})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return plan.Run(cmd.Context(), c, func(b *evidence.Bundle) (digest string, err error) {
+		data, err := f.encode(b, contract, key)
+		if err != nil {
+			return "", err
+		}
+		if b.Seal != nil {
+			digest = b.Seal.Digest
+		}
+		return digest, out.write(b, data)
+	})
+}
+
+func (f *collectionFlags) encode(b *evidence.Bundle, contract *evidence.Contract, key ed25519.PrivateKey) ([]byte, error) {
+	if f.raw {
+		return evidence.Marshal(b)
+	}
+	data, err := contract.Seal(b, key)
+	if err != nil {
+		return nil, fmt.Errorf("cannot seal the bundle; --raw gives it unsealed: %w", err)
+	}
+	return data, nil
+}
+
+// bundleWriter sends each bundle where the flags say.
+type bundleWriter struct {
+	file      *output
+	printJSON bool
+	progress  *progress
+	written   int
+	code      int
+}
+
+func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
+	w.code = max(w.code, exitCodeOf(b))
+	if w.file != nil {
+		if _, err := w.file.Write(data); err != nil {
+			return err
+		}
+	}
+	defer w.progress.pause()()
+	if w.written++; w.printJSON {
+		_, err := os.Stdout.Write(data)
+		return err
+	}
+	if w.written > 1 {
+		fmt.Fprintln(os.Stdout)
+	}
+	return report.Text(os.Stdout, b, report.Options{Color: useColor(os.Stdout)})
+}
+
+func exitCodeOf(b *evidence.Bundle) int {
+	for _, s := range b.Surfaces {
+		if s.ID == observe.Recheck && s.Status == evidence.StatusIdentityRace {
+			return exitIdentity
+		}
+	}
+	completeness := b.Completeness
+	if b.Seal == nil {
+		completeness = evidence.BuiltinContract().Completeness(b)
+	}
+	if completeness == evidence.Partial {
+		return exitPartial
+	}
+	return exitOK
+}

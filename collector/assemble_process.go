@@ -1,0 +1,144 @@
+package collector
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// addProcess adds the subject, the host's surfaces and the related processes.
+func (a *assembly) addProcess(w *observe.World, selector string, list observe.Outcome) {
+	b, subject := a.bundle, w.Subject
+	b.Processes = []evidence.Process{processOf(subject.Identity)}
+	b.Processes[0].Redacted = subject.Redacted
+	for _, arg := range subject.Cmdline {
+		b.Processes[0].Cmdline = append(b.Processes[0].Cmdline, evidence.EscapeText(arg))
+	}
+	threads := subject.Only(w.TID)
+	b.Threads = a.threadsOf(subject, threads)
+	a.addReadings(subject, "")
+	a.addUniverse(selector, list, threads, subject.Readings.Outcome(observe.ThreadState))
+	for _, reading := range w.Readings {
+		a.addSurface(reading)
+	}
+	for _, pid := range slices.Sorted(maps.Keys(w.Related)) {
+		if p := w.Related[pid]; p != nil {
+			b.Related = append(b.Related, evidence.Related{
+				Process: processOf(p.Identity), BootID: b.Subject.BootID, Recheck: p.Readings.Outcome(observe.Recheck).Status, Threads: a.threadsOf(p, p.Threads),
+			})
+			a.addReadings(p, "@"+strconv.Itoa(pid))
+		}
+	}
+}
+
+// addReadings adds the surfaces of a process. After a race none of them is ok any more.
+func (a *assembly) addReadings(p *observe.Process, suffix string) {
+	race := p.Readings.Outcome(observe.Recheck)
+	for _, reading := range p.Readings {
+		if p.Raced && reading.IsOK() {
+			reading.Outcome = race
+		}
+		reading.ID += suffix
+		a.addSurface(reading)
+	}
+}
+
+// addUniverse counts the threads. One that ran or exited while it was read was observed doing so.
+func (a *assembly) addUniverse(selector string, list observe.Outcome, threads []observe.Thread, states observe.Outcome, covers ...string) {
+	observed, u := 0, &a.bundle.Universe
+	for i := range threads {
+		switch t := &threads[i]; {
+		case t.Activity == evidence.ActivityExited:
+			u.ExitedCount++
+		case t.State == 0:
+			continue
+		case t.Activity == evidence.ActivityRan || t.State == 'R':
+			u.RanCount++
+		}
+		observed++
+	}
+	ended := list
+	if list.IsOK() && observed < len(threads) {
+		ended = states
+	}
+	a.setUniverse(selector, countIf(list, len(threads)), observed, ended, covers...)
+}
+
+func processOf(id observe.Identity) evidence.Process {
+	return evidence.Process{
+		PID: id.PID, StartTicks: id.StartTicks, UID: id.UID, PPID: id.PPID, Name: evidence.EscapeText(id.Name), Kernel: id.Kernel,
+		Cgroup: evidence.EscapeText(id.Cgroups.Path()), Unit: evidence.EscapeText(id.Cgroups.Unit()), ContainerID: evidence.EscapeText(id.Cgroups.ContainerID()),
+	}
+}
+
+// threadsOf converts threads. p may be nil, and then descriptors are not resolved to paths.
+func (a *assembly) threadsOf(p *observe.Process, threads []observe.Thread) []evidence.Thread {
+	out := make([]evidence.Thread, len(threads))
+	for i := range threads {
+		t, o := &threads[i], &out[i]
+		*o = evidence.Thread{
+			PID: t.PID, TID: t.TID, StartTicks: t.StartTicks, Name: evidence.EscapeText(t.Name), Wchan: evidence.EscapeText(t.Wchan),
+			Syscall: a.syscallOf(p, t), Switches: t.Switches, Activity: t.Activity, PauseUS: t.PauseUS,
+			KernelStack: a.stackIndex(t.KernelStack), UserStack: a.stackIndex(t.UserStack),
+		}
+		if t.State != 0 {
+			o.State = string(rune(t.State))
+		}
+		if len(t.Gaps) > 0 {
+			o.Status, o.Reasons = map[string]evidence.Status{}, map[string]string{}
+		}
+		for _, gap := range t.Gaps {
+			if o.Reasons[gap.Surface] = gap.Outcome.Reason; !gap.Outcome.IsOK() {
+				o.Status[gap.Surface] = gap.Outcome.Status
+			}
+		}
+	}
+	return out
+}
+
+// syscallKey lets ten thousand threads in the same call share one value.
+type syscallKey struct {
+	name, path string
+	args       [6]uint64
+}
+
+func (a *assembly) syscallOf(p *observe.Process, t *observe.Thread) *evidence.Syscall {
+	call := t.Call
+	if call.Name == "" {
+		return nil
+	}
+	key, args := syscallKey{name: call.Name}, call.Args[:len(call.Signature())]
+	copy(key.args[:], args)
+	fd, hasFD := call.FD()
+	switch {
+	case p == nil:
+	case hasFD:
+		key.path = p.Descriptors[fd].Target
+	default:
+		key.path = diagnose.CallPath(p, t)
+	}
+	if known := a.syscalls[key]; known != nil {
+		return known
+	}
+	out := &evidence.Syscall{Name: call.Name, Number: call.Number, Path: evidence.EscapeText(key.path)}
+	for _, arg := range args {
+		out.Args = append(out.Args, "0x"+strconv.FormatUint(arg, 16))
+	}
+	if hasFD {
+		out.FD = &fd
+	}
+	a.syscalls[key] = out
+	return out
+}
+
+func (a *assembly) stackIndex(stack *evidence.Stack) *int {
+	if stack != nil && a.stacks[stack] == nil {
+		a.stacks[stack] = new(len(a.bundle.Stacks))
+		a.bundle.Stacks = append(a.bundle.Stacks, *stack)
+	}
+	return a.stacks[stack]
+}

@@ -1,0 +1,86 @@
+package collector
+
+import (
+	"context"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose"
+)
+
+// Sample is one thread in a Census. Its text is escaped as by evidence.EscapeText.
+type Sample struct {
+	PID, TID         int
+	StartTicks       uint64 // of the process
+	ThreadStartTicks uint64
+	UID              uint32
+	Name, Process    string // of the thread, and of its process
+	State            string
+	Wchan, Syscall   string
+	KernelStack      []string // function names, innermost first; shared between samples
+	Switches         uint64   // unchanged between two samples: the thread made no progress
+	Kernel           bool
+	Frozen           bool // its cgroup is frozen
+	Cgroup, Unit     string
+	ContainerID      string
+	// Kind classifies the wait from the thread alone, without following it to a holder.
+	Kind evidence.WaitKind
+}
+
+// Census is a cheap look at the host's threads, without a bundle. It leaves out helpers.
+type Census struct {
+	Samples []Sample
+	// Status is ok only if every thread was seen; otherwise Reason says what went wrong.
+	Status evidence.Status
+	Reason string
+}
+
+// Census samples the threads in the requested states.
+func (c *Collector) Census(ctx context.Context, request ScanRequest) (Census, error) {
+	j, err := c.beginScan(ctx, request)
+	if err != nil {
+		return Census{}, err
+	}
+	defer j.cancel()
+	s := j.scan(request.States)
+	census := Census{Status: s.Outcome.Status, Reason: evidence.EscapeText(s.Outcome.Detail)}
+	type look struct {
+		stack *evidence.Stack
+		state byte
+		call  string
+		args  [3]uint64
+	}
+	var (
+		names   = map[*evidence.Stack][]string{}
+		kinds   = map[look]evidence.WaitKind{}
+		process evidence.Process
+	)
+	for i := range s.Threads {
+		t := &s.Threads[i]
+		if s.helpers[t.PID] || t.State == 0 {
+			continue
+		}
+		if process.PID != t.PID {
+			process = processOf(s.Processes[t.PID])
+		}
+		if t.KernelStack != nil && names[t.KernelStack] == nil {
+			for _, frame := range t.KernelStack.Frames {
+				names[t.KernelStack] = append(names[t.KernelStack], frame.Function)
+			}
+		}
+		key := look{t.KernelStack, t.State, t.Call.Name, [3]uint64{0, t.Call.Args[1], t.Call.Args[2]}}
+		if t.KernelStack == nil || kinds[key] == "" {
+			kinds[key] = diagnose.Glimpse(t)
+		}
+		kind := kinds[key]
+		if s.Frozen[t.TID] {
+			kind = evidence.KindFrozenCgroup
+		}
+		census.Samples = append(census.Samples, Sample{
+			PID: t.PID, TID: t.TID, StartTicks: process.StartTicks, ThreadStartTicks: t.StartTicks, UID: process.UID,
+			Name: evidence.EscapeText(t.Name), Process: process.Name, State: string(rune(t.State)), Wchan: evidence.EscapeText(t.Wchan),
+			Syscall: t.Call.Name, KernelStack: names[t.KernelStack], Switches: t.Switches, Kernel: process.Kernel,
+			Frozen: kind == evidence.KindFrozenCgroup, Cgroup: process.Cgroup, Unit: process.Unit, ContainerID: process.ContainerID, Kind: kind,
+		})
+	}
+	return census, nil
+}

@@ -1,0 +1,130 @@
+// Package collector runs one collection: it pins the subject, reads its surfaces, follows its waits,
+// rechecks its identity and assembles the raw bundle. Sealing is the caller's.
+//
+// A program that imports it becomes its own helper: it is started again from /proc/self/exe, and a
+// package's init takes over before main runs. It imports the packages below it, and no server code.
+package collector
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/procwitness/procwitness/budget"
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/identity"
+	"github.com/procwitness/procwitness/surfaces"
+)
+
+const maxLeakBudget = 1024
+
+// Config is what a Collector keeps from one collection to the next.
+type Config struct {
+	// RuntimeDir holds the leak budget, which every collector with the same directory shares. Empty
+	// means DefaultRuntimeDir, or another private place if that cannot be used.
+	RuntimeDir string
+	LeakBudget int
+	// Resident says that many collections will follow, so the eBPF engine is always worth loading.
+	Resident bool
+}
+
+// Collector collects on this host. It is safe for concurrent use.
+type Collector struct {
+	config  Config
+	budget  *budget.Budget
+	direct  identity.Lane
+	program surfaces.Program
+}
+
+// DefaultRuntimeDir returns /run/procwitness for root, and a private directory for any other user.
+func DefaultRuntimeDir() string { return budget.DefaultDir() }
+
+// New returns a collector. It starts no process yet.
+func New(config Config) (*Collector, error) {
+	if config.LeakBudget < 0 || config.LeakBudget > maxLeakBudget {
+		return nil, invalid(fmt.Sprintf("the leak budget is a number from 1 to %d", maxLeakBudget))
+	}
+	config.LeakBudget = cmp.Or(config.LeakBudget, DefaultLeakBudget)
+	b, err := budget.Open(config.RuntimeDir, config.LeakBudget)
+	if err != nil {
+		return nil, err
+	}
+	return &Collector{config: config, budget: b}, nil
+}
+
+// Close releases what the collector holds. No collection may be under way.
+func (c *Collector) Close() {
+	c.program.Close()
+	c.budget.Close()
+}
+
+// Collect emits the bundle of a process, thread or connection, or for a selection the bundle of each
+// member and then that of the host. When ctx ends it emits what it has.
+func (c *Collector) Collect(ctx context.Context, request Request, emit Emit) error {
+	if err := request.Validate(); err != nil {
+		return err
+	}
+	j, err := c.begin(ctx, request.Options)
+	if err != nil {
+		return err
+	}
+	defer j.cancel()
+	var bundle *evidence.Bundle
+	switch {
+	case request.Connection != "":
+		bundle, err = j.connection(request)
+	case request.PID != 0:
+		bundle, err = j.process(request, nil)
+	default:
+		bundle, err = j.selection(request, emit)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = emit(bundle)
+	return err
+}
+
+// job is one request under way.
+type job struct {
+	*Collector
+	options Options
+	host    identity.Host
+	// reading ends early enough to leave time for what must follow it: ending the helpers, which is
+	// done by deadline, the recheck, which closing bounds, and the caller's sealing.
+	reading, closing context.Context
+	deadline         time.Time
+	cancel           func()
+}
+
+func (c *Collector) begin(ctx context.Context, options Options) (*job, error) {
+	const maxReserve = 800 * time.Millisecond
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	options.SurfaceTimeout = cmp.Or(options.SurfaceTimeout, DefaultSurfaceTimeout)
+	options.Engine = cmp.Or(options.Engine, EngineAuto)
+	if options.Progress == nil {
+		options.Progress = func(string) {}
+	}
+	end, reserve := time.Now().Add(options.Timeout), min(options.Timeout/4, maxReserve)
+	j := &job{Collector: c, options: options, deadline: end.Add(-reserve / 2)}
+	// The host's identity and the recheck are what make a bundle, so an interrupt does not cut them off.
+	var err error
+	if j.host, err = c.direct.Host(context.WithoutCancel(ctx), max(options.SurfaceTimeout, DefaultSurfaceTimeout)); err != nil {
+		return nil, fmt.Errorf("cannot read the host's identity; is /proc mounted? %w", err)
+	}
+	var endReading, endClosing func()
+	j.reading, endReading = context.WithDeadline(ctx, end.Add(-reserve))
+	j.closing, endClosing = context.WithDeadline(context.WithoutCancel(ctx), end.Add(-reserve/4))
+	j.cancel = func() {
+		endReading()
+		endClosing()
+	}
+	return j, nil
+}
+
+func (j *job) newReader() (*helper.Session, *surfaces.Reader) {
+	session := helper.NewSession(j.budget, j.options.SurfaceTimeout, j.deadline)
+	return session, surfaces.NewReader(session, j.host, &j.program, j.options.Progress)
+}

@@ -1,0 +1,90 @@
+package collector
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/surfaces"
+)
+
+const (
+	allStates   = "all"
+	stateLetter = "RSDTtZXPI"
+)
+
+// scanned is the result of a pass over the host's threads.
+type scanned struct {
+	*surfaces.Scan
+	states  string
+	engine  engineChoice
+	leaks   []evidence.LeakedHelper
+	helpers map[int]bool
+}
+
+func (c *Collector) beginScan(ctx context.Context, request ScanRequest) (*job, error) {
+	if request.States != allStates && strings.ContainsFunc(request.States, func(r rune) bool { return !strings.ContainsRune(stateLetter+",", r) }) ||
+		request.States != "" && strings.Trim(request.States, ",") == "" {
+		return nil, invalid(fmt.Sprintf("the state is all, or letters out of %s, not %.40q", stateLetter, request.States))
+	}
+	if err := request.validate(); err != nil {
+		return nil, err
+	}
+	return c.begin(ctx, request.Options)
+}
+
+func (j *job) scan(states string) scanned {
+	s := scanned{states: cmp.Or(strings.ReplaceAll(states, ",", ""), "D")}
+	letters := strings.TrimPrefix(s.states, allStates)
+	session, reader := j.newReader()
+	var useEBPF bool
+	if s.engine, useEBPF = j.wantsEBPF(ebpfPaysFrom); useEBPF {
+		if j.options.Engine == EngineAuto {
+			s.engine.reason = "cheaper for a whole host"
+		}
+		s.engine.try(func() (outcome observe.Outcome) {
+			s.Scan, outcome = reader.ScanWithEBPF(j.reading, letters)
+			return outcome
+		})
+	}
+	if s.Scan == nil {
+		s.Scan = reader.ScanWithProc(j.reading, letters)
+	}
+	reader.FinishScan(j.reading, s.Scan)
+	if len(s.Threads) > 0 {
+		s.helpers = j.helperPIDs()
+	}
+	s.leaks = session.Close()
+	return s
+}
+
+// Scan emits one bundle for the host, with the threads in the requested states.
+func (c *Collector) Scan(ctx context.Context, request ScanRequest, emit Emit) error {
+	j, err := c.beginScan(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer j.cancel()
+	a := j.newAssembly(j.host.Subject)
+	s := j.scan(request.States)
+	b := a.bundle
+	for _, pid := range slices.Sorted(maps.Keys(s.Processes)) {
+		b.Processes = append(b.Processes, processOf(s.Processes[pid]))
+	}
+	b.Threads, b.LeakedHelpers = a.threadsOf(nil, s.Threads), s.leaks
+	for _, reading := range s.Readings {
+		a.addSurface(reading)
+	}
+	s.engine.record(a)
+	a.addUniverse("state="+s.states, s.Outcome, s.Threads, s.Readings.Outcome(observe.ThreadState), observe.ThreadState, observe.KernelStack)
+	a.finish()
+	diagnose.ConcludeScan(s.Threads, s.states, b)
+	_, err = emit(b)
+	return err
+}

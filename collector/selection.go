@@ -1,0 +1,157 @@
+package collector
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/surfaces"
+)
+
+const (
+	maxMembers = 1024
+	// membersAtOnce is small, so that a selection leaves most of the leak budget to others.
+	membersAtOnce = 4
+)
+
+// selectionFacts accounts for every process that the selector matched.
+type selectionFacts struct {
+	Matched   []int `json:"matched"`
+	Collected []int `json:"collected"`
+	// Gone exited, or left the selection, before their turn. Missed were not reached in time.
+	Gone    []int `json:"gone"`
+	Missed  []int `json:"missed"`
+	Partial []int `json:"partial"`
+}
+
+// selection emits a bundle for each selected process, and returns the host's, which links to them.
+func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
+	a, started := j.newAssembly(j.host.Subject), time.Now()
+	var rootTicks *uint64
+	if request.Tree != 0 {
+		pin, err := j.pin(request.Tree, request.ExpectStartTicks)
+		if pin == nil {
+			return nil, err
+		}
+		defer pin.Close()
+		if err != nil {
+			return a.unidentified(pin.Process, observe.OutcomeOf(err)), nil
+		}
+		rootTicks = &pin.Process.StartTicks
+	}
+	session, reader := j.newReader()
+	all, listed := reader.Processes(j.reading, nil)
+	skip := j.helperPIDs()
+	a.bundle.LeakedHelpers = session.Close()
+	s := newSelector(request, all)
+	var facts selectionFacts
+	for _, p := range all {
+		if s.matches(p) && p.PID != os.Getpid() && !(p.PPID == os.Getpid() && p.Name == helper.Name) && !skip[p.PID] {
+			facts.Matched = append(facts.Matched, p.PID)
+		}
+	}
+	if len(facts.Matched) == 0 && listed.IsOK() {
+		return nil, noTarget("no process matches " + s.flag)
+	}
+	reading := observe.Reading{ID: observe.Selection, Source: "/proc/*/{status,cgroup}", Outcome: listed, Duration: time.Since(started)}
+
+	stuck, err := j.collectMembers(a, &facts, emit, func(pid int) (*evidence.Bundle, error) {
+		member := Request{PID: pid, Ptrace: request.Ptrace}
+		if pid == request.Tree {
+			member.ExpectStartTicks = rootTicks
+		}
+		// The list is older than the pin, and a PID can have changed hands in between.
+		return j.process(member, func(p *observe.Process) bool {
+			return s.matches(surfaces.Listed{PID: p.PID, PPID: p.PPID, Name: p.Name, Cgroups: p.Cgroups}) || !p.Readings.Outcome(observe.Cgroup).IsOK()
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	ended := listed
+	switch {
+	case len(facts.Missed) == 0:
+	case j.reading.Err() != nil:
+		ended = observe.Ended(j.reading)
+	case len(facts.Matched) > maxMembers:
+		ended = observe.Fail(evidence.StatusTruncated, observe.ReasonLimit, fmt.Sprintf("only %d processes were collected", maxMembers))
+	default:
+		ended = observe.Fail(evidence.StatusIOError, "unidentified", "the identity of a process could not be read")
+	}
+	observe.SetFacts(&reading, facts)
+	a.addSurface(reading)
+	a.bundle.Universe.ExitedCount = len(facts.Gone)
+	a.setUniverse(s.text, countIf(listed, len(facts.Matched)), len(facts.Collected)+len(facts.Gone), ended, observe.Selection)
+	a.finish()
+	summary := fmt.Sprintf("%s matched %d: %d collected, of which %d not idle or running and %d partial; %d gone; %d missed",
+		s.flag, len(facts.Matched), len(facts.Collected), stuck, len(facts.Partial), len(facts.Gone), len(facts.Missed))
+	diagnose.ConcludeWith(evidence.KindUnclassified, summary, "procwitness collect "+s.flag, a.bundle)
+	return a.bundle, nil
+}
+
+// collectMembers collects a few at a time, emits them in order, and counts those that are stuck.
+func (j *job) collectMembers(a *assembly, facts *selectionFacts, emit Emit, collect func(pid int) (*evidence.Bundle, error)) (stuck int, failure error) {
+	type result struct {
+		pid    int
+		bundle *evidence.Bundle
+		err    error
+	}
+	queue := make(chan chan result, membersAtOnce-1)
+	go func() {
+		defer close(queue)
+		for i, pid := range facts.Matched {
+			done := make(chan result, 1)
+			queue <- done
+			if i >= maxMembers || j.reading.Err() != nil {
+				done <- result{pid: pid}
+				continue
+			}
+			go func() {
+				bundle, err := collect(pid)
+				done <- result{pid, bundle, err}
+			}()
+		}
+	}()
+	for done := range queue {
+		r := <-done
+		switch {
+		case errors.Is(r.err, ErrNoTarget):
+			facts.Gone = append(facts.Gone, r.pid)
+			continue
+		case r.bundle == nil || r.bundle.Subject.Kind == evidence.SubjectHost || failure != nil:
+			facts.Missed = append(facts.Missed, r.pid)
+			continue
+		}
+		facts.Collected = append(facts.Collected, r.pid)
+		if evidence.BuiltinContract().Completeness(r.bundle) == evidence.Partial {
+			facts.Partial = append(facts.Partial, r.pid)
+		}
+		if len(r.bundle.Diagnosis.Chain) > 0 {
+			stuck++
+		}
+		subject := r.bundle.Subject
+		if digest, err := emit(r.bundle); err != nil {
+			failure = err
+			j.cancel()
+		} else if digest != "" {
+			a.bundle.Links = append(a.bundle.Links, evidence.Link{Relation: "member", Digest: digest, Subject: subject})
+		}
+	}
+	return stuck, failure
+}
+
+// helperPIDs returns the helpers, live and leaked, of every collector that shares the budget.
+func (c *Collector) helperPIDs() map[int]bool {
+	state, _ := c.budget.State() // at worst a helper is taken for an ordinary process
+	pids := map[int]bool{}
+	for _, h := range slices.Concat(state.Live, state.Leaked) {
+		pids[h.PID] = true
+	}
+	return pids
+}

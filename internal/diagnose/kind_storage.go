@@ -1,0 +1,46 @@
+package diagnose
+
+import "github.com/procwitness/procwitness/evidence"
+
+func writeback(v view) *wait {
+	if !v.in("balance_dirty_pages", "wb_wait_for_completion") {
+		return nil
+	}
+	at := v.place()
+	w := &wait{
+		kind: evidence.KindWriteback, rank: rankKernel, recurs: true, action: v.action(), resource: at.name("dirty pages"),
+		cause: "the kernel holds it back until dirty pages have been written out",
+		steps: []string{"See whether the backlog shrinks: grep -E '^(Dirty|Writeback):' /proc/meminfo"},
+	}
+	return w.fromFrames("The dirty pages of the host and of the cgroup are well under their limits.")
+}
+
+var blockFrames = []string{
+	"io_schedule*", "folio_wait_bit*", "folio_wait_writeback*", "__folio_lock*", "wait_on_page_bit*", "wait_on_page_writeback", "__lock_page*",
+	"__wait_on_buffer", "__lock_buffer", "submit_bio_wait", "bio_await*", "blk_*", "__blkdev_*", "blkdev_*", "__bio_queue_enter", "rq_qos_wait",
+	"__iomap_dio_rw", "iomap_dio_rw", "__blockdev_direct_IO", "do_blockdev_direct_IO", "jbd2_log_wait_commit", "wait_transaction_locked",
+	"do_get_write_access", "xlog_*", "xfs_buf_iowait", "md_write_start", "swap_readpage", "swap_read_folio",
+}
+
+func blockIO(v view) *wait {
+	if v.t.State != 'D' || !v.in(blockFrames...) {
+		return nil
+	}
+	at := v.place()
+	if len(at.mounts) == 1 && at.mounts[0].IsRemote() { // the same page waits, and no disk
+		return nil
+	}
+	device := "a block device"
+	switch {
+	case at.sure && at.mounts[0].Type == "devtmpfs":
+		device = at.path
+	case len(at.mounts) == 1:
+		device = at.mounts[0].Source + " (" + at.mounts[0].Device + ", mounted at " + at.mountName() + ")"
+	}
+	w := &wait{
+		kind: evidence.KindBlockIO, rank: rankKernel, action: v.action(), resource: at.name("a page"),
+		cause: "its I/O to " + device + " has not completed",
+		steps: []string{"See which devices have requests in flight, and which are suspended: grep . /sys/block/*/inflight /sys/block/*/dm/suspended"},
+	}
+	return w.fromFrames("The device completes other requests promptly while the thread stays in this wait.")
+}

@@ -1,0 +1,93 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// ask adds an unknown, from raw text, unless there is one with its ID.
+func (c *conclusion) ask(id, question, probe, discriminator string) {
+	b := c.bundle
+	if slices.ContainsFunc(b.Unknowns, func(u evidence.Unknown) bool { return u.ID == id }) {
+		return
+	}
+	b.Unknowns = append(b.Unknowns, evidence.Unknown{
+		ID: id, Question: evidence.EscapeText(question), Probe: evidence.EscapeText(probe), Discriminator: evidence.EscapeText(discriminator),
+		BlockedTransitions: []string{"SOURCE_FIXED", "REALIZED", "VERIFIED", "CLOSED"},
+		Owner:              "the operator of " + b.Subject.Host,
+		Deadline:           b.FinishedAt.Add(unknownsDue),
+		AbortConditions:    []string{"The probe does not return within a minute.", "The subject's identity has changed."},
+	})
+}
+
+// askAboutGaps adds one unknown for each cause of a partial bundle. w is nil for a host bundle.
+func (c *conclusion) askAboutGaps(w *observe.World) {
+	for _, s := range c.gaps {
+		leaked := s.Status == evidence.StatusUnreapedHelper || s.Reason == observe.ReasonQuarantined || s.Reason == "leak_budget_exhausted"
+		switch {
+		case s.Reason == observe.ReasonBlockedBehind: // the read that it waited behind asks the question
+		case leaked:
+			c.askAboutLeaks(w, s)
+		case s.Status == evidence.StatusPermissionDenied && c.bundle.Collector.UID != 0:
+			c.ask("gap.permission", "What do the surfaces show that this user may not read?", "sudo "+c.again, "As root they are ok.")
+		case s.Status == evidence.StatusTimeout:
+			c.ask("gap.timeout", "Is the read of "+s.ID+" slow, or blocked for good?", c.again+" --surface-timeout 10s --timeout 40s",
+				"If it is ok the host was slow. If it times out again, a lock that it needs is held.")
+		default:
+			c.ask("gap."+string(s.Status), "Why did the read of "+s.ID+" end as "+string(s.Status)+"?", "procwitness doctor",
+				"It names what this host lacks, or shows that the failure was passing.")
+		}
+	}
+	if c.partial && len(c.bundle.Unknowns) == 0 {
+		c.ask("gap.universe", "What is in the part that was not read?", c.again+" --timeout 40s", "A complete bundle.")
+	}
+}
+
+func (c *conclusion) askAboutLeaks(w *observe.World, s evidence.Surface) {
+	for _, leak := range c.bundle.LeakedHelpers {
+		if w == nil || len(leak.Devices) == 0 {
+			continue
+		}
+		if mount, ok := w.Subject.MountByDevice(leak.Devices[0]); ok {
+			probe, sign := "procwitness scan", "Other threads are blocked on the same filesystem."
+			if mount.IsFUSE() {
+				probe, sign = "find /proc/[0-9]*/fd -lname /dev/fuse", "It lists the FUSE servers; the one for this mount is stuck, stopped or not reading."
+			}
+			c.ask("gap.mount."+mount.Device, fmt.Sprintf("Why does the %s mount %s (%s), which holds code of the process, not answer?", mount.Type, mount.Point, mount.Source), probe, sign)
+			return
+		}
+	}
+	c.ask("gap.leak", "What holds the helpers that keep "+s.ID+" from being read?", "procwitness leaks", "It names each leaked helper and its read. Once they are gone the read is tried again.")
+}
+
+func (c *conclusion) askAboutVerdict(a *analysis, v verdict, deadlock bool) {
+	if v.last == nil {
+		return
+	}
+	last := v.last
+	collect := func(pid int) string { return fmt.Sprint("procwitness collect ", pid) }
+	switch {
+	case !deadlock && (v.cycle != nil || v.circular):
+		c.ask("cycle", "Does the circle of waits last?", c.again, "In a deadlock the same threads have the same switch counts.")
+	case last.kind == evidence.KindUnclassified:
+		c.ask("wait", fmt.Sprintf("What does thread %d wait for?", last.threads[0].TID), "procwitness scan --state all",
+			"Threads with the same kernel stack share the cause, and one further along the same code may be the holder.")
+	case len(last.holders) == 0 && last.seeksHolder:
+		probe := "procwitness doctor"
+		if c.bundle.Collector.UID != 0 {
+			probe = "sudo " + c.again
+		}
+		c.ask("holder", "Which process is behind "+last.resource+"?", probe, "The search sees every process only as root, in the host's own PID namespace.")
+	case last.confidence == guessed && len(last.holders) > 1:
+		c.ask("holder", "Which of "+list(last.holders, last.more, "and")+" is behind "+last.resource+"?", collect(last.holders[0].pid),
+			"Its command line, unit or stacks tie it to that resource, or rule it out.")
+	}
+	for _, h := range v.culprits {
+		if a.capped && a.world.Process(h.pid) == nil {
+			c.ask("beyond_cap", "What does "+h.String()+" wait for?", collect(h.pid), "Its verdict continues the chain, which was cut at the cap on related processes.")
+		}
+	}
+}

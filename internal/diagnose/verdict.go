@@ -1,0 +1,106 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+// verdict is the part of the graph that explains the subject.
+type verdict struct {
+	chain    []*wait // from the subject outwards; empty for a healthy process
+	last     *wait   // the wait that gives the verdict its kind
+	culprits []holder
+	cycle    []*wait // the deadlocked loop, confirmed or not
+	// circular says that the chain leads back into itself, and something could still end it.
+	circular bool
+}
+
+// root is an end of the chain: a holder that waits for nothing, or a wait that no process holds up.
+type root struct {
+	wait    *wait
+	culprit *holder
+}
+
+func (a *analysis) verdict() verdict {
+	subject := a.world.Subject
+	first := a.principal(a.waitsOf(holder{pid: subject.PID, tid: a.world.TID}), rankUnknown)
+	if first == nil {
+		return verdict{}
+	}
+	if a.deadlocked[first] {
+		chain, cycle := a.walkToCycle(first)
+		return verdict{chain: chain, last: chain[len(chain)-1], cycle: cycle, culprits: a.cycleCulprits(cycle)}
+	}
+	v, roots := verdict{chain: []*wait{first}}, []root(nil)
+	for i := 0; i < len(v.chain); i++ {
+		w := v.chain[i]
+		if len(w.holders) == 0 {
+			roots = append(roots, root{w, a.waiterAsCulprit(w)})
+		}
+		for _, h := range w.holders {
+			switch next := a.next(w, h); {
+			case next == nil:
+				roots = append(roots, root{w, &h})
+			case !slices.Contains(v.chain, next):
+				v.chain = append(v.chain, next)
+			}
+		}
+	}
+	if len(roots) == 0 {
+		v.last, v.culprits, v.circular = v.chain[len(v.chain)-1], a.cycleCulprits(v.chain), true
+		return v
+	}
+	// A root that is stuck outweighs one that merely keeps quiet. Among equals the nearest counts.
+	v.last = roots[0].wait
+	for _, r := range roots {
+		if r.wait.rank >= rankBlocked && r.wait.rank > v.last.rank {
+			v.last = r.wait
+		}
+	}
+	for _, r := range roots {
+		if r.culprit != nil && r.wait.kind == v.last.kind {
+			v.culprits = add(v.culprits, *r.culprit)
+		}
+	}
+	return v
+}
+
+// next returns the wait through which a chain goes on from a holder, or nil if it ends there.
+func (a *analysis) next(w *wait, h holder) *wait {
+	floor := rankPassive
+	if w.shallow {
+		floor = rankBlocked
+	}
+	next := a.principal(a.waitsOf(h), floor)
+	if next == nil || next.kind == evidence.KindZombie {
+		return nil
+	}
+	// flock(1) and the command that it runs both hold the lock. That the one waits for the other adds nothing.
+	if next.kind == evidence.KindChild && len(next.holders) > 0 && !slices.ContainsFunc(next.holders, func(c holder) bool { return !w.holds(c.pid) }) {
+		return nil
+	}
+	return next
+}
+
+// waiterAsCulprit names the process at the end of a chain when what holds it up is no process: a
+// holder that is stopped, or stuck on a disk, is as far as blame can be followed.
+func (a *analysis) waiterAsCulprit(w *wait) *holder {
+	if w.process == a.world.Subject {
+		return nil
+	}
+	return &holder{pid: w.process.PID, startTicks: w.process.StartTicks, name: w.process.Name}
+}
+
+// cycleCulprits names the other processes in a cycle, or the subject if it is alone in it.
+func (a *analysis) cycleCulprits(cycle []*wait) (culprits []holder) {
+	for _, w := range cycle {
+		if h := a.waiterAsCulprit(w); h != nil {
+			culprits = add(culprits, *h)
+		}
+	}
+	if subject := a.world.Subject; len(culprits) == 0 {
+		return []holder{{pid: subject.PID, startTicks: subject.StartTicks, name: subject.Name}}
+	}
+	return culprits
+}

@@ -1,0 +1,44 @@
+package surfaces
+
+import (
+	"context"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+type connectionFacts struct {
+	State     string          `json:"state"`
+	Inode     uint64          `json:"inode,string"`
+	RecvQueue uint32          `json:"receive_queue"`
+	SendQueue uint32          `json:"send_queue"`
+	PeerInode uint64          `json:"peer_inode,string,omitzero"` // if the other end is on this host
+	TCP       observe.TCPInfo `json:"tcp"`
+}
+
+// Connection reads the TCP connection behind a descriptor. If the descriptor is known to be no such
+// thing, problem says what it is instead.
+func (r *Reader) Connection(ctx context.Context, t *Target, fd int) (s observe.Socket, reading observe.Reading, problem string) {
+	end := stopwatch(observe.Connection, "sock_diag")
+	t.Descriptors = map[int]observe.Descriptor{}
+	if outcome := r.readDescriptors(ctx, t, descriptorsRequest{First: []int{fd}}); !outcome.IsOK() {
+		return s, end(outcome), ""
+	}
+	d, open := t.Descriptors[fd]
+	if !open {
+		return s, reading, "is not open"
+	}
+	if !d.IsSocket() {
+		return s, reading, "is " + d.Target + ", not a socket"
+	}
+	found, outcome := r.findSockets(ctx, t, observe.Connection, socketsRequest{[]uint64{d.Inode}, true})
+	if !outcome.IsOK() {
+		return s, end(outcome), ""
+	}
+	if len(found) == 0 || found[0].Protocol != "tcp" || found[0].Remote == "" {
+		return s, reading, "is a socket, but no TCP connection"
+	}
+	s, reading = found[0], end(observe.OK)
+	reading.Artifact = appendSocket(nil, s)
+	observe.SetFacts(&reading, connectionFacts{s.State, s.Inode, s.RecvQ, s.SendQ, s.Peer, s.TCP})
+	return s, reading, ""
+}
