@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/procfile"
@@ -31,6 +32,11 @@ func (r *Reader) Holders(ctx context.Context, w *observe.World, except int) {
 			}
 		}
 	}, func(int) {})
+	// Even root is refused some processes, as by a security module. What was found is sound all the
+	// same, and a holder that was not found becomes an unknown.
+	if outcome.Status == evidence.StatusPermissionDenied {
+		outcome = observe.Fail(evidence.StatusTruncated, "some_denied", "not every process could be searched: "+outcome.Detail)
+	}
 	reading := end(outcome)
 	observe.SetFacts(&reading, holdersFacts{len(w.Holdings)})
 	w.Readings.Put(reading)

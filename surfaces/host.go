@@ -22,9 +22,12 @@ func (r *Reader) Host(ctx context.Context) (finish func(*observe.World)) {
 		go func() {
 			defer close(done)
 			defer session.Rest()
-			read(NewReader(session, r.host, r.program, r.doing))
+			read(NewReader(session, r.host, r.program, func(string) {}))
 		}()
-		wait = func() { <-done }
+		wait = func() {
+			r.doing(observe.Locks)
+			<-done
+		}
 	}
 	return func(w *observe.World) {
 		wait()

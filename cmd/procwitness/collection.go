@@ -17,11 +17,11 @@ import (
 
 // collectionFlags are those that collect and scan share.
 type collectionFlags struct {
-	options              collector.Options
-	leakBudget           int
-	json, raw            bool
+	options                collector.Options
+	leakBudget             int
+	json, raw              bool
 	output, sign, contract string
-	remote               remoteFlags
+	remote                 remoteFlags
 }
 
 func (f *collectionFlags) register(cmd *cobra.Command) {

@@ -42,7 +42,7 @@ func stopped(v view) *wait {
 	}
 	return &wait{
 		kind: evidence.KindStopped, rank: rankHalted, action: "stopped", resource: "by a signal",
-		cause: "it was stopped by a signal; the kernel does not record who sent it",
+		cause: "it got a stop signal, whose sender the kernel does not record",
 		steps: []string{fmt.Sprintf("If nobody stopped it on purpose, resume it: kill -CONT %d", v.p.PID)},
 	}
 }

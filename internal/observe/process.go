@@ -1,9 +1,9 @@
 package observe
 
 import (
-"slices"
+	"slices"
 
-"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/evidence"
 )
 
 // Identity is what the direct reads say about a process.
