@@ -21,8 +21,9 @@ type faults struct {
 
 // place is where a key stands. The tables of an array are counted from 1: "rule[2].when".
 type place struct {
-	key  string
-	line int
+	key   string
+	line  int
+	value string // if it is a scalar
 }
 
 func (f *faults) at(line int, key, cause string) {
@@ -54,6 +55,17 @@ func (f *faults) keyOn(line int) string {
 	return ""
 }
 
+// keyOf finds the duration or size that has a value, which the decoder does not say of a bare number.
+func (f *faults) keyOf(value string) string {
+	for _, p := range f.keys {
+		_, last, _ := strings.Cut(p.key, ".")
+		if p.value == value && slices.ContainsFunc(knownKeys(), func(k known) bool { return k.shape == quoted && strings.HasSuffix(k.name, "."+last) }) {
+			return p.key
+		}
+	}
+	return ""
+}
+
 // locate lists the keys up to the first error of syntax.
 func locate(data []byte) []place {
 	var (
@@ -71,7 +83,7 @@ func locate(data []byte) []place {
 			next := int(key.Node().Raw.Offset)
 			offset, line = next, line+bytes.Count(data[offset:next], []byte("\n"))
 		}
-		name := strings.Join(parts, ".")
+		name, value := strings.Join(parts, "."), ""
 		switch node.Kind {
 		case unstable.ArrayTable:
 			count[name]++
@@ -80,9 +92,9 @@ func locate(data []byte) []place {
 		case unstable.Table:
 			table = name + "."
 		default:
-			name = table + name
+			name, value = table+name, string(node.Value().Data)
 		}
-		places = append(places, place{name, line})
+		places = append(places, place{name, line, value})
 	}
 	return places
 }
@@ -114,6 +126,8 @@ func explain(e *toml.DecodeError, data []byte) string {
 // known is a key that the file may have.
 type known struct{ name, shape string }
 
+const quoted = "text in quotes"
+
 func knownKeys() []known { return keysOf(reflect.TypeFor[Config](), "") }
 
 func keysOf(table reflect.Type, prefix string) []known {
@@ -128,7 +142,7 @@ func keysOf(table reflect.Type, prefix string) []known {
 		}
 		switch {
 		case t == reflect.TypeFor[Duration](), t == reflect.TypeFor[Size](), t.Kind() == reflect.String:
-			keys = append(keys, known{name, "text in quotes"})
+			keys = append(keys, known{name, quoted})
 		case t.Kind() == reflect.Bool:
 			keys = append(keys, known{name, "true or false, without quotes"})
 		case t.Kind() == reflect.Struct:

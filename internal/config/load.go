@@ -48,6 +48,8 @@ func Parse(path string, data []byte) (*Config, error) {
 	} else if e, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := e.Position()
 		f.at(line, f.keyOn(line), explain(e, data))
+	} else if e, ok := errors.AsType[*unitError](err); ok {
+		f.add(f.keyOf(e.text), "%v", e)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	} else {

@@ -13,6 +13,10 @@ import (
 
 const day = 24 * time.Hour
 
+type unitError struct{ text, wanted string }
+
+func (e *unitError) Error() string { return fmt.Sprintf("%.40q is not %s", e.text, e.wanted) }
+
 // Duration is written as in Go ("1.5s", "1h30m") or as in Prometheus ("30d", "2w").
 type Duration struct{ time.Duration }
 
@@ -26,7 +30,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 		value = time.Duration(long)
 	}
 	if err != nil || value < 0 {
-		return fmt.Errorf(`%.40q is not a duration such as "500ms", "30s", "10m", "12h" or "30d"`, text)
+		return &unitError{string(text), `a duration such as "500ms", "30s", "10m", "12h" or "30d"`}
 	}
 	d.Duration = value
 	return nil
@@ -39,7 +43,7 @@ type Size struct{ Bytes int64 }
 func (s *Size) UnmarshalText(text []byte) error {
 	value, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
 	if err != nil || value > math.MaxInt64 || strings.Contains(string(text), ",") {
-		return fmt.Errorf(`%.40q is not a size such as "500MB" or "1.5GiB"`, text)
+		return &unitError{string(text), `a size such as "500MB" or "1.5GiB"`}
 	}
 	s.Bytes = int64(value)
 	return nil

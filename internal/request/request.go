@@ -34,10 +34,10 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 		Name: r.Name, Tree: r.Tree, Connection: r.Connection, Ptrace: r.Ptrace, Options: defaults,
 	}}
 	var err error
-	if p.Timeout, err = duration("timeout", r.Timeout, defaults.Timeout); err != nil {
+	if p.Timeout, err = Duration("timeout", r.Timeout, defaults.Timeout); err != nil {
 		return Plan{}, err
 	}
-	if p.SurfaceTimeout, err = duration("surface_timeout", r.SurfaceTimeout, defaults.SurfaceTimeout); err != nil {
+	if p.SurfaceTimeout, err = Duration("surface_timeout", r.SurfaceTimeout, defaults.SurfaceTimeout); err != nil {
 		return Plan{}, err
 	}
 	p.Engine = cmp.Or(collector.Engine(r.Engine), defaults.Engine)
@@ -51,7 +51,8 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 	return p, nil
 }
 
-func duration(field, text string, fallback time.Duration) (time.Duration, error) {
+// Duration reads a field that holds a positive duration, or nothing. Its errors wrap collector.ErrInvalid.
+func Duration(field, text string, fallback time.Duration) (time.Duration, error) {
 	if text == "" {
 		return fallback, nil
 	}

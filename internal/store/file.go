@@ -40,7 +40,8 @@ type record struct {
 	size   int64
 }
 
-func describe(b *evidence.Bundle, size int, origin string) Entry {
+// Describe returns the entry of a sealed bundle, without a cursor or a time of storing.
+func Describe(b *evidence.Bundle, size int, origin string) Entry {
 	e := Entry{
 		ID: b.ID(), Origin: origin, Subject: b.Subject, StartedAt: b.StartedAt, FinishedAt: b.FinishedAt,
 		Completeness: b.Completeness, Bytes: int64(size),

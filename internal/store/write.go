@@ -32,7 +32,7 @@ func (s *Store) Put(b *evidence.Bundle, data []byte, origin string) error {
 
 // Begin is Put in two steps, so that a collection can go on while its bundles are written.
 func (s *Store) Begin(b *evidence.Bundle, data []byte, origin string) (wait func() error) {
-	w := &write{entry: describe(b, len(data), origin), body: compress(data), done: make(chan error, 1)}
+	w := &write{entry: Describe(b, len(data), origin), body: compress(data), done: make(chan error, 1)}
 	done := w.done // w holds the body, which a waiter must not keep alive
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,0 +1,68 @@
+# Alert rules for the procwitness daemon. ProcwitnessDown expects the scrape job to be named procwitness.
+groups:
+  - name: procwitness
+    rules:
+      - alert: ProcwitnessStuckThreads
+        expr: procwitness_stuck_threads > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value }} threads on {{ $labels.instance }} are stuck ({{ $labels.kind }}). See: procwitness list --origin rule'
+      - alert: ProcwitnessDown
+        expr: up{job="procwitness"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Hangs on {{ $labels.instance }} are not being captured. See: systemctl status procwitness'
+      - alert: ProcwitnessScanStale
+        expr: time() - procwitness_last_scan_timestamp_seconds > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: 'No scan has finished on {{ $labels.instance }} for five minutes. See: procwitness doctor'
+      - alert: ProcwitnessHelpersLeaked
+        expr: procwitness_leaked_helpers > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: '{{ $value }} helpers on {{ $labels.instance }} are stuck in the kernel. See: procwitness leaks'
+      - alert: ProcwitnessLeakBudgetLow
+        expr: procwitness_leaked_helpers >= procwitness_leak_budget / 2
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Half the leak budget of {{ $labels.instance }} is gone, so bundles lack stacks. See: procwitness leaks'
+      - alert: ProcwitnessLeakJournalUnreadable
+        expr: procwitness_leak_journal_readable == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The leak journal of {{ $labels.instance }} cannot be read. See: procwitness leaks'
+      - alert: ProcwitnessStoreFailing
+        expr: procwitness_store_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Bundles on {{ $labels.instance }} are not being stored: the disk is full or stuck.'
+      - alert: ProcwitnessRuleDisabled
+        expr: procwitness_rule_disabled == 1
+        labels: {severity: warning}
+        annotations:
+          summary: 'The rule {{ $labels.rule }} on {{ $labels.instance }} kept failing and is off. See: GET /v1/rules'
+      - alert: ProcwitnessReloadFailed
+        expr: procwitness_config_last_reload_successful == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The config of {{ $labels.instance }} was refused, and a restart would fail. See: procwitness daemon --check'
+      - alert: ProcwitnessShippingBehind
+        expr: procwitness_ship_lag_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Bundles of {{ $labels.instance }} have not reached object storage for 15 minutes.'
+      - alert: ProcwitnessShippingDropped
+        expr: increase(procwitness_ship_dropped_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Bundles of {{ $labels.instance }} will never be shipped ({{ $labels.reason }}).'
