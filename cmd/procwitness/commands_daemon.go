@@ -2,4 +2,6 @@ package main
 
 import "github.com/spf13/cobra"
 
-func daemonCommands(*globals) []*cobra.Command { return nil }
+func daemonCommands(g *globals) []*cobra.Command {
+	return append(manualCommands(), daemonCommand(g), listCommand(g), pullCommand(g))
+}

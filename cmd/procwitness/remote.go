@@ -1,18 +1,23 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/procwitness/procwitness/client"
+	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/certs"
+	"github.com/procwitness/procwitness/internal/daemon"
 	"github.com/procwitness/procwitness/internal/keys"
 	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/text"
@@ -38,6 +43,16 @@ func (f *remoteFlags) register(cmd *cobra.Command) {
 
 // wanted reports whether the command should ask a daemon and not work by itself.
 func (f *remoteFlags) wanted() bool { return f.remote+f.cert+f.ca+f.trust != "" }
+
+// orLocal is for commands that always ask a daemon. Without --remote that is the one in the runtime
+// directory, and for a user who runs none there, the host's.
+func (f remoteFlags) orLocal(g *globals) *remoteFlags {
+	own := filepath.Join(cmp.Or(g.runtimeDir, collector.DefaultRuntimeDir()), daemon.SocketName)
+	if _, err := os.Stat(own); err == nil || g.runtimeDir != "" {
+		f.remote = cmp.Or(f.remote, own)
+	}
+	return &f
+}
 
 // client returns a client of the daemon, by default the one on this host.
 func (f *remoteFlags) client(cmd *cobra.Command) (*client.Client, error) {

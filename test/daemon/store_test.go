@@ -1,0 +1,204 @@
+package daemon_test
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procwitness/procwitness/client"
+	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/internal/server"
+	dl "github.com/procwitness/procwitness/test/daemonlab"
+)
+
+func TestAHundredKillsDuringWritesLoseAndTearNothing(t *testing.T) {
+	target := lab.Start(t, "idle").Target
+	d := dl.Start(t, dl.NoRules)
+	d.Collect(target)
+	var (
+		mu      sync.Mutex
+		acked   = map[string][]byte{}
+		cursor  string
+		listed  []client.Entry
+		cut     int
+		random  = rand.New(rand.NewPCG(1, 2))
+		tempDir = filepath.Join(d.StateDir, "tmp")
+	)
+	for round := range 100 {
+		// What a follower has seen must stay as it was, and its cursor must stay good.
+		page, err := d.Client.List(t.Context(), client.Query{After: cursor})
+		dl.Must(t, err)
+		if page.Reset || page.Removed > 0 {
+			t.Fatalf("round %d: %+v", round, page)
+		}
+		listed, cursor = append(listed, page.Bundles...), page.Next
+
+		watch, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+		dl.Must(t, err)
+		_, err = unix.InotifyAddWatch(watch, tempDir, unix.IN_CREATE)
+		dl.Must(t, err)
+		events := os.NewFile(uintptr(watch), "inotify")
+		var clients sync.WaitGroup
+		for range 2 {
+			clients.Go(func() {
+				for {
+					got, err := d.Client.Collect(t.Context(), client.Request{PID: target, Engine: "procfs"})
+					if err != nil {
+						return
+					}
+					if mu.Lock(); got.StoreError == "" {
+						acked[got.Bundles[0].Bundle.ID()] = got.Bundles[0].Data
+					}
+					mu.Unlock()
+				}
+			})
+		}
+		dl.Must(t, events.SetReadDeadline(time.Now().Add(time.Minute)))
+		// Kill as the second, third or fourth write begins, or a moment into it.
+		for writes, buffer := 2+random.IntN(3), make([]byte, 4096); writes > 0; writes -= bytes.Count(buffer, []byte(".json.zst")) {
+			clear(buffer)
+			_, err := events.Read(buffer)
+			dl.Must(t, err)
+		}
+		time.Sleep(time.Duration(random.IntN(2)*random.IntN(2000)) * time.Microsecond)
+		d.Stop(syscall.SIGKILL)
+		clients.Wait()
+		events.Close()
+		if left, _ := os.ReadDir(tempDir); len(left) > 0 {
+			cut++
+		}
+		d.Start()
+	}
+	all := d.List(client.Query{})
+	for i, e := range all {
+		sealed, err := d.Client.Pull(t.Context(), e.ID)
+		dl.Must(t, err)
+		if want, ok := acked[e.ID]; (ok && !bytes.Equal(want, sealed.Data)) || (i < len(listed) && listed[i].Cursor+listed[i].ID != e.Cursor+e.ID) {
+			t.Errorf("bundle %d, %s, has changed", i, e.ID)
+		}
+		delete(acked, e.ID)
+	}
+	files, _ := os.ReadDir(filepath.Join(d.StateDir, "bundles"))
+	t.Logf("%d bundles; %d kills left a half-written file", len(all), cut)
+	if len(acked) > 0 || len(files) != len(all) || len(all) < 100 || cut == 0 {
+		t.Errorf("%d acknowledged bundles are lost; %d files, %d listed; %d writes were cut", len(acked), len(files), len(all), cut)
+	}
+	lab.Eventually(t, "the leftovers are gone", func() bool { left, _ := os.ReadDir(tempDir); return len(left) == 0 })
+}
+
+// onPrivateDisk prepares a daemon whose state is on a filesystem of its own, and a way to give
+// orders to that filesystem's guardian.
+func onPrivateDisk(t *testing.T, config string) (d *dl.Daemon, order func(string)) {
+	lab.NeedRoot(t, "it mounts and freezes a filesystem")
+	for _, tool := range []string{"unshare", "mkfs.ext4", "fsfreeze", "mountpoint"} {
+		lab.NeedTool(t, tool)
+	}
+	dir := t.TempDir()
+	d = dl.New(t, config)
+	guardian := exec.Command("unshare", "-m", "./disk.sh", dir)
+	guardian.Stderr, guardian.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	stdin, err := guardian.StdinPipe()
+	dl.Must(t, err)
+	stdout, err := guardian.StdoutPipe()
+	dl.Must(t, err)
+	dl.Must(t, guardian.Start())
+	t.Cleanup(func() { _ = stdin.Close(); _ = guardian.Wait() })
+	replies := bufio.NewScanner(stdout)
+	if !replies.Scan() {
+		lab.Skip(t, "needs a loop device and a mount namespace")
+	}
+	d.StateDir = fmt.Sprintf("/proc/%d/root%s/mnt/state", guardian.Process.Pid, dir)
+	return d, func(order string) {
+		if fmt.Fprintln(stdin, order); !replies.Scan() {
+			t.Fatal("the guardian failed to " + order)
+		}
+	}
+}
+
+func health(t *testing.T, d *dl.Daemon) server.Health {
+	t.Helper()
+	return dl.Decode[server.Health](t, d.Ask("/healthz", ""))
+}
+
+func TestAFullDisk(t *testing.T) {
+	d, _ := onPrivateDisk(t, dl.NoRules)
+	target := lab.Start(t, "idle").Target
+	d.Start()
+	first, _ := d.Collect(target)
+	fillers := filepath.Join(d.StateDir, "fillers")
+	dl.Must(t, os.Mkdir(fillers, 0o700))
+	for i, size := 0, 1<<20; size >= 1024; i++ {
+		if err := os.WriteFile(filepath.Join(fillers, fmt.Sprint(i)), make([]byte, size), 0o600); errors.Is(err, syscall.ENOSPC) {
+			size /= 2
+		} else {
+			dl.Must(t, err)
+		}
+	}
+	stdout, stderr, code := dl.CLI(t, "collect", "--remote", d.Socket, "--json", fmt.Sprint(target))
+	if code != 0 || !strings.Contains(stdout, `"signature":"`) || !strings.Contains(stderr, "did not store") || !strings.Contains(stderr, "no space left") {
+		t.Errorf("exit %d: %s", code, stderr)
+	}
+	_, err := d.Client.Pull(t.Context(), first.Bundle.ID())
+	dl.Must(t, err)
+	if h := health(t, d); h.Status != server.Degraded || d.Metric("procwitness_store_up") != 0 || d.Metric("procwitness_store_lost_bundles_total") != 1 {
+		t.Errorf("%+v", h)
+	}
+	dl.Must(t, os.RemoveAll(fillers))
+	if _, problem := d.Collect(target); problem != "" || len(d.List(client.Query{})) != 2 || d.Metric("procwitness_store_up") != 1 {
+		t.Errorf("with room again: %s", problem)
+	}
+}
+
+func TestAFrozenDisk(t *testing.T) {
+	for _, when := range []string{"before the first start", "before a restart", "while running"} {
+		t.Run(when, func(t *testing.T) {
+			d, order := onPrivateDisk(t, dl.NoRules)
+			target, stored := lab.Start(t, "idle").Target, 0
+			var old client.Sealed
+			if when != "before the first start" {
+				d.Start()
+				old, _ = d.Collect(target)
+				stored++
+			}
+			if when == "before a restart" {
+				d.Stop(syscall.SIGTERM)
+			}
+			order("freeze")
+			if when != "while running" {
+				d.Start()
+			}
+			d.Collect(target)
+			goroutines := d.Metric("go_goroutines")
+			for range 20 {
+				if sealed, problem := d.Collect(target); !strings.Contains(problem, "did not answer") || (sealed.Bundle.Seal.Signature != nil) != (stored > 0) {
+					t.Fatalf("%q, signature %v", problem, sealed.Bundle.Seal.Signature)
+				}
+			}
+			lab.Eventually(t, "no goroutine is left over", func() bool { return d.Metric("go_goroutines") <= goroutines })
+			if h := health(t, d); h.Status != server.Degraded || d.Metric("procwitness_store_backlog_bundles") != 21 {
+				t.Errorf("%+v", h)
+			}
+			if stored > 0 {
+				_, err := d.Client.Pull(t.Context(), old.Bundle.ID())
+				dl.Must(t, err)
+			}
+			order("thaw")
+			lab.Eventually(t, "the backlog is stored", func() bool { return int(d.Metric("procwitness_store_bundles")) == stored+21 })
+			if sealed, problem := d.Collect(target); problem != "" || sealed.Bundle.Seal.Signature == nil {
+				t.Errorf("after the thaw: %q", problem)
+			}
+		})
+	}
+}
