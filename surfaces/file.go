@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/procfile"
@@ -88,6 +90,8 @@ var filesJob = helper.Job[filesRequest, fileContent]{Name: "files", Run: func(re
 		switch {
 		case errors.Is(err, procfile.ErrTooLong):
 			out.Send(fileContent{data, truncated(fmt.Sprintf("only the first %d KiB were read", req.Limit>>10))})
+		case name == mountsFileName && errors.Is(err, syscall.EINVAL):
+			out.Send(fileContent{nil, observe.Fail(evidence.StatusNotFound, "exiting", "the process has left its mount namespace")})
 		case err != nil:
 			out.Send(fileContent{nil, observe.OutcomeOf(err)})
 		default:

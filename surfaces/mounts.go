@@ -10,10 +10,13 @@ import (
 	"github.com/procwitness/procwitness/internal/redact"
 )
 
-const mountsLimit = 8 << 20
+const (
+	mountsFileName = "mountinfo"
+	mountsLimit    = 8 << 20
+)
 
 var mountsFile = processFile{
-	id: observe.Mounts, name: "mountinfo", limit: mountsLimit, userOnly: true,
+	id: observe.Mounts, name: mountsFileName, limit: mountsLimit, userOnly: true,
 	parse: func(p *observe.Process, r *observe.Reading) (err error) {
 		// Some FUSE filesystems give a URL with its password as their source.
 		text, secrets := redact.URLs(string(r.Artifact))

@@ -168,8 +168,11 @@ func (r *Reader) reread(ctx context.Context, t *Target, snapshots []*snapshot, u
 
 func (s *snapshot) setRegs(at *observe.Thread, full *unwind.Regs) {
 	s.regs, s.full, s.switches = unwind.FromSyscall(unwind.Native(), at.Call.SP, at.Call.PC), full != nil, at.Switches
-	if s.full {
+	switch {
+	case s.full:
 		s.regs = *full
+	case at.Call.Number >= 0:
+		s.regs.SetArguments(unwind.Native(), at.Call.Args)
 	}
 }
 
