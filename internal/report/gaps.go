@@ -10,7 +10,7 @@ import (
 
 // gap is a set of surfaces that ended in the same way.
 type gap struct {
-	Outcome  string // "timeout (blocked behind)"
+	Outcome  string // "timeout, blocked behind"
 	Detail   string
 	Surfaces []string
 }

@@ -117,8 +117,8 @@ func (v *view) members(g *group, limit int) []fact {
 	}
 	tids := each(g.Threads, func(t *evidence.Thread) string { return strconv.Itoa(t.TID) })
 	names := column(func(t *evidence.Thread) string { return name(t.Name) })
-	if v.isHost() {
-		names = nil
+	if len(names) == 1 && g.Threads[0].Name == v.processes[g.Threads[0].PID].Name || v.isHost() {
+		names = nil // the process's name is already there
 	}
 	facts = append(facts, fact{"tid", join("  ", some(tids, limit), some(names, max(limit/2, 1)))})
 	add("activity", column(func(t *evidence.Thread) string { return around("", spaced(t.Activity), " while being read") }))

@@ -128,11 +128,12 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 	if advice := rootWouldAdd(b); advice != "" {
 		s.Advice = append(s.Advice, advice)
 	}
-	if c := b.Collector; c != nil && c.EngineReason != "" {
-		s.Identity = append(s.Identity, fact{"Engine", join(": ", name(c.Engine), sentence(c.EngineReason))})
-	}
-	for _, r := range b.Related {
+	onChain, others := v.related()
+	for _, r := range onChain {
 		s.Related = append(s.Related, relatedBlock{relatedWords(r), v.groupBlocks(r.Threads, 0)})
+	}
+	for _, r := range others {
+		s.Related = append(s.Related, relatedBlock{relatedWords(r) + ", not on the chain", v.groupBlocks(r.Threads, 0)})
 	}
 	for _, surface := range b.Surfaces {
 		s.Surfaces = append(s.Surfaces, newSurfaceRow(surface, contract.MakesPartial(b, &surface)))

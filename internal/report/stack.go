@@ -113,14 +113,18 @@ func moduleName(f evidence.Frame) string {
 }
 
 func whyNoStack(t *evidence.Thread, surface string) string {
-	reason := spaced(t.Reasons[surface])
-	if status, failed := t.Status[surface]; failed {
-		return "not read: " + outcome(status, t.Reasons[surface])
+	switch status, reason := t.Status[surface], t.Reasons[surface]; {
+	case reason == "running":
+		return "none: the thread is running"
+	case reason == "zombie":
+		return "none: the thread has exited"
+	case status != "":
+		return "not read: " + outcome(status, reason)
+	case reason != "":
+		return "none: " + spaced(reason)
+	default:
+		return around("none: the thread ", spaced(t.Activity), "")
 	}
-	if reason == "" && t.Activity != "" {
-		reason = "the thread " + spaced(t.Activity)
-	}
-	return around("none: ", reason, "")
 }
 
 // outcome words a status and its reason, which is often the same thing again.
@@ -128,7 +132,7 @@ func outcome(status evidence.Status, reason string) string {
 	if reason == string(status) {
 		reason = ""
 	}
-	return join(" ", name(string(status)), around("(", spaced(reason), ")"))
+	return join(", ", name(string(status)), spaced(reason))
 }
 
 func endNote(end evidence.StackEnd) string {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -50,9 +51,13 @@ type textReport struct {
 
 func (r *textReport) writeVerdict() {
 	r.line(0, r.paint(map[tone]style{calm: green, doubtful: yellow, alarming: red, neutral: bold}[r.tone()], r.verdict()))
+	idWidth := 0
+	for _, s := range r.chain {
+		idWidth = max(idWidth, len(s.ID))
+	}
 	rows := each(r.chain, func(s step) []cell {
 		who := join("  ", s.Holders, r.paint(yellow, around("[", s.Marks, "]")))
-		return []cell{{s.ID + " " + s.Name, bold}, {s.Wait, plain}, {who, plain}}
+		return []cell{{fmt.Sprintf("%-*s %s", idWidth, s.ID, s.Name), bold}, {s.Wait, plain}, {who, plain}}
 	})
 	r.table(2, rows)
 	r.more(2, r.moreSteps, "wait")
@@ -98,7 +103,7 @@ func (r *textReport) writeGaps(contract *evidence.Contract) {
 		missing = append([]*gap{{Outcome: short}}, missing...)
 	}
 	list(r, yellow, "Not read, so the evidence is partial", "reason", missing, gapLines)
-	list(r, bold, "Not available, and not needed for complete evidence", "reason", harmless, gapLines)
+	list(r, bold, "Other gaps, which do not make the evidence partial", "reason", harmless, gapLines)
 	list(r, yellow, "Leaked helpers", "helper", b.LeakedHelpers, func(l evidence.LeakedHelper) [][]cell { return lines(leakWords(l)) })
 	if len(b.LeakedHelpers) > 0 {
 		r.line(2, r.paint(dim, leakAdvice))

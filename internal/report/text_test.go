@@ -18,13 +18,15 @@ func TestVerdictAndChainComeFirst(t *testing.T) {
   799 log-reader  read /mnt/x/file (FUSE)  served by 790
 
 `
-	out := render(t, texts, chainBundle())
+	b := chainBundle()
+	b.Related = []evidence.Related{b.Related[2], related(5, "bystander"), b.Related[1], b.Related[0]}
+	out := render(t, texts, b)
 	if !strings.HasPrefix(out, want) {
 		t.Fatalf("got:\n%s\nwant it to open with:\n%s", out, want)
 	}
 	wantInOrder(t, out, "waiter (812) on db1", "(1 secret redacted)", "app.service", "38 ms, procfs engine",
 		"locks_lock_inode_wait", "app+0x10", "holder (803)", "fuse-server (790)", "Bundle 0123abcd (complete)\n")
-	wantNone(t, out, "do_syscall_64", "UNSEALED", "Not read", "\x1b")
+	wantNone(t, out, "bystander", "do_syscall_64", "UNSEALED", "Not read", "\x1b")
 }
 
 func TestChainMarks(t *testing.T) {
@@ -50,7 +52,7 @@ func TestThreadsGroupOnFramesWithTheRareFirst(t *testing.T) {
 	b.Threads = append(b.Threads, thread(812, 20, "rare", "S", 0, 1), thread(812, 21, "disk", "D", 0, 2),
 		thread(812, 22, "disk", "D", 0, 2), thread(812, 812, "waiter", "S", 1, 1))
 	out := render(t, texts, b)
-	wantInOrder(t, out, "10004 threads in 4 groups", "812  waiter", "2 threads uninterruptible (D)", "20  rare",
+	wantInOrder(t, out, "10004 threads in 4 groups", "812\n", "2 threads uninterruptible (D)", "20  rare",
 		"10000 threads sleeping (S) in futex", "1005 and 9994 more")
 	if n := strings.Count(out, "\n"); n > 60 {
 		t.Errorf("the report has %d lines", n)
@@ -73,7 +75,8 @@ func TestAStackSaysHowItEnds(t *testing.T) {
 	b.Stacks[1].Frames[1].Guessed, b.Stacks[1].End = true, evidence.EndNoUnwindInfo
 	b.Threads[0].KernelStack, b.Threads[0].Wchan = nil, "do_wait"
 	b.Threads[0].Status = map[string]evidence.Status{kernelStackSurface: evidence.StatusPermissionDenied}
-	wantInOrder(t, render(t, texts, b), "at do_wait", "not read: permission_denied", "main", "(guessed)", "ends early: this code has no unwind tables")
+	b.Stacks[2].End, b.Collector.EngineReason = evidence.EndMissingRegister, "no BTF"
+	wantInOrder(t, render(t, texts, b), "no BTF", "at do_wait", "not read: permission_denied", "main", "(guessed)", "ends early: this code has no unwind tables")
 }
 
 func TestWhatWasNotRead(t *testing.T) {
@@ -92,8 +95,8 @@ func TestWhatWasNotRead(t *testing.T) {
 	b.Diagnosis.NextSteps = []string{"restart the server"}
 	out := render(t, texts, b)
 	wantInOrder(t, out, "evidence is partial", "1 observed of 9 expected", "ended early: deadline",
-		"process.cmdline, thread.user_stack: timeout (blocked behind)\n", "maps stalled", "thread.kernel_stack: permission_denied",
-		"Not available", "host.pressure: unsupported", "helper 90 is stuck", "/mnt/x/app", "uid 1000. Root would add: kernel stacks.",
+		"process.cmdline, thread.user_stack: timeout, blocked behind\n", "maps stalled", "thread.kernel_stack: permission_denied",
+		"Other gaps", "host.pressure: unsupported", "helper 90 is stuck", "/mnt/x/app", "uid 1000. Root would add: kernel stacks.",
 		"Who serves /mnt/x?", "probe: findmnt /mnt/x", "Suggested", "restart the server", "UNSEALED")
 	wantNone(t, out, "process.limits")
 	b.Collector.UID = 0

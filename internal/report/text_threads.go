@@ -112,7 +112,7 @@ func (f frame) guess() string {
 }
 
 func (r *textReport) writeRelated() {
-	related := r.bundle.Related
+	related, _ := r.related()
 	if len(related) == 0 {
 		return
 	}

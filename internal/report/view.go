@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -111,6 +112,10 @@ func (v *view) identity() []fact {
 		how = join(", ", how, around("", name(c.Engine), " engine"), around("Linux ", name(c.Kernel), ""))
 	}
 	add("Collected", how)
+	// Why an engine ran matters to the reader only when it cost some frames.
+	if c := b.Collector; c != nil && slices.ContainsFunc(b.Stacks, func(s evidence.Stack) bool { return s.End == evidence.EndMissingRegister }) {
+		add("Engine", sentence(c.EngineReason))
+	}
 	return facts
 }
 
@@ -172,6 +177,28 @@ func transitionWords(t evidence.Transition) string {
 
 func (v *view) nextSteps() []string {
 	return each(cmp.Or(v.bundle.Diagnosis, &evidence.Diagnosis{}).NextSteps, sentence)
+}
+
+// related returns the other processes that the chain names, in its order, and then those that were
+// read for a wait that the verdict does not rest on.
+func (v *view) related() (onChain, others []evidence.Related) {
+	place := map[int]int{}
+	meet := func(pid int) { place[pid] = cmp.Or(place[pid], len(place)+1) }
+	for _, s := range v.chain {
+		meet(s.source.Waiter.PID)
+		for _, h := range s.source.Holders {
+			meet(h.PID)
+		}
+	}
+	for _, r := range v.bundle.Related {
+		if place[r.PID] > 0 {
+			onChain = append(onChain, r)
+		} else {
+			others = append(others, r)
+		}
+	}
+	slices.SortStableFunc(onChain, func(a, b evidence.Related) int { return place[a.PID] - place[b.PID] })
+	return onChain, others
 }
 
 // relevant returns those groups of a related process that bear on the verdict: its waiters on the
