@@ -97,7 +97,7 @@ func writeReport(w io.Writer, format string, bundles []*evidence.Bundle, opts re
 	}
 	for i, b := range bundles {
 		if i > 0 {
-			if _, err := io.WriteString(w, "\n\n"); err != nil {
+			if _, err := fmt.Fprintln(w); err != nil {
 				return err
 			}
 		}

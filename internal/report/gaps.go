@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,31 +12,38 @@ import (
 // gap is a set of surfaces that ended in the same way.
 type gap struct {
 	Outcome  string // "timeout, blocked behind"
-	Detail   string
 	Surfaces []string
+	details  []string
 }
+
+// Detail gives the first few of the surfaces' distinct explanations.
+func (g *gap) Detail() string { return someOf(g.details, 2, "; ") }
 
 // gaps folds the surfaces that are not ok: those that make the bundle partial, and the others.
 func gaps(b *evidence.Bundle, contract *evidence.Contract) (missing, harmless []*gap) {
 	type key struct {
-		outcome, detail string
-		missing         bool
+		outcome string
+		missing bool
 	}
 	index := map[key]*gap{}
 	for _, s := range b.Surfaces {
 		if s.Status == evidence.StatusOK {
 			continue
 		}
-		k := key{outcome(s.Status, s.Reason), sentence(s.Detail), contract.MakesPartial(b, &s)}
+		k := key{outcome(s.Status, s.Reason), contract.MakesPartial(b, &s)}
 		if index[k] == nil {
-			index[k] = &gap{Outcome: k.outcome, Detail: k.detail}
+			index[k] = &gap{Outcome: k.outcome}
 			if k.missing {
 				missing = append(missing, index[k])
 			} else {
 				harmless = append(harmless, index[k])
 			}
 		}
-		index[k].Surfaces = append(index[k].Surfaces, name(s.ID))
+		g := index[k]
+		g.Surfaces = append(g.Surfaces, name(s.ID))
+		if detail := sentence(s.Detail); detail != "" && !slices.Contains(g.details, detail) {
+			g.details = append(g.details, detail)
+		}
 	}
 	return missing, harmless
 }
@@ -74,16 +82,12 @@ func rootWouldAdd(b *evidence.Bundle) string {
 }
 
 func surfaceWords(id string) string {
-	switch id {
-	case kernelStackSurface:
-		return "kernel stacks"
-	case userStackSurface:
-		return "user stacks"
-	case "thread.syscall":
-		return "system calls"
-	default:
-		return name(id)
-	}
+	return cmp.Or(map[string]string{
+		kernelStackSurface: "kernel stacks", userStackSurface: "user stacks", "thread.syscall": "system calls",
+		"identity.namespaces": "namespaces", "process.fds": "open files", "process.io": "I/O counters",
+		"process.maps": "the memory map", "process.address_space": "the memory map", "process.exe": "the executable",
+		"host.kernel_log": "the kernel log", "host.holders": "what other processes hold",
+	}[id], name(id))
 }
 
 func leakWords(l evidence.LeakedHelper) string {

@@ -104,9 +104,10 @@ type fact struct{ Label, Value string }
 // members says who is in the group, with at most limit entries in each list.
 func (v *view) members(g *group, limit int) []fact {
 	var facts []fact
+	longer := limit * 2 / 3 // names take more room than numbers
 	add := func(label string, values []string) {
 		if len(values) > 0 {
-			facts = append(facts, fact{label, some(values, limit)})
+			facts = append(facts, fact{label, some(values, longer)})
 		}
 	}
 	column := func(f func(*evidence.Thread) string) []string { return tally(each(g.Threads, f)) }
@@ -120,7 +121,7 @@ func (v *view) members(g *group, limit int) []fact {
 	if len(names) == 1 && g.Threads[0].Name == v.processes[g.Threads[0].PID].Name || v.isHost() {
 		names = nil // the process's name is already there
 	}
-	facts = append(facts, fact{"tid", join("  ", some(tids, limit), some(names, max(limit/2, 1)))})
+	facts = append(facts, fact{"tid", join("  ", some(tids, limit), some(names, longer))})
 	add("activity", column(func(t *evidence.Thread) string { return around("", spaced(t.Activity), " while being read") }))
 	if pause := slices.Max(each(g.Threads, func(t *evidence.Thread) int64 { return t.PauseUS })); pause > 0 {
 		add("ptrace", []string{"paused for up to " + microseconds(pause)})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"slices"
 
 	"github.com/procwitness/procwitness/evidence"
 )
@@ -25,7 +26,7 @@ const (
 	// openGroups is how many groups start unfolded.
 	openGroups = 3
 	// everyMember lists all the threads of a group, so that a search finds any TID.
-	everyMember = 1 << 30
+	everyMember = 1 << 29
 )
 
 // HTML writes one page that needs no other file and may load none.
@@ -144,8 +145,8 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 func (v *view) groupBlocks(threads []evidence.Thread, open int) []groupBlock {
 	blocks := each(v.groupThreads(threads), func(g *group) groupBlock {
 		block := groupBlock{group: g, Brief: v.members(g, 2*maxMembers), Top: g.top()}
-		if len(g.Threads) > maxMembers {
-			block.Everyone = v.members(g, everyMember)
+		if all := v.members(g, everyMember); !slices.Equal(all, block.Brief) {
+			block.Everyone = all
 		}
 		return block
 	})

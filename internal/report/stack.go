@@ -129,7 +129,7 @@ func whyNoStack(t *evidence.Thread, surface string) string {
 
 // outcome words a status and its reason, which is often the same thing again.
 func outcome(status evidence.Status, reason string) string {
-	if reason == string(status) {
+	if reason == string(status) || reason == "not_permitted" {
 		reason = ""
 	}
 	return join(", ", name(string(status)), spaced(reason))

@@ -97,7 +97,7 @@ func (r *textReport) writeGaps(contract *evidence.Contract) {
 	b := r.bundle
 	missing, harmless := gaps(b, contract)
 	gapLines := func(g *gap) [][]cell {
-		return lines(join(": ", some(g.Surfaces, 8), g.Outcome), r.paint(dim, around("  ", g.Detail, "")))
+		return lines(join(": ", some(g.Surfaces, 6), g.Outcome), r.paint(dim, around("  ", g.Detail(), "")))
 	}
 	if short := shortfall(b.Universe); short != "" {
 		missing = append([]*gap{{Outcome: short}}, missing...)

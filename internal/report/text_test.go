@@ -89,13 +89,14 @@ func TestWhatWasNotRead(t *testing.T) {
 		{ID: "process.cmdline", Status: evidence.StatusTimeout, Reason: "blocked_behind", Detail: "maps stalled"},
 		{ID: kernelStackSurface, Status: evidence.StatusPermissionDenied, Reason: "eacces"},
 		{ID: userStackSurface, Status: evidence.StatusTimeout, Reason: "blocked_behind", Detail: "maps stalled"},
+		{ID: "process.exe", Status: evidence.StatusTimeout, Reason: "blocked_behind", Detail: "so did exe"},
 	}
 	b.LeakedHelpers = []evidence.LeakedHelper{{PID: 90, Surface: "process.exe", Path: "/mnt/x/app", Signal: "SIGKILL"}}
 	b.Unknowns = []evidence.Unknown{{Question: "Who serves /mnt/x?", Probe: "findmnt /mnt/x"}}
 	b.Diagnosis.NextSteps = []string{"restart the server"}
 	out := render(t, texts, b)
 	wantInOrder(t, out, "evidence is partial", "1 observed of 9 expected", "ended early: deadline",
-		"process.cmdline, thread.user_stack: timeout, blocked behind\n", "maps stalled", "thread.kernel_stack: permission_denied",
+		"process.cmdline, thread.user_stack, process.exe: timeout, blocked behind\n    maps stalled; so did exe\n", "thread.kernel_stack: permission_denied",
 		"Other gaps", "host.pressure: unsupported", "helper 90 is stuck", "/mnt/x/app", "uid 1000. Root would add: kernel stacks.",
 		"Who serves /mnt/x?", "probe: findmnt /mnt/x", "Suggested", "restart the server", "UNSEALED")
 	wantNone(t, out, "process.limits")

@@ -21,7 +21,9 @@ func (r *textReport) writeThreads() {
 		return
 	}
 	limit := maxGroups
-	if r.healthy() {
+	if r.isHost() {
+		limit = maxItems
+	} else if r.healthy() {
 		limit = maxHealthyGroups
 	}
 	if len(groups) > 1 {
@@ -31,7 +33,7 @@ func (r *textReport) writeThreads() {
 	for i, g := range groups[:min(len(groups), limit)] {
 		r.line(0, "")
 		// Once something is to blame, the threads that merely sleep get one line a stack.
-		full := !r.healthy() && (g.Blocked() || i == 0 || r.isHost())
+		full := !r.healthy() && (g.Blocked() || i == 0)
 		r.writeGroup(0, g, full)
 		left -= len(g.Threads)
 	}
@@ -81,6 +83,9 @@ func labelled(label string, rows [][]cell, note string) [][]cell {
 
 func fullStack(frames []frame) [][]cell {
 	rows := each(frames[:min(len(frames), maxFrames)], func(f frame) []cell {
+		if f.source.Function == "" {
+			f.Label, f.Place = "?", f.Label
+		}
 		return []cell{{f.Label, plain}, {join(" ", f.Place, f.guess()), dim}}
 	})
 	if n := len(frames) - maxFrames; n > 0 {

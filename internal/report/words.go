@@ -56,11 +56,13 @@ func around(before, s, after string) string {
 }
 
 // some lists the first items and counts the rest.
-func some(items []string, limit int) string {
+func some(items []string, limit int) string { return someOf(items, limit, ", ") }
+
+func someOf(items []string, limit int, sep string) string {
 	if len(items) <= limit {
-		return strings.Join(items, ", ")
+		return strings.Join(items, sep)
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], sep), len(items)-limit)
 }
 
 // tally lists the distinct values, the most frequent first, with their counts where these differ
