@@ -47,6 +47,8 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 		return Plan{}, fmt.Errorf("%w: scan takes only state, timeout, surface_timeout and engine", collector.ErrInvalid)
 	case !r.Scan && r.State != "":
 		return Plan{}, fmt.Errorf("%w: state needs scan", collector.ErrInvalid)
+	case !r.Scan:
+		return p, p.Validate()
 	}
 	return p, nil
 }

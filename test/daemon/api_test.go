@@ -133,13 +133,13 @@ func TestClearRefusals(t *testing.T) {
 		{post, pid("") + "{}", 400, "not valid JSON"},
 		{post, pid(`, "pid": 5`), 400, "duplicate"},
 		{post, `[]`, 400, "JSON object"},
-		{post, `{}`, 400, "invalid request"},
+		{post, `{}`, 400, "exactly one"},
 		{post, `{"pdi": 5}`, 400, `no field "pdi"`},
 		{post, `{"pid": "5"}`, 400, `"pid" has a value of the wrong type`},
-		{post, `{"pid": -5}`, 400, "invalid request"},
+		{post, `{"pid": -5}`, 400, "from 1 to"},
 		{post, `{"pid": 4194304}`, 404, "4194304"},
 		{post, pid(`, "expect_start_ticks": 1`), 404, "tick"},
-		{post, pid(`, "unit": "x"`), 400, "invalid request"},
+		{post, pid(`, "unit": "x"`), 400, "exactly one"},
 		{post, pid(`, "scan": true`), 400, "scan takes only"},
 		{post, pid(`, "state": "D"`), 400, "state needs scan"},
 		{post, `{"scan": true, "state": "?"}`, 400, "state"},
@@ -177,6 +177,7 @@ func TestClearRefusals(t *testing.T) {
 }
 
 func TestSlowAndEndlessRequests(t *testing.T) {
+	t.Parallel()
 	d := dl.Start(t, dl.NoRules)
 	const head = "POST /v1/collections HTTP/1.1\r\nHost: x\r\n"
 	cases := []struct {

@@ -162,6 +162,7 @@ func TestAFullDisk(t *testing.T) {
 }
 
 func TestAFrozenDisk(t *testing.T) {
+	t.Parallel()
 	for _, when := range []string{"before the first start", "before a restart", "while running"} {
 		t.Run(when, func(t *testing.T) {
 			d, order := onPrivateDisk(t, dl.NoRules)

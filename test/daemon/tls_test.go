@@ -80,6 +80,7 @@ func TestMutualTLS(t *testing.T) {
 }
 
 func TestCertificatesAndRightsReload(t *testing.T) {
+	t.Parallel()
 	ca, next := dl.NewAuthority(t), dl.NewAuthority(t)
 	server := ca.Server(t)
 	table := dl.NoRules + dl.TLSTable(server, ca)

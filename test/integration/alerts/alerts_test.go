@@ -66,7 +66,7 @@ func TestPromtoolAcceptsTheRulesAndTheMetrics(t *testing.T) {
 	check(t, "", "promtool", "test", "rules", strings.TrimSuffix(rules, ".yml")+"_test.yml")
 
 	// Nothing is stored, so nothing is sent to the endpoint.
-	d := dl.Start(t, dl.NoRules+"[scan]\ninterval = '100ms'\n[ship]\nendpoint = 'http://127.0.0.1:1'\nbucket = 'unused'\n")
+	d := dl.Start(t, dl.NoRules+"[scan]\ninterval = '100ms'\n[ship]\nendpoint = 'http://127.0.0.1:1'\nbucket = 'unused'\ncredentials_file = '/dev/null'\n")
 	d.AwaitScans(1)
 	metrics := d.Ask("/metrics", "").Body
 	check(t, metrics, "promtool", "check", "metrics")
