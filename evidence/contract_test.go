@@ -2,8 +2,10 @@ package evidence
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -30,6 +32,8 @@ func TestGoldenBundlesVerifyForEver(t *testing.T) {
 	opts := VerifyOptions{Dir: goldenDir, Trust: must(keys.LoadPublic(filepath.Join(goldenDir, "signer.pub")))}
 	next := must(editedContract(`"boot_id"]`, `"boot_id", "labels/rack"]`, "DISCRIMINATE", "INVESTIGATE"))
 	unseen := BuiltinContract().Kinds()
+	unused := make(map[string]bool)
+	eachField(reflect.ValueOf(Bundle{}), func(name string, _ bool) { unused[name] = true })
 	for _, path := range must(filepath.Glob(filepath.Join(goldenDir, "*.json"))) {
 		data := must(os.ReadFile(path))
 		b, err := Verify(data, opts)
@@ -37,6 +41,7 @@ func TestGoldenBundlesVerifyForEver(t *testing.T) {
 			t.Fatalf("%s: %v", path, err)
 		}
 		unseen = slices.DeleteFunc(unseen, func(kind string) bool { return kind == string(b.Subject.Kind) })
+		eachField(reflect.ValueOf(b), func(name string, set bool) { unused[name] = unused[name] && !set })
 		must(NewHandoff(b, HandoffOptions{}))
 
 		// As it will be once another contract is the built-in one.
@@ -46,8 +51,31 @@ func TestGoldenBundlesVerifyForEver(t *testing.T) {
 		}
 		must(Verify(data, later))
 	}
-	if len(unseen) > 0 {
-		t.Errorf("no golden bundle of %v", unseen)
+	delete(unused, "Subject.Labels") // no built-in kind has any
+	maps.DeleteFunc(unused, func(_ string, is bool) bool { return !is })
+	if len(unseen)+len(unused) > 0 {
+		t.Errorf("add a golden bundle with %v %v", unseen, slices.Sorted(maps.Keys(unused)))
+	}
+}
+
+// eachField visits the fields of this package's structs in v, and those that v could hold.
+func eachField(v reflect.Value, visit func(name string, set bool)) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		eachField(pick(v.IsNil(), reflect.Zero(v.Type().Elem()), v.Elem()), visit)
+	case reflect.Slice, reflect.Map:
+		eachField(reflect.Zero(v.Type().Elem()), visit)
+		for _, element := range v.Seq2() {
+			eachField(element, visit)
+		}
+	case reflect.Struct:
+		if v.Type().PkgPath() == subjectType().PkgPath() {
+			for field, value := range v.Fields() {
+				visit(v.Type().Name()+"."+field.Name, !value.IsZero())
+				eachField(value, visit)
+			}
+		}
+	default:
 	}
 }
 

@@ -78,7 +78,7 @@ threads    1 moved: 812 "worker-0"
 threads    1 not observed: 77 "backup"
 threads    1 unmoved: 813 "worker-1"
 wait       cleared: thread 812 on file_lock /var/lib/app.lock
-surface    thread.wchan: ok -> unsupported
+surfaces   ok -> unsupported: thread.wchan
 claim      not restated: fact lock: 77 holds the lock
 claim      vanished: inference verdict: 77 is at fault
 claim      not restated: absence no_eio: the kernel log has no I/O error

@@ -45,8 +45,14 @@ func (d *Diff) Text() []byte {
 	for _, w := range d.Waits {
 		row("wait", "%s: thread %d on %s %s", w.Change.words(), w.Waiter.TID, w.Kind, w.Resource)
 	}
+	// Whole families of surfaces come and go with a related process, so equal changes share a row.
+	surfaces := make(map[string][]string)
 	for _, s := range d.Surfaces {
-		row("surface", "%s: %s -> %s", s.ID, cmp.Or(s.Before, "not observed"), cmp.Or(s.After, "not observed"))
+		change := string(cmp.Or(s.Before, "not observed") + " -> " + cmp.Or(s.After, "not observed"))
+		surfaces[change] = append(surfaces[change], s.ID)
+	}
+	for _, change := range slices.Sorted(maps.Keys(surfaces)) {
+		row("surfaces", "%s: %s", change, strings.Join(surfaces[change], ", "))
 	}
 	for _, c := range d.Claims {
 		row("claim", "%s: %s %s: %s", c.Change.words(), c.Type, c.ID, c.Statement)

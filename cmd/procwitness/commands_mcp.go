@@ -2,4 +2,4 @@ package main
 
 import "github.com/spf13/cobra"
 
-func mcpCommands(*globals) []*cobra.Command { return nil }
+func mcpCommands(g *globals) []*cobra.Command { return []*cobra.Command{mcpCommand(g)} }

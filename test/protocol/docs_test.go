@@ -1,0 +1,103 @@
+package protocol
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/procwitness/procwitness/internal/lab"
+)
+
+// blocks returns the code blocks of one language in a page of docs/, joined.
+func blocks(t *testing.T, page, language string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(lab.Root(), "docs", page))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var all string
+	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllSubmatch(content, -1) {
+		all += string(match[1])
+	}
+	if all == "" {
+		t.Fatalf("%s has no %s", page, language)
+	}
+	return all
+}
+
+// shell runs a script that stops at its first failure, and then ends whatever it left running.
+func shell(t *testing.T, dir, script string) (string, error) {
+	t.Helper()
+	path := pathWithProduct(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	var out bytes.Buffer
+	cmd := exec.CommandContext(ctx, "sh", "-eux", "-c", script)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &out, &out, 5*time.Second
+	cmd.Env = append(os.Environ(), "PATH="+path)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	err := cmd.Run()
+	if err != nil && cmd.Process != nil {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
+	}
+	return out.String(), err
+}
+
+func TestTheWorkedIncident(t *testing.T) {
+	lab.NeedRoot(t, "a complete bundle has kernel stacks")
+	lab.NeedTool(t, "flock")
+	lab.NeedTool(t, "jq")
+	private := "procwitness() { command procwitness --runtime-dir '" + lab.RuntimeDir(t) + "' \"$@\"; }\n"
+	if out, err := shell(t, t.TempDir(), private+blocks(t, "incident.md", "sh")); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	} else {
+		t.Log(out)
+	}
+}
+
+func TestTheSealIsCheckedFromTheDocsAlone(t *testing.T) {
+	for _, tool := range []string{"python3", "jq", "openssl"} {
+		lab.NeedTool(t, tool)
+	}
+	dir, check := t.TempDir(), blocks(t, "format.md", "sh")
+	if err := os.CopyFS(dir, os.DirFS(filepath.Join(lab.Root(), "testdata", "golden", "1"))); err != nil {
+		t.Fatal(err)
+	}
+	goldens, _ := filepath.Glob(filepath.Join(dir, "*.json"))
+	raw, err := os.ReadFile(filepath.Join(lab.Root(), "testdata", "evidence", "stream.raw.json"))
+	if err != nil || len(goldens) == 0 {
+		t.Fatal(goldens, err)
+	}
+	// The corners of RFC 8785: the order of names past U+FFFF, escapes, and the spelling of numbers.
+	awkward := strings.Replace(string(raw), `"status": "ok",`, `"status": "ok", "facts": {"\ufb33": [1e-7, 0.000001, 1.50, 1e2, -0.0,
+		123456789.123456789, 9007199254740991, 2.5e-300], "\ud83d\ude00": "\u001b\u007f\u2028\u202e\n\"\\/<é"},`, 1)
+	for name, content := range map[string]string{"digest.py": blocks(t, "format.md", "python"), "awkward.raw": awkward} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	setups := append(goldens,
+		"procwitness keygen ours; cp ours.pub signer.pub; procwitness seal awkward.raw --sign ours -o bundle.json",
+		`openssl genpkey -algorithm ed25519 -out theirs; openssl pkey -in theirs -pubout -out signer.pub
+		procwitness seal awkward.raw --sign theirs -o bundle.json; procwitness verify bundle.json --trust signer.pub`)
+	for i, setup := range setups {
+		if i < len(goldens) {
+			setup = "cp '" + setup + "' bundle.json"
+		}
+		if out, err := shell(t, dir, setup+"\n"+check); err != nil || !strings.Contains(out, "Signature Verified Successfully") {
+			t.Errorf("%v\n%s", err, out)
+		}
+	}
+	for _, spoil := range []string{"cp ours.pub signer.pub", "sed -i s/zero/full/ bundle.json; openssl pkey -in theirs -pubout -out signer.pub"} {
+		if out, err := shell(t, dir, spoil+"\n"+check); err == nil {
+			t.Errorf("the check passed after %s\n%s", spoil, out)
+		}
+	}
+}
