@@ -1,0 +1,131 @@
+//go:build vm
+
+package hangs
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/lab"
+)
+
+// disk is a device-mapper device, which holds every request while it is suspended.
+type disk struct{ name, node string }
+
+func newDisk(t *testing.T, name string) disk {
+	t.Helper()
+	const megabytes = 128
+	d := disk{name, "/dev/mapper/" + name}
+	loop := sh(t, "modprobe dm-mod; truncate -s %dM /dev/shm/%[2]s; losetup -f --show /dev/shm/%[2]s; rm /dev/shm/%[2]s", megabytes, name)
+	later(t, "losetup -d %s", loop)
+	sh(t, "dmsetup create %s --verifyudev --table '0 %d linear %s 0'", name, megabytes<<11, loop)
+	later(t, "dmsetup remove --retry --verifyudev %s", name)
+	return d
+}
+
+// mount makes a filesystem on the disk, and returns where it is.
+func (d disk) mount(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	sh(t, "mkfs.ext4 -q -b 4096 -E lazy_itable_init=0,nodiscard %[1]s; mount %[1]s %[2]s", d.node, dir)
+	later(t, "umount %s", dir)
+	return dir
+}
+
+// stall suspends the disk, without freezing its filesystem, and starts a program.
+func (d disk) stall(t *testing.T, argv ...string) int {
+	t.Helper()
+	sh(t, "dmsetup suspend --nolockfs %s", d.name)
+	pid := start(t, argv...)
+	later(t, "dmsetup resume --noudevsync %s", d.name)
+	return pid
+}
+
+func TestSuspendedDevice(t *testing.T) {
+	t.Run("direct read", func(t *testing.T) {
+		d := newDisk(t, "raw")
+		pid := d.stall(t, "dd", "if="+d.node, "of=/dev/null", "iflag=direct", "bs=4k")
+		awaitFrame(t, pid, "blkdev_read_iter")
+		expect(t, pid, verdict{kind: evidence.KindBlockIO, names: "/dev/", userStack: true})
+	})
+	t.Run("file read", func(t *testing.T) {
+		d := newDisk(t, "reads")
+		file := d.mount(t) + "/data"
+		sh(t, "dd if=/dev/zero of=%s bs=64k count=4 oflag=direct", file)
+		pid := d.stall(t, "dd", "if="+file, "of=/dev/null", "iflag=noatime")
+		awaitFrame(t, pid, "filemap_read")
+		expect(t, pid, verdict{kind: evidence.KindBlockIO, names: file, userStack: true})
+	})
+	t.Run("fsync", func(t *testing.T) {
+		d := newDisk(t, "syncs")
+		file := d.mount(t) + "/data"
+		sh(t, "echo data >%s", file)
+		pid := d.stall(t, "sync", file)
+		awaitFrame(t, pid, "ext4_sync_file")
+		expect(t, pid, verdict{kind: evidence.KindBlockIO, names: file, userStack: true})
+	})
+}
+
+func TestDirtyLimit(t *testing.T) {
+	d := newDisk(t, "dirty")
+	sh(t, "sync")
+	lab.SetKernel(t, "/proc/sys/vm/dirty_ratio", "2")
+	pid := d.stall(t, "dd", "if=/dev/zero", "of="+d.node, "bs=64k", "status=none")
+	awaitFrame(t, pid, "balance_dirty_pages")
+	expect(t, pid, verdict{kind: evidence.KindWriteback})
+}
+
+// mountNFS serves a few files on loopback, and returns where they are mounted.
+func mountNFS(t *testing.T) string {
+	t.Helper()
+	export, dir := t.TempDir(), t.TempDir()
+	sh(t, "mount -t tmpfs export %[1]s; echo data >%[1]s/data; cp /bin/sleep %[1]s/sleep", export)
+	later(t, "umount -l %s", export)
+	sh(t, `modprobe -a nfsd nfsv4; mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
+		mkdir -p /var/lib/nfs/v4recovery; touch /var/lib/nfs/etab /var/lib/nfs/rmtab
+		exportfs -i -o rw,fsid=0,no_root_squash,no_subtree_check 127.0.0.1:%s`, export)
+	start(t, "rpc.mountd", "--foreground", "-N", "2", "-N", "3")
+	sh(t, "rpc.nfsd -N 3 -H 127.0.0.1 2; echo Y >/proc/fs/nfsd/v4_end_grace")
+	later(t, "rpc.nfsd 0; exportfs -ua")
+	sh(t, "mount -t nfs4 -o hard 127.0.0.1:/ %s", dir)
+	later(t, "umount -l %s", dir)
+	return dir
+}
+
+func TestStalledNFS(t *testing.T) {
+	dir := mountNFS(t)
+	gate := filepath.Join(t.TempDir(), "gate")
+	sh(t, "mkfifo %s", gate)
+	reader := start(t, "sh", "-c", "exec <"+dir+"/data; read x <"+gate+"; exec cat")
+	awaitFrame(t, reader, "fifo_open")
+	sleeper := start(t, dir+"/sleep", "600")
+	awaitFrame(t, sleeper, "nanosleep")
+
+	// The server's packets are lost, as when its machine dies.
+	sh(t, "ip link set lo down")
+	opener := start(t, "cat", dir+"/other")
+	later(t, "ip link set lo up")
+	if err := os.WriteFile(gate, []byte("\n"), 0); err != nil {
+		t.Fatal(err)
+	}
+
+	t.Run("open", func(t *testing.T) {
+		awaitFrame(t, opener, "[nfs")
+		expect(t, opener, verdict{kind: evidence.KindNFS, names: "127.0.0.1", userStack: true})
+	})
+	t.Run("read", func(t *testing.T) {
+		awaitFrame(t, reader, "[nfs")
+		expect(t, reader, verdict{kind: evidence.KindNFS, names: "127.0.0.1", userStack: true})
+	})
+	t.Run("executable on the mount", func(t *testing.T) {
+		for _, engine := range engines {
+			bundle := lab.EmulatedBundle(t, "collect", strconv.Itoa(sleeper), "--engine", engine, "--surface-timeout", stallTimeout)
+			if len(bundle.Threads) != 1 || bundle.Threads[0].KernelStack == nil || len(bundle.Diagnosis.Culprits) != 0 {
+				t.Errorf("%s: threads %+v, diagnosis %+v", engine, bundle.Threads, bundle.Diagnosis)
+			}
+		}
+	})
+}
