@@ -100,7 +100,7 @@ func listCommand(g *globals) *cobra.Command {
 			return err
 		},
 	}
-	remote.register(cmd)
+	remote.registerAddress(cmd)
 	filter.register(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the listing as JSON, with whole IDs and the next cursor")
 	return cmd

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,12 +33,17 @@ type remoteFlags struct {
 }
 
 func (f *remoteFlags) register(cmd *cobra.Command) {
+	f.registerAddress(cmd)
+	cmd.Flags().StringVar(&f.trust, "trust", "", "demand that a key in this `file` signed what the daemon sends")
+}
+
+// registerAddress is for a command that receives no bundle.
+func (f *remoteFlags) registerAddress(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.remote, "remote", "", "ask the daemon at this `socket or https URL`, such as "+client.DefaultSocket)
 	flags.StringVar(&f.cert, "tls-cert", "", "client certificate `file` for an https --remote")
 	flags.StringVar(&f.key, "tls-key", "", "`file` with the key of --tls-cert")
 	flags.StringVar(&f.ca, "tls-ca", "", "`file` with the authorities of the daemon's certificate (default: the system's)")
-	flags.StringVar(&f.trust, "trust", "", "demand that a key in this `file` signed what the daemon sends")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
@@ -48,7 +54,9 @@ func (f *remoteFlags) wanted() bool { return f.remote+f.cert+f.ca+f.trust != "" 
 // directory, and for a user who runs none there, the host's.
 func (f remoteFlags) orLocal(g *globals) *remoteFlags {
 	own := filepath.Join(cmp.Or(g.runtimeDir, collector.DefaultRuntimeDir()), daemon.SocketName)
-	if _, err := os.Stat(own); err == nil || g.runtimeDir != "" {
+	// A user's default directory may be in /tmp, where anyone could have put a socket.
+	var st syscall.Stat_t
+	if g.runtimeDir != "" || (syscall.Lstat(own, &st) == nil && int(st.Uid) == os.Geteuid()) {
 		f.remote = cmp.Or(f.remote, own)
 	}
 	return &f

@@ -21,6 +21,7 @@ const (
 )
 
 func (c *Config) check(f *faults) {
+	c.LogLevel = strings.ToLower(c.LogLevel) // the log itself prints capitals
 	oneOf(f, "log_level", c.LogLevel, "debug", "info", "warn", "error")
 	oneOf(f, "collect.engine", collector.Engine(c.Collect.Engine), collector.EngineAuto, collector.EngineEBPF, collector.EngineProcfs)
 	within(f, "api.concurrency", c.API.Concurrency, 1, 64)

@@ -17,6 +17,9 @@ import (
 	"github.com/procwitness/procwitness/internal/store"
 )
 
+// maxStoreWait is for a large selection on a disk that answers, but slowly.
+const maxStoreWait = 5 * time.Second
+
 // Recorder is safe for concurrent use.
 type Recorder struct {
 	Collector request.Collector
@@ -67,12 +70,23 @@ func (r *Recorder) Run(ctx context.Context, job Job) (Result, error) {
 		}
 		return b.Seal.Digest, nil
 	})
-	// The first failure settles the answer, and each further wait could cost a deadline.
-	for i := 0; i < len(writes) && result.StoreErr == nil; i++ {
-		result.StoreErr = writes[i]()
-	}
+	result.StoreErr = await(writes)
 	r.Metrics.Collection(job.Origin, time.Since(began), err)
 	return result, err
+}
+
+// await stops at the first failure, which settles the answer: each further wait could cost a deadline.
+func await(writes []func() error) error {
+	began := time.Now()
+	for i, wait := range writes {
+		if time.Since(began) > maxStoreWait {
+			return fmt.Errorf("the disk is slow, and %d bundles are still being written", len(writes)-i)
+		}
+		if err := wait(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Keep seals and stores a bundle that the daemon made by itself.

@@ -6,12 +6,15 @@ package server
 
 import (
 	"context"
+	"log"
 	"net"
 	"net/http"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/internal/alert"
@@ -133,11 +136,24 @@ func (s *Server) MetricsOnly() *http.Server {
 func (s *Server) limited(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: handler, ReadTimeout: readTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:    s.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		ErrorLog:    log.New(errorLog{s.Log, rate.NewLimiter(1, 20)}, "", 0),
 		BaseContext: func(net.Listener) context.Context { return s.life },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, peerKey{}, conn.RemoteAddr())
 		},
 		DisableGeneralOptionsHandler: true,
 	}
+}
+
+// errorLog is rate-limited because anyone can fail a handshake, and must not crowd out the audit.
+type errorLog struct {
+	log   hclog.Logger
+	limit *rate.Limiter
+}
+
+func (e errorLog) Write(line []byte) (int, error) {
+	if e.limit.Allow() {
+		e.log.Warn(strings.TrimSpace(string(line)))
+	}
+	return len(line), nil
 }

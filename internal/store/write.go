@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"time"
 
@@ -191,8 +192,16 @@ func (s *Store) tidy() error {
 	if err := s.load(); err != nil {
 		return err
 	}
+	// The next bundle may be days away, so the state file tests whether a failing disk has recovered.
+	if s.Stats().Err != nil {
+		s.saved = math.MaxUint64
+	}
 	// Removals come first because they need no free space.
-	return errors.Join(s.removeTemporaries(), s.expire(), s.saveState())
+	err := errors.Join(s.removeTemporaries(), s.expire(), s.saveState())
+	if err == nil {
+		s.setErr(nil)
+	}
+	return err
 }
 
 // expire applies retention.

@@ -55,8 +55,8 @@ func (e *Engine) Run(ctx context.Context) {
 		select {
 		case j := <-e.jobs:
 			e.run(ctx, j)
-			// With jobs in the queue, the memo would claim captures that a stop may yet prevent.
-			if len(e.jobs) == 0 {
+			// The memo must not claim a capture that a stop has cut short, or may yet prevent.
+			if len(e.jobs) == 0 && ctx.Err() == nil {
 				e.writeMemo()
 			}
 		case <-ctx.Done():

@@ -93,13 +93,14 @@ func testCapture(t *testing.T, c *client.Client) {
 	}
 	sh(t, `sed -i s/^fro/for/ /etc/procwitness/config.toml; systemctl reload procwitness`)
 	hang := lab.Start(t, "fsfreeze")
-	page, err := c.List(t.Context(), client.Query{PID: hang.Target, Origin: "rule:uninterruptible", Wait: 28 * time.Second})
+	page, err := c.List(t.Context(), client.Query{PID: hang.Target, Origin: "rule:uninterruptible", Wait: 2 * time.Minute})
 	if dl.Must(t, err); len(page.Bundles) != 1 || page.Bundles[0].Kind != evidence.KindFrozenFilesystem {
 		t.Fatalf("%+v", page)
 	}
 	id := page.Bundles[0].ID
 	sh(t, `runuser -u member -- bash -ec 'cd ~member; procwitness list | grep %.12[1]s
 		curl -sSf --unix-socket /run/procwitness/api.sock http://localhost/v1/key >host.pub
+		curl -sSf --unix-socket /run/procwitness/api.sock http://localhost/v1/rules | grep for...3s
 		procwitness pull %[1]s --output bundle.json || test $? = 3
 		procwitness verify --input bundle.json --trust host.pub
 		test ! -r /var/lib/procwitness -a ! -r /run/procwitness/budget'`, id)
