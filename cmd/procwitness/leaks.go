@@ -7,7 +7,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"github.com/procwitness/procwitness/collector"
@@ -32,11 +31,7 @@ func leaksCommand(g *globals) *cobra.Command {
 			if !asJSON {
 				return printLeaks(cmd.OutOrStdout(), leaks)
 			}
-			data, err := json.Marshal(leaks)
-			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", text.SafeJSON(data))
-			}
-			return err
+			return printJSON(cmd.OutOrStdout(), leaks)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

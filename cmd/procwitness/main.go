@@ -26,7 +26,11 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for an orderly end; a second one ends the program at once.
 	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, newRoot()))
+	code := run(ctx, newRoot())
+	// A thread that was abandoned in the kernel can outlive exit, and would keep a pipeline waiting.
+	_ = os.Stdout.Close()
+	_ = os.Stderr.Close()
+	os.Exit(code)
 }
 
 func newRoot() *cobra.Command {
