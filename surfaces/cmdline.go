@@ -17,7 +17,10 @@ var cmdlineFile = processFile{
 	id: observe.Cmdline, name: "cmdline", needs: mmapLock, limit: 128 << 10, userOnly: true,
 	parse: func(p *observe.Process, r *observe.Reading) error {
 		p.Cmdline, p.Redacted = redact.Arguments(parseCmdline(r.Artifact))
-		r.Artifact = []byte(strings.Join(p.Cmdline, "\x00") + "\x00")
+		r.Artifact = nil
+		for _, arg := range p.Cmdline {
+			r.Artifact = append(r.Artifact, cell(arg)+"\n"...)
+		}
 		observe.SetFacts(r, redactedCount{len(p.Cmdline), p.Redacted})
 		return nil
 	},
