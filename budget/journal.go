@@ -80,13 +80,17 @@ func fromJournal(recorded []evidence.LeakedHelper, slot string) evidence.LeakedH
 	}
 }
 
+func incomplete(l evidence.LeakedHelper) bool {
+	return l.Surface == "" || l.Signal == "" || l.At.IsZero()
+}
+
 func (b *Budget) readJournal() (leaks []evidence.LeakedHelper, damaged bool) {
 	data, err := b.dir.Read(journalName, nil, maxJournal)
 	if errors.Is(err, unix.ENOENT) {
 		return nil, false
 	}
 	var j journal
-	if err != nil || json.Unmarshal(data, &j) != nil || j.Schema != journalSchema {
+	if err != nil || json.Unmarshal(data, &j) != nil || j.Schema != journalSchema || slices.ContainsFunc(j.Leaks, incomplete) {
 		return nil, true
 	}
 	return j.Leaks, false

@@ -162,7 +162,7 @@ func (s *Slot) clearNote() { _, _ = s.file.WriteAt([]byte{'\n'}, 0) }
 func (b *Budget) readNote(name string) (note evidence.LeakedHelper, ok bool) {
 	data, _ := b.dir.Read(name, nil, maxJournal)
 	line, _, _ := bytes.Cut(data, []byte{'\n'})
-	if len(line) == 0 || json.Unmarshal(line, &note) != nil {
+	if len(line) == 0 || json.Unmarshal(line, &note) != nil || incomplete(note) {
 		return evidence.LeakedHelper{}, false
 	}
 	return note, true

@@ -137,6 +137,9 @@ func (j Job[Req, Rec]) converse(ctx context.Context, child *process, patience ti
 		for _, record := range got.Records {
 			call.Each(record)
 		}
+		if got.Done && got.Outcome.Status == "" {
+			return result, errors.New("it ended without a status")
+		}
 		if got.Done {
 			result.Outcome, result.Files = got.Outcome, w.takeFiles()
 			return result, nil
