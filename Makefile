@@ -1,16 +1,34 @@
 GO ?= go
+PREFIX ?= /usr/local
+FUZZTIME ?= 10s
+BENCH ?= .
 TOOLS := $(CURDIR)/.cache/tools
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint vet clean
+.PHONY: build install demo test fuzz bench lint vet clean help
 
 build: ## Build bin/procwitness, one static binary
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/procwitness ./cmd/procwitness
 
+install: build ## Copy it to $(PREFIX)/bin
+	install -D -m 0755 bin/procwitness $(DESTDIR)$(PREFIX)/bin/procwitness
+
+demo: build bin/hanglab ## Make real stuck processes, collect them, and clean up
+	test/demo.sh bin/procwitness bin/hanglab
+
+bin/hanglab: testdata/hanglab/hanglab.c
+	mkdir -p bin && $(CC) -O2 -fomit-frame-pointer -Wall -pthread -o $@ $<
+
 # One package at a time: the tests stall real processes and watch real deadlines.
 test: ## Run the tests, with the race detector
 	$(GO) test -race -count=1 -p 1 -timeout 30m ./...
+
+fuzz: ## Run every fuzz target for FUZZTIME
+	GO=$(GO) test/fuzz.sh $(FUZZTIME)
+
+bench: ## Compare with eu-stack, gdb, ps and lsof on live targets (root)
+	$(GO) test -tags bench -count=1 -timeout 1h -run '^$$' -bench '$(BENCH)' -benchtime 1x ./test/bench
 
 vet: ## Type-check every package and test, for both architectures
 	$(GO) vet -tags integration,vm,bench ./...
@@ -24,5 +42,8 @@ $(GOLANGCI_LINT):
 
 clean: ## Remove what was built
 	rm -rf bin dist
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /|/' | sort | awk -F '|' '{ printf "%-20s%s\n", $$1, $$2 }'
 
 include $(wildcard mk/*.mk)

@@ -41,6 +41,9 @@ type Refusal struct {
 func (r *Refusal) Error() string {
 	first := r.Leaks[0]
 	culprit := fmt.Sprintf("helper %d (%s of PID %d)", first.PID, first.Surface, first.Target.PID)
+	if first.PID == 0 {
+		culprit = "the helper in slot " + first.Slot + ", whose description was lost"
+	}
 	if r.Reason == observe.ReasonQuarantined {
 		return "not tried: " + culprit + " is still stuck in the same read or filesystem; see 'procwitness leaks'"
 	}

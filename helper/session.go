@@ -144,7 +144,8 @@ func (s *Session) remember(leaks ...evidence.LeakedHelper) {
 	s.shared.mu.Lock()
 	defer s.shared.mu.Unlock()
 	for _, leak := range leaks {
-		if !slices.ContainsFunc(s.shared.leaks, func(l evidence.LeakedHelper) bool { return l.Slot == leak.Slot && l.PID == leak.PID }) {
+		// A leak whose description was lost has no identity to record. The refusal names its slot.
+		if leak.PID != 0 && !slices.ContainsFunc(s.shared.leaks, func(l evidence.LeakedHelper) bool { return l.Slot == leak.Slot && l.PID == leak.PID }) {
 			s.shared.leaks = append(s.shared.leaks, leak)
 		}
 	}

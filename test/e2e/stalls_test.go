@@ -178,7 +178,7 @@ func checkExhausted(t *testing.T, dir string, hangs []*lab.Hang) (refused int) {
 		b := result.Bundle(t)
 		wantStatus(t, b, "thread.kernel_stack", evidence.StatusOK)
 		switch exe := lab.Surface(t, b, "process.exe"); {
-		case len(b.LeakedHelpers) == 0:
+		case len(b.LeakedHelpers) == 0 && !strings.Contains(exe.Detail, "in slot risky-"):
 			t.Errorf("process.exe is %s (%s), and points at no leak", exe.Status, exe.Detail)
 		case exe.Status == evidence.StatusSelfError && exe.Reason == "leak_budget_exhausted":
 			refused++
