@@ -86,7 +86,7 @@ func surfaceWords(id string) string {
 		kernelStackSurface: "kernel stacks", userStackSurface: "user stacks", "thread.syscall": "system calls",
 		"identity.namespaces": "namespaces", "process.fds": "open files", "process.io": "I/O counters",
 		"process.maps": "the memory map", "process.address_space": "the memory map", "process.exe": "the executable",
-		"host.kernel_log": "the kernel log", "host.holders": "what other processes hold",
+		kernelLogSurface: "the kernel log", "host.holders": "what other processes hold",
 	}[id], name(id))
 }
 

@@ -3,6 +3,8 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/procwitness/procwitness/evidence"
 )
@@ -120,11 +122,14 @@ func (g *graph) add(title, id, body string) *card {
 	return c
 }
 
-// twoLines breaks at the last space that fits, and clips the rest.
+// twoLines breaks after a comma or else at the last space that fits, and clips the rest.
 func twoLines(s string) []string {
 	runes := []rune(s)
 	if len(runes) <= cardChars {
 		return []string{s}
+	}
+	if first, rest, ok := strings.Cut(s, ", "); ok && utf8.RuneCountInString(first) < cardChars {
+		return []string{first + ",", clip(rest, cardChars)}
 	}
 	for i := cardChars; i > 0; i-- {
 		if runes[i] == ' ' {

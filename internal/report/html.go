@@ -136,8 +136,12 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 	for _, r := range others {
 		s.Related = append(s.Related, relatedBlock{relatedWords(r) + ", not on the chain", v.groupBlocks(r.Threads, 0)})
 	}
-	for _, surface := range b.Surfaces {
-		s.Surfaces = append(s.Surfaces, newSurfaceRow(surface, contract.MakesPartial(b, &surface)))
+	for _, ok := range []bool{false, true} { // what went wrong comes first
+		for _, surface := range b.Surfaces {
+			if (surface.Status == evidence.StatusOK) == ok {
+				s.Surfaces = append(s.Surfaces, newSurfaceRow(surface, contract.MakesPartial(b, &surface)))
+			}
+		}
 	}
 	return s
 }

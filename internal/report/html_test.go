@@ -33,7 +33,7 @@ func TestThePageHasEverySurfaceAndThread(t *testing.T) {
 		b.Threads = append(b.Threads, thread(812, 7000+tid, "w", "S", 0, 2))
 	}
 	wantInOrder(t, render(t, pages, b), "<h1>waiter (812) is blocked", "held by", "root cause", "500 threads", "7499",
-		"host.locks", ">ok<", "host.pressure", ">unsupported<", "no psi", "Bundle 0123abcd")
+		"host.pressure", ">unsupported<", "no psi", "host.locks", ">ok<", "Bundle 0123abcd")
 }
 
 func TestTheGraphOfACycleComesBack(t *testing.T) {

@@ -4,12 +4,15 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/procwitness/procwitness/evidence"
 )
 
 // maxItems bounds each list of the text report. What is left out is counted.
 const maxItems = 20
+
+const kernelLogSurface = "host.kernel_log"
 
 // Options adjust the text report and the HTML page.
 type Options struct {
@@ -115,9 +118,14 @@ func (r *textReport) writeGaps(contract *evidence.Contract) {
 
 func (r *textReport) writeReasoning() {
 	b := r.bundle
-	// Where there is a verdict, it and the chain already say what the claims say.
+	// A verdict and its chain already say what the claims say, but for the kernel log's findings.
 	if b.Diagnosis == nil {
 		list(r, bold, "Claims", "claim", b.Claims, func(c evidence.Claim) [][]cell { return [][]cell{factRow(claimWords(c))} })
+	} else {
+		findings := slices.DeleteFunc(slices.Clone(b.Claims), func(c evidence.Claim) bool {
+			return c.Type != evidence.Fact || !slices.Contains(c.Evidence, kernelLogSurface)
+		})
+		list(r, bold, "In the kernel log", "finding", findings, func(c evidence.Claim) [][]cell { return lines(sentence(c.Statement)) })
 	}
 	list(r, bold, "Open questions", "question", b.Unknowns, func(u evidence.Unknown) [][]cell {
 		return lines(sentence(u.Question), around("  "+r.paint(dim, "probe:")+" ", sentence(u.Probe), ""))

@@ -124,6 +124,16 @@ func TestOtherSubjectsShowTheirClaims(t *testing.T) {
 		"hypothesis 0.5, falsified", "it was routed (wrong if: no log line)", "Was it acknowledged?", "TRACE_ALERT_DELIVERY, proved by acknowledgement")
 }
 
+func TestOnlyFindingsOfTheKernelLogAreShown(t *testing.T) {
+	b := chainBundle()
+	b.Claims = []evidence.Claim{
+		{Type: evidence.Fact, Statement: "the lock is held", Evidence: []string{"host.locks"}},
+		{Type: evidence.Absence, Statement: "no OOM kill", Evidence: []string{kernelLogSurface}},
+		{Type: evidence.Fact, Statement: "3 I/O errors", Evidence: []string{kernelLogSurface}},
+	}
+	wantInOrder(t, render(t, texts, b), "In the kernel log\n  3 I/O errors\n\n")
+}
+
 func TestColourChangesNothingElse(t *testing.T) {
 	for _, b := range append(bundlesOf("x"), chainBundle()) {
 		var coloured strings.Builder

@@ -45,7 +45,7 @@ func (r *textReport) writeThreads() {
 
 func threadsHeading(threads, groups int) string {
 	if threads == 1 {
-		return "1 thread"
+		return "Stacks"
 	}
 	return plural(threads, "thread") + " in " + plural(groups, "group") + " of equal stacks"
 }
