@@ -5,10 +5,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
-	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -21,14 +18,14 @@ import (
 
 // Parse reads a raw or sealed bundle strictly, and verifies nothing. The error is a *Refusal.
 func Parse(data []byte) (*Bundle, error) {
-	b, _, err := parse(data)
+	b, _, err := parse(data, rawSpellings())
 	return b, err
 }
 
 // parse also returns the input as plain UTF-8.
-func parse(data []byte) (*Bundle, []byte, error) {
+func parse(data []byte, opts ...json.Options) (*Bundle, []byte, error) {
 	b := new(Bundle)
-	doc, err := decode(data, b, json.WithUnmarshalers(subjectDecoder()))
+	doc, err := decode(data, b, opts...)
 	if err == nil {
 		return b, doc, nil
 	}
@@ -72,26 +69,6 @@ func decode[T any](data []byte, out *T, opts ...json.Options) ([]byte, error) {
 	}
 	return doc, err
 }
-
-// numericIDs are the subject's strings that the systems which own them often print as numbers.
-func numericIDs() []string { return []string{"run_id", "flow_id", "transfer_id", "route_generation"} }
-
-// subjectDecoder takes a whole number for its digits in the numericIDs.
-var subjectDecoder = sync.OnceValue(func() *json.Unmarshalers {
-	digits := json.UnmarshalFromFunc(func(dec *jsontext.Decoder, s *string) error {
-		if dec.PeekKind() != '0' || !slices.Contains(numericIDs(), dec.StackPointer().LastToken()) {
-			return errors.ErrUnsupported
-		}
-		var n uint64
-		err := json.UnmarshalDecode(dec, &n)
-		*s = strconv.FormatUint(n, 10)
-		return err
-	})
-	return json.UnmarshalFromFunc(func(dec *jsontext.Decoder, s *Subject) error {
-		type plain Subject
-		return json.UnmarshalDecode(dec, (*plain)(s), json.WithUnmarshalers(digits))
-	})
-})
 
 func explainSyntax(doc []byte, err *jsontext.SyntacticError) error {
 	offset := min(int(err.ByteOffset), len(doc))
@@ -137,7 +114,7 @@ func explainMeaning(doc []byte, err *json.SemanticError) error {
 
 // describe words the JSON that decodes into t.
 func describe(t reflect.Type) string {
-	if t == reflect.TypeFor[time.Time]() {
+	if t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[*time.Time]() {
 		return `an RFC 3339 time with its zone, such as "2026-01-31T09:30:00Z"`
 	}
 	switch t.Kind() {

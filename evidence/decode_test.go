@@ -30,6 +30,7 @@ func TestFilesAsPeopleSaveThemGiveTheSameResult(t *testing.T) {
 	}
 	variants := asSaved(raw)
 	variants["other zones"] = []byte(strings.NewReplacer("T12:00:00Z", "T17:30:00+05:30", "T12:30:00Z", "T04:30:00.000-08:00", "T11:50:01Z", "T11:50:01+00:00").Replace(string(raw)))
+	variants["date(1)"] = []byte(strings.NewReplacer("T12:00:00Z", " 13:00:00+01:00", "T12:30:00Z", "T04:30:00-0800").Replace(string(raw)))
 	variants["numeric ID"] = bytes.Replace(raw, []byte(`"41"`), []byte("41"), 1)
 	for name, variant := range variants {
 		if _, got, err := c.SealJSON(variant, SealOptions{}); err != nil || !bytes.Equal(got, want) || bytes.Equal(variant, raw) {
@@ -68,6 +69,7 @@ func TestMistakesGetTheirLineAndCause(t *testing.T) {
 		{`"unknowns": [{"owner": ["a", "b"]}],`, "json.type", "one string"},
 		{`"transition": [{"name": "CLOSED"}, {"name": "VERIFIED"}],`, "json.type", "one object"},
 		{`"started_at": "2026-03-02 12:00:00",`, "json.type", "RFC 3339 time with its zone"},
+		{`"started_at": 1772452800,`, "json.type", "this number does not fit"},
 		{`// a note`, "json.syntax", "no comments"},
 		{`'links': [],`, "json.syntax", "does not quote with '"},
 		{`"programme": “x”,`, "json.syntax", "does not quote with “"},

@@ -40,7 +40,7 @@ type SealOptions struct {
 
 // SealJSON is Seal for a raw bundle as text. Its violations carry line numbers.
 func (c *Contract) SealJSON(raw []byte, opts SealOptions) (*Bundle, []byte, error) {
-	b, doc, err := parse(raw)
+	b, doc, err := parse(raw, rawSpellings())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -135,7 +135,9 @@ func (c *Contract) stamp(b *Bundle, key ed25519.PrivateKey) ([]byte, error) {
 	if key != nil {
 		seal.PublicKey = new(string(keys.PublicPEM(ed25519.PublicKey(key[ed25519.SeedSize:]))))
 	}
-	open := append(body[:len(body)-1], `,"seal":`...)
+	// The seal goes last, in place of the closing brace, so the body is encoded only once.
+	open := body[:len(body)-1]
+	open = append(open, `,"seal":`...)
 	covered, err := seal.covered()
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func TestATemplateSealsOnlyOnceItIsFilledIn(t *testing.T) {
 	if raw := must(c.Template(SubjectWorkflowTransaction, "mode_s_candidate")); !bytes.Contains(raw, []byte(`"kind": "claim"`)) {
 		t.Errorf("%s", raw)
 	}
-	if _, err := c.Template("proces", ""); err == nil || !strings.Contains(err.Error(), `did you mean "process"?`) {
+	if _, err := c.Template("Process", ""); err == nil || !strings.Contains(err.Error(), `did you mean "process"?`) {
 		t.Error(err)
 	}
 }

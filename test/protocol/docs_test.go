@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -57,8 +58,6 @@ func TestTheWorkedIncident(t *testing.T) {
 	private := "procwitness() { command procwitness --runtime-dir '" + lab.RuntimeDir(t) + "' \"$@\"; }\n"
 	if out, err := shell(t, t.TempDir(), private+blocks(t, "incident.md", "sh")); err != nil {
 		t.Fatalf("%v\n%s", err, out)
-	} else {
-		t.Log(out)
 	}
 }
 
@@ -83,7 +82,7 @@ func TestTheSealIsCheckedFromTheDocsAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	setups := append(goldens,
+	setups := append(slices.Clone(goldens),
 		"procwitness keygen ours; cp ours.pub signer.pub; procwitness seal awkward.raw --sign ours -o bundle.json",
 		`openssl genpkey -algorithm ed25519 -out theirs; openssl pkey -in theirs -pubout -out signer.pub
 		procwitness seal awkward.raw --sign theirs -o bundle.json; procwitness verify bundle.json --trust signer.pub`)
