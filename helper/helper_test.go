@@ -59,8 +59,8 @@ var script = Job[string, string]{Name: "script", Run: func(how string, out *Stre
 	case "surroundings":
 		cwd, _ := os.Getwd()
 		stdout, _ := procfile.Root.Link("/proc/self/fd/1")
-		session, _ := unix.Getsid(0)
-		out.Send(cwd + " " + stdout + " " + os.Getenv("PATH") + strconv.FormatBool(session == os.Getpid()))
+		group, _ := unix.Getpgid(0)
+		out.Send(cwd + " " + stdout + " " + os.Getenv("PATH") + strconv.FormatBool(group == os.Getpid()))
 	case "files":
 		_, err := out.Files[0].WriteString("passed")
 		null, _ := os.Open(os.DevNull)

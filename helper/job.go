@@ -21,8 +21,8 @@ const maxJobBytes = 256 << 20
 // Job is work that runs in a helper. Req and Rec travel as gob.
 type Job[Req, Rec any] struct {
 	Name string
-	// Risky marks the binaries and ptrace lanes. Such a job gets a new helper, from the smaller share
-	// of the budget, and is that helper's last.
+	// Risky marks the binaries and ptrace lanes. Such a job gets a helper from the smaller share of the
+	// budget, which then runs no other.
 	Risky bool
 	// Run is the child's side.
 	Run func(Req, *Stream[Rec]) error
@@ -43,7 +43,11 @@ type Call[Req, Rec any] struct {
 	Devices []string // the gated filesystems that the job may touch
 	Files   []*os.File
 	Request Req
-	Each    func(Rec) // called for each result as it arrives
+	// Resume, if set, is sent in place of Request should the helper of the last risky call still be there.
+	Resume *Req
+	// Keep leaves a risky job's helper running for a while, to be resumed.
+	Keep bool
+	Each func(Rec) // called for each result as it arrives
 }
 
 // Result is how a job ended.
@@ -62,26 +66,23 @@ func (j Job[Req, Rec]) Do(ctx context.Context, s *Session, call Call[Req, Rec]) 
 	if ctx.Err() != nil {
 		return Result{Outcome: observe.Ended(ctx)}
 	}
-	err := s.ready(ctx, j.Risky)
+	err := s.ready(ctx, j.Risky, call.Resume != nil)
 	if err == nil {
 		err = s.state.RefuseRead(call.Target, call.Surface)
 	}
 	if err != nil {
-		if j.Risky {
-			s.Rest()
-		}
 		return Result{Outcome: s.refusal(err)}
 	}
 	child := s.child
+	if child.used {
+		call.Request = *call.Resume
+	}
+	child.used = j.Risky
 	child.doing.Target, child.doing.Surface, child.doing.Devices = call.Target, call.Surface, call.Devices
 	child.slot.Note(child.doing)
 
 	result, err := j.converse(ctx, child, s.patience, call)
-	if err == nil && !j.Risky {
-		return result
-	}
-	if err == nil && len(call.Devices) == 0 {
-		s.Rest()
+	if err == nil && len(call.Devices) == 0 && (!j.Risky || call.Keep && result.IsOK()) {
 		return result
 	}
 	// Closing a file on a remote filesystem can block too, so its gate is kept until the helper is gone.

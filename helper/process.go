@@ -27,12 +27,14 @@ const (
 
 // process is a running helper, seen from its parent.
 type process struct {
-	pid     int
-	slot    *budget.Slot
-	wire    *wire
-	risky   bool
-	started bool                  // it has sent its first frame
-	doing   evidence.LeakedHelper // the entry that it would get if it leaked now
+	pid       int
+	slot      *budget.Slot
+	wire      *wire
+	risky     bool
+	used      bool // it has run a risky job
+	idleTimer *time.Timer
+	started   bool                  // it has sent its first frame
+	doing     evidence.LeakedHelper // the entry that it would get if it leaked now
 }
 
 // spawn starts a helper in a slot. On failure the slot is released.
@@ -89,12 +91,13 @@ func forkExec(slot *budget.Slot, risky bool) (*process, error) {
 	}
 	socket := os.NewFile(uintptr(ends[0]), "helper")
 	// /proc/self/exe is this very program, even after an upgrade has replaced its file. The helper
-	// gets nothing that it could keep busy: no terminal, output, environment or working directory.
+	// gets nothing that it could keep busy: no output, environment or working directory. Its own process
+	// group keeps Ctrl-C from it.
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{childName}, &syscall.ProcAttr{
 		Dir:   "/",
 		Env:   []string{"GOMAXPROCS=2", "GOGC=400", "GOMEMLIMIT=64MiB", "GOTRACEBACK=none"},
 		Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), uintptr(ends[1]), slot.File().Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
+		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	})
 	if err != nil {
 		_ = socket.Close()

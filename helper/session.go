@@ -12,6 +12,10 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
+// keepIdle is how long a helper that has no job keeps its slot. Starting one is most of the cost of a
+// small collection, and a slot that is kept through a stall is one that others queue for.
+const keepIdle = 100 * time.Millisecond
+
 // Session runs the jobs of one collection, one at a time. They share a helper until one stalls.
 type Session struct {
 	budget   *budget.Budget
@@ -20,6 +24,8 @@ type Session struct {
 
 	child *process
 	state budget.State // as of the last reservation
+	// lent is set in a session that borrows a helper of the risky share for ordinary reads.
+	lent bool
 
 	shared *shared
 }
@@ -29,6 +35,7 @@ type shared struct {
 	stopping sync.WaitGroup
 	mu       sync.Mutex
 	leaks    []evidence.LeakedHelper
+	idle     *process // for the other kind of job than the session's current helper
 }
 
 // NewSession starts no helper yet. A read may make no progress for patience, and by the deadline
@@ -37,32 +44,79 @@ func NewSession(b *budget.Budget, patience time.Duration, deadline time.Time) *S
 	return &Session{budget: b, patience: patience, deadline: deadline, shared: &shared{}}
 }
 
-// Beside returns a session with a helper of its own, for jobs that run while s runs others. It
-// returns nil if no slot is free right now, as waiting for one while s holds another could deadlock.
-// The caller ends it with Rest.
-func (s *Session) Beside(ctx context.Context) *Session {
-	slot, _ := s.budget.TryReserve(false)
+// Beside runs jobs while s runs others, and returns the function that waits for them. Their helper then
+// serves the next risky job of s, which so finds it started.
+//
+// If no slot is free right now the jobs run in s, when that function is called: to wait for one slot
+// while s holds another could deadlock.
+func (s *Session) Beside(ctx context.Context, jobs func(*Session)) (wait func()) {
+	slot, _ := s.budget.TryReserve(true)
 	if slot == nil {
-		return nil
+		return func() { jobs(s) }
 	}
-	other := &Session{budget: s.budget, patience: s.patience, deadline: s.deadline, shared: s.shared}
-	if other.start(ctx, slot, false) != nil {
-		return nil
+	other := &Session{budget: s.budget, patience: s.patience, deadline: s.deadline, shared: s.shared, lent: true}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = other.start(ctx, slot, true) // the first job tries again, and reports what is wrong
+		jobs(other)
+		other.setIdle(other.child)
+	}()
+	return func() {
+		select {
+		case <-done:
+		case <-time.After(keepIdle): // they may have lost their helper, and be queueing for a slot
+			s.rest()
+			<-done
+		}
 	}
-	return other
 }
 
-// Rest gives up the session's helper and its slot. The next job starts another.
-func (s *Session) Rest() {
-	if child := s.child; child != nil {
-		s.child = nil
+// dismiss ends a helper, without waiting for it.
+func (s *Session) dismiss(child *process) {
+	if child != nil {
 		s.shared.stopping.Go(func() { s.stop(child) })
 	}
 }
 
+// setIdle puts a helper aside for a while, in place of any other.
+func (s *Session) setIdle(child *process) {
+	s.shared.mu.Lock()
+	defer s.shared.mu.Unlock()
+	s.dismiss(s.shared.idle)
+	if s.shared.idle = child; child == nil {
+		return
+	}
+	child.idleTimer = time.AfterFunc(keepIdle, func() {
+		s.shared.mu.Lock()
+		defer s.shared.mu.Unlock()
+		if s.shared.idle == child {
+			s.shared.idle = nil
+			s.dismiss(child)
+		}
+	})
+}
+
+func (s *Session) takeIdle() *process {
+	s.shared.mu.Lock()
+	defer s.shared.mu.Unlock()
+	child := s.shared.idle
+	if s.shared.idle = nil; child != nil {
+		child.idleTimer.Stop()
+	}
+	return child
+}
+
+// rest gives up every slot that the session holds. It comes before each wait.
+func (s *Session) rest() {
+	s.dismiss(s.child)
+	s.dismiss(s.takeIdle())
+	s.child = nil
+}
+
 // Close ends every helper, and returns the leaks that the session caused or was refused for.
 func (s *Session) Close() []evidence.LeakedHelper {
-	s.Rest()
+	s.rest()
 	s.shared.stopping.Wait()
 	return s.shared.leaks
 }
@@ -70,7 +124,6 @@ func (s *Session) Close() []evidence.LeakedHelper {
 // Admit clears filesystems for one risky job. It returns those that are ruled out, with the reason,
 // and the function to call after the job. Where gated says so, the job is the only one in flight.
 func (s *Session) Admit(ctx context.Context, gated map[string]bool) (refused map[string]observe.Outcome, leave func()) {
-	s.Rest() // a read that waits holds no slot
 	refused = map[string]observe.Outcome{}
 	var leaves []func()
 	devices := make([]string, 0, len(gated))
@@ -82,6 +135,7 @@ func (s *Session) Admit(ctx context.Context, gated map[string]bool) (refused map
 	for _, device := range devices {
 		err := errors.Join(stateErr, state.RefuseDevice(device))
 		if err == nil && gated[device] {
+			s.rest()
 			var leave func()
 			if leave, err = s.budget.Gate(ctx, device); err == nil {
 				leaves = append(leaves, leave)
@@ -98,13 +152,34 @@ func (s *Session) Admit(ctx context.Context, gated map[string]bool) (refused map
 	}
 }
 
-// ready makes sure that the session has a helper fit for a job.
-func (s *Session) ready(ctx context.Context, risky bool) error {
-	if s.child != nil && !risky {
+// ready makes sure that the session has a helper fit for a job. One that has run a risky job is fit
+// only to resume it.
+func (s *Session) ready(ctx context.Context, risky, resume bool) (err error) {
+	if s.child != nil && (s.lent || !risky && !s.child.risky) {
 		return nil
 	}
-	s.Rest()
-	slot, err := s.budget.Reserve(ctx, risky)
+	fits := func(p *process) bool { return p != nil && p.risky == risky && (!p.used || resume) }
+	if previous := s.child; !fits(previous) && !s.lent {
+		s.child = s.takeIdle()
+		if !fits(s.child) {
+			s.dismiss(s.child)
+			s.child = nil
+		}
+		if previous != nil && previous.risky != risky {
+			s.setIdle(previous)
+		} else {
+			s.dismiss(previous)
+		}
+	}
+	if s.child != nil {
+		s.state, err = s.budget.State()
+		return err
+	}
+	slot, err := s.budget.TryReserve(risky)
+	if slot == nil && err == nil {
+		s.rest()
+		slot, err = s.budget.Reserve(ctx, risky)
+	}
 	if err != nil {
 		return err
 	}
@@ -114,9 +189,6 @@ func (s *Session) ready(ctx context.Context, risky bool) error {
 func (s *Session) start(ctx context.Context, slot *budget.Slot, risky bool) (err error) {
 	if s.child, err = spawn(ctx, slot, risky, s.patience); err == nil {
 		s.state, err = s.budget.State()
-	}
-	if err != nil {
-		s.Rest()
 	}
 	return err
 }

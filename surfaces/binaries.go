@@ -28,7 +28,9 @@ type binaries struct {
 	ruledOut map[string]observe.Outcome
 	outcome  observe.Outcome // the worst that befell a helper
 	exeDone  bool
-	endExe   func(observe.Outcome) observe.Reading
+	// opened is the filesystems on which the last helper opened the mapped files, if it did so and lives.
+	opened []string
+	endExe func(observe.Outcome) observe.Reading
 }
 
 type exeFacts struct {
@@ -141,8 +143,14 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 			done(s, record)
 		}
 	}
+	if call.Keep = len(snapshots) > 0; call.Keep && b.opened != nil && slices.Equal(b.opened, call.Request.Devices) {
+		call.Resume = &binariesRequest{Resume: true, Threads: call.Request.Threads}
+	}
 	result := ask(ctx, r, t, 0, binariesJob, call)
-	if result.IsOK() {
+	if b.opened = nil; result.IsOK() {
+		if call.Keep {
+			b.opened = call.Request.Devices
+		}
 		return again
 	}
 	step := result.Step

@@ -25,6 +25,7 @@ import (
 const parserHeadroom = 1 << 30
 
 type binariesRequest struct {
+	Resume   bool         // only Threads is set: the rest is as in the last request
 	Exe      *helper.Step // set while the build ID is wanted
 	ExePath  string
 	Devices  []string                   // on which files may be opened
@@ -51,13 +52,30 @@ type unwound struct {
 	WantDevice    string
 }
 
+// A helper opens the files of one process, once, and keeps them for the calls that resume.
+var (
+	openFiles *moduleFiles
+	openSpace *unwind.Space
+)
+
 var binariesJob = helper.Job[binariesRequest, unwound]{Name: "binaries", Risky: true, Run: func(req binariesRequest, out *helper.Stream[unwound]) error {
-	files := newModuleFiles(req, out.Dir(0), out.Begin)
+	if !req.Resume {
+		openFiles = newModuleFiles(req, out.Dir(0), out.Begin)
+		if err := openAndConfine(req, openFiles, out); err != nil {
+			return err
+		}
+		openSpace = unwind.New(unwind.Native(), req.Maps, openFiles)
+	}
+	openFiles.begin, openFiles.step = out.Begin, helper.Step{}
+	return unwindCopies(openSpace, req.Threads, out)
+}}
+
+// openAndConfine opens every file first, as opening needs privilege and parsing must not have it.
+func openAndConfine(req binariesRequest, files *moduleFiles, out *helper.Stream[unwound]) error {
 	var exe opened
 	if req.Exe != nil {
 		exe = files.open(*req.Exe, func() (int, error) { return out.Dir(0).OpenFD("exe", unix.O_PATH) })
 	}
-	// Opening needs privilege and parsing must not have it, so every file is opened first.
 	files.openMapped()
 	if err := confine(); err != nil {
 		return observe.Fail(evidence.StatusSelfError, "cannot_confine", "cannot drop privileges before parsing: "+err.Error())
@@ -70,12 +88,16 @@ var binariesJob = helper.Job[binariesRequest, unwound]{Name: "binaries", Risky: 
 		record.Outcome = moduleOutcome(exe.err)
 		out.Send(record)
 	}
-	space, stacks := unwind.New(unwind.Native(), req.Maps, files), stackSender[int]{}
+	return nil
+}
+
+func unwindCopies(space *unwind.Space, threads []copiedThread, out *helper.Stream[unwound]) error {
+	stacks := stackSender[int]{}
 	var (
 		buf    []byte
 		memory unwind.Memory
 	)
-	for _, thread := range req.Threads {
+	for _, thread := range threads {
 		buf, memory = buf[:0], memory[:0]
 		for _, piece := range thread.Copies {
 			at := len(buf)
@@ -96,7 +118,7 @@ var binariesJob = helper.Job[binariesRequest, unwound]{Name: "binaries", Risky: 
 		out.Send(record)
 	}
 	return nil
-}}
+}
 
 // stackOutcome gives a stack that ended early the status of its cause.
 func stackOutcome(result unwind.Result) observe.Outcome {

@@ -3,6 +3,7 @@ package surfaces
 import (
 	"context"
 
+	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -11,25 +12,14 @@ import (
 // waiting for an RCU grace period.
 func (r *Reader) Host(ctx context.Context) (finish func(*observe.World)) {
 	var host observe.World
-	read := func(r *Reader) {
-		r.Locks(ctx, &host)
-		r.pressure(ctx, &host)
-		r.kernelLog(ctx, &host)
-	}
-	wait := func() { read(r) }
-	if session := r.session.Beside(ctx); session != nil {
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			defer session.Rest()
-			read(NewReader(session, r.host, r.program, func(string) {}))
-		}()
-		wait = func() {
-			r.doing(observe.Locks)
-			<-done
-		}
-	}
+	wait := r.session.Beside(ctx, func(session *helper.Session) {
+		reader := NewReader(session, r.host, r.program, func(string) {})
+		reader.Locks(ctx, &host)
+		reader.pressure(ctx, &host)
+		reader.kernelLog(ctx, &host)
+	})
 	return func(w *observe.World) {
+		r.doing(observe.Locks)
 		wait()
 		w.Locks, w.KernelLog = host.Locks, host.KernelLog
 		w.Readings = append(w.Readings, host.Readings...)
