@@ -31,7 +31,7 @@ func newGraph(j *job, reader *surfaces.Reader, subject *surfaces.Target, tid int
 	subject.TID = tid
 	return &graph{
 		job: j, reader: reader, subject: subject, targets: map[int]*surfaces.Target{subject.PID: subject}, readAt: map[int]time.Time{},
-		world: &observe.World{Subject: subject.Process, TID: tid, Related: map[int]*observe.Process{}, Leaders: map[int]int{}},
+		world: &observe.World{Subject: subject.Process, TID: tid, Related: map[int]*observe.Process{}, Leaders: map[int]int{}, Gone: map[int]bool{}},
 	}
 }
 
@@ -73,6 +73,12 @@ func (g *graph) follow() {
 		for _, pid := range needs.Children {
 			r.Children(ctx, g.targets[pid])
 		}
+		for _, pid := range needs.Maps {
+			r.Maps(ctx, g.targets[pid])
+		}
+		for pid, ids := range needs.HostIDs {
+			r.HostIDs(ctx, g.targets[pid], ids)
+		}
 		if needs.Holders {
 			r.Holders(ctx, g.world, os.Getpid())
 		}
@@ -97,6 +103,7 @@ func (g *graph) relate(pid int) {
 		g.world.Leaders[pid] = thread.PID
 	}
 	if pin == nil {
+		g.world.Gone[pid] = errors.Is(err, identity.ErrNoProcess) && g.world.Leaders[pid] == 0
 		return
 	}
 	if err != nil {
@@ -124,8 +131,13 @@ func (g *graph) lookAgain(needs diagnose.Needs) {
 			latest = g.readAt[pid]
 		}
 	}
+	// User stacks are still to come, so a look never takes much of the time that is left.
+	pause := time.Until(latest.Add(needs.Gap))
+	if deadline, ok := ctx.Deadline(); ok {
+		pause = min(pause, time.Until(deadline)/4)
+	}
 	select {
-	case <-time.After(time.Until(latest.Add(needs.Gap))):
+	case <-time.After(pause):
 	case <-ctx.Done():
 	}
 	if needs.Confirm {
@@ -139,11 +151,11 @@ func (g *graph) lookAgain(needs diagnose.Needs) {
 func (g *graph) rereadHoldings(pids []int) {
 	ctx, w := g.job.reading, g.world
 	earlier := *w
-	earlier.Related, earlier.Holdings = maps.Clone(w.Related), slices.Clone(w.Holdings)
+	earlier.Earlier, earlier.Related, earlier.Holdings = nil, maps.Clone(w.Related), slices.Clone(w.Holdings)
 	for _, pid := range pids {
 		t := g.targets[pid]
 		then := *t.Process
-		then.Memory = maps.Clone(then.Memory)
+		then.Memory, then.Readings = maps.Clone(then.Memory), slices.Clone(then.Readings)
 		if t == g.subject {
 			earlier.Subject = &then
 		} else {
@@ -152,7 +164,7 @@ func (g *graph) rereadHoldings(pids []int) {
 		g.reader.RereadHoldings(ctx, t, w)
 	}
 	g.reader.Locks(ctx, w)
-	w.Earlier, w.Confirmed = &earlier, pids
+	w.Earlier, w.Confirmed, w.Rereads = &earlier, pids, w.Rereads+1
 }
 
 // recheck reads every identity again, and sums up the threads, which will not be read any more.

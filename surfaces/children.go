@@ -16,8 +16,8 @@ import (
 func (r *Reader) Children(ctx context.Context, t *Target) {
 	end := stopwatch(observe.Children, t.path("task/*/children"))
 	t.Children = nil
-	outcome := ask(ctx, r, t, 0, childrenJob, helper.Call[bool, observe.Child]{
-		Surface: observe.Children, Files: []*os.File{t.pin.Dir},
+	outcome := ask(ctx, r, t, 0, childrenJob, helper.Call[int, observe.Child]{
+		Surface: observe.Children, Request: len(t.NSPIDs) - 1, Files: []*os.File{t.pin.Dir},
 		Each: func(child observe.Child) { t.Children = append(t.Children, child) },
 	}).Outcome
 	if outcome.Status == evidence.StatusUnsupported {
@@ -39,7 +39,8 @@ func (r *Reader) Children(ctx context.Context, t *Target) {
 	t.Readings.Put(reading)
 }
 
-var childrenJob = helper.Job[bool, observe.Child]{Name: "children", Run: func(_ bool, out *helper.Stream[observe.Child]) error {
+// The request is how many PID namespaces lie between the collector and the parent.
+var childrenJob = helper.Job[int, observe.Child]{Name: "children", Run: func(level int, out *helper.Stream[observe.Child]) error {
 	if !procfile.Root.Has("/proc/thread-self/children") {
 		return observe.Fail(evidence.StatusUnsupported, "not_in_this_kernel", "this kernel has no children files")
 	}
@@ -58,7 +59,11 @@ var childrenJob = helper.Job[bool, observe.Child]{Name: "children", Run: func(_ 
 			return parseErr
 		}
 		for _, pid := range pids {
-			out.Send(observe.Child{PID: pid, Parent: tid})
+			child := observe.Child{PID: pid, Parent: tid}
+			if level > 0 {
+				child.NSPID = idAt(procfile.Root, "/proc/"+strconv.Itoa(pid), level)
+			}
+			out.Send(child)
 		}
 	}
 	return err

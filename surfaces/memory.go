@@ -79,13 +79,18 @@ type memoryFacts struct {
 	Ranges int `json:"ranges"`
 }
 
+// Maps reads the memory map, unless it has been read.
+func (r *Reader) Maps(ctx context.Context, t *Target) {
+	if t.Readings.Find(observe.Maps) == nil {
+		r.readFile(ctx, t, mapsFile)
+	}
+}
+
 // WaitMemory reads the few bytes that explain a wait: a mutex, a poll set, a path. The bytes never
 // enter a bundle.
 func (r *Reader) WaitMemory(ctx context.Context, t *Target, ranges []observe.Range) {
 	end := stopwatch(observe.WaitMemory, t.path("mem"))
-	if t.Readings.Find(observe.Maps) == nil {
-		r.readFile(ctx, t, mapsFile)
-	}
+	r.Maps(ctx, t)
 	if t.Memory == nil {
 		t.Memory = map[observe.Range][]byte{}
 	}

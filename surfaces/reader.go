@@ -22,7 +22,7 @@ import (
 // packages that only servers use, and so that any program which can collect is its own helper.
 func init() {
 	helper.Serve(filesJob, addressSpaceJob, threadListJob, threadsJob, glanceJob, tasksJob, descriptorsJob, childrenJob,
-		memoryJob, copyJob, binariesJob, ptraceJob, socketsJob, holdersJob, kernelLogJob, processesJob, scanJob)
+		memoryJob, copyJob, binariesJob, ptraceJob, socketsJob, holdersJob, hostIDsJob, kernelLogJob, processesJob, scanJob)
 }
 
 // Reader reads the surfaces of one collection. It is not safe for concurrent use.

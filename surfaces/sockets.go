@@ -20,7 +20,7 @@ const maxNetNamespaces = 256
 
 type socketsRequest struct {
 	Inodes []uint64
-	// Abroad also looks for other ends in the host's other network namespaces.
+	// Abroad looks for other ends in the host's other network namespaces even if the sockets are a server's.
 	Abroad bool
 }
 
@@ -78,7 +78,7 @@ var socketsJob = helper.Job[socketsRequest, observe.Socket]{Name: "sockets", Run
 		}
 		self.Close()
 	}
-	if req.Abroad {
+	if req.Abroad || !slices.ContainsFunc(slices.Collect(maps.Values(found)), func(s observe.Socket) bool { return s.Listening }) {
 		findAbroad(found, own, seen, out.Begin)
 	}
 	for _, inode := range slices.Sorted(maps.Keys(found)) {
@@ -124,13 +124,8 @@ func findAbroad(found map[uint64]observe.Socket, own string, seen map[string]boo
 		}
 		return inNetNamespace(dir, own, seen, func() {}, func(conn *sockdiag.Conn) error {
 			open = slices.DeleteFunc(open, func(inode uint64) bool {
-				s := found[inode]
-				peer, ok := conn.Counterpart(s)
-				if ok {
-					s.Peer, s.PeerRecvQ = peer.Inode, peer.RecvQ
-					found[inode] = s
-				}
-				return ok
+				found[inode] = conn.Join(found[inode])
+				return found[inode].Peer != 0
 			})
 			return nil
 		})

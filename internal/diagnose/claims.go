@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -61,8 +62,12 @@ func (c *conclusion) claimVerdict(v verdict, summary string) {
 			confidence = min(confidence, w.confidence)
 		}
 	}
-	for _, w := range v.cycle {
-		if len(w.process.Threads) > 1 { // its other threads are taken not to release what it holds
+	// The kernel does not say which thread of a process would release what it holds, nor whether a
+	// signal or a socket's timeout is due to end a cycle.
+	for i, w := range v.chain {
+		byThread := i > 0 && slices.ContainsFunc(v.chain[i-1].holders, func(h holder) bool { return h.tid != 0 })
+		inCycle := slices.Contains(v.cycle, w)
+		if len(w.process.Threads) > 1 && !byThread && (i > 0 || inCycle) && w.rank != rankHalted || inCycle && w.rank < rankBlocked {
 			confidence = min(confidence, likely)
 		}
 	}

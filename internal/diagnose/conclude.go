@@ -50,6 +50,9 @@ func newConclusion(b *evidence.Bundle, again string) *conclusion {
 func Conclude(w *observe.World, b *evidence.Bundle) {
 	subject := w.Subject
 	c := newConclusion(b, fmt.Sprintf("procwitness collect %d --expect-start-ticks %d", subject.PID, subject.StartTicks))
+	if w.TID != 0 {
+		c.again += fmt.Sprint(" --tid ", w.TID)
+	}
 	if subject.Raced {
 		c.raced(w)
 		return

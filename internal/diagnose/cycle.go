@@ -10,16 +10,20 @@ import (
 // that depends on its holders alone, and strikes out those with a way forward until none is left.
 func (a *analysis) findDeadlocks() {
 	a.deadlocked = map[*wait]bool{}
-	for _, n := range a.nodes {
-		for _, w := range n.waits {
-			if len(w.holders) > 0 && !w.open && !(w.anyOne && w.more > 0) {
-				a.deadlocked[w] = true
+	var suspects []*wait
+	for _, p := range a.order {
+		for _, w := range a.nodes[p.PID].waits {
+			if len(w.holders) > 0 && !w.open && (!w.anyOne || w.more == 0 && !w.lost) {
+				a.deadlocked[w], suspects = true, append(suspects, w)
 			}
 		}
 	}
 	for changed := true; changed; {
 		changed = false
-		for w := range a.deadlocked {
+		for _, w := range suspects {
+			if !a.deadlocked[w] {
+				continue
+			}
 			blocked := 0
 			for _, h := range w.holders {
 				if a.blockedIn(w, h) != nil {
@@ -47,7 +51,7 @@ func (a *analysis) blockedIn(w *wait, h holder) *wait {
 	// Any thread of a process can release what the process holds. Where the cycle is one of locks, a
 	// runtime's housekeeping threads are taken not to; otherwise every thread must be out of action.
 	strict := w.rank < rankBlocked || waits[i].rank < rankBlocked
-	for _, other := range a.nodes[h.pid].byThread {
+	for _, other := range a.nodes[h.pid].distinct {
 		housekeeping := other.rank <= rankBackground && other.housekeeping && !strict
 		if !a.deadlocked[other] && !other.parked && !housekeeping {
 			return nil
@@ -77,12 +81,11 @@ func (a *analysis) walkToCycle(w *wait) (chain, cycle []*wait) {
 // that. A thread that had run would no longer be in its wait here. So if the holders are the same, all
 // these waits stood at one and the same moment.
 func (a *analysis) confirmed(cycle []*wait) bool {
-	if a.world.Earlier == nil {
+	if a.earlier == nil {
 		return false
 	}
-	earlier := analyse(a.world.Earlier)
 	for _, w := range cycle {
-		n, t := earlier.nodes[w.process.PID], w.threads[0]
+		n, t := a.earlier.nodes[w.process.PID], w.threads[0]
 		_, looked := w.process.Again[t.TID]
 		if n == nil || !looked || !w.process.Readings.Outcome(observe.SecondLook).IsOK() || !slices.Contains(a.world.Confirmed, w.process.PID) {
 			return false

@@ -12,30 +12,45 @@ import (
 // analysis is the wait graph of a world, as far as it has been read.
 type analysis struct {
 	world *observe.World
+	index *index
 	needs Needs
+	// earlier is the analysis of what was known before holdings were read anew, if they were.
+	earlier *analysis
 	// blind is set when nothing more will be read, so a classifier does the best that it can without.
 	blind bool
 
-	order  []*observe.Process // the subject, then those that it leads to, nearest first
-	nodes  map[int]*node
-	depth  int  // of the process being classified
-	capped bool // a holder was left unread because of a cap
+	order []*observe.Process // the subject, then those that it leads to, nearest first
+	nodes map[int]*node
+	depth int // of the process being classified
 
 	deadlocked map[*wait]bool
+	stuck      map[*wait]bool // blocked itself, or behind something that is
 }
 
 // node is a process in the graph.
 type node struct {
 	waits    []*wait // those that are not idle, the one that matters most first
+	distinct []*wait // every wait that a thread is in, once
 	byThread map[int]*wait
-	// active says that some thread runs or serves, so the process is not merely waiting for input.
+	// active says that the process is not merely waiting for input: some thread runs or serves, or the
+	// first one is asleep by its own choice.
 	active  bool
+	serving bool
 	running *wait
-	idle    *wait
+}
+
+func newAnalysis(w *observe.World) *analysis {
+	return &analysis{
+		world: w, nodes: map[int]*node{}, order: []*observe.Process{w.Subject},
+		index: &index{own: map[int]map[uint64][]observe.Descriptor{}, threads: map[int]map[int]*observe.Thread{}},
+	}
 }
 
 func analyse(w *observe.World) *analysis {
-	a := &analysis{world: w, nodes: map[int]*node{}, order: []*observe.Process{w.Subject}}
+	a := newAnalysis(w)
+	if w.Earlier != nil {
+		a.earlier = analyse(w.Earlier)
+	}
 	depths := map[int]int{w.Subject.PID: 0}
 	for i := 0; i < len(a.order); i++ {
 		p := a.order[i]
@@ -46,6 +61,7 @@ func analyse(w *observe.World) *analysis {
 			if i > 0 && w.rank == rankBackground && w.open {
 				continue // the event loops of other processes lead all over the host
 			}
+			a.needs.Holders = a.needs.Holders || w.pending && w.searches
 			for _, h := range w.holders {
 				_, known := depths[h.pid]
 				if next := a.world.Process(h.pid); next == nil {
@@ -56,8 +72,26 @@ func analyse(w *observe.World) *analysis {
 			}
 		}
 	}
+	a.putHoldersFirst()
 	a.findDeadlocks()
+	a.findStuck()
 	return a
+}
+
+// putHoldersFirst lets a wait of several threads be named after one that others wait for, so that a
+// chain reads on from line to line.
+func (a *analysis) putHoldersFirst() {
+	for _, p := range a.order {
+		for _, w := range a.nodes[p.PID].waits {
+			if len(w.holders) != 1 || w.holders[0].tid == 0 {
+				continue
+			}
+			for _, next := range a.waitsOf(w.holders[0]) {
+				i := slices.IndexFunc(next.threads, func(t *observe.Thread) bool { return t.TID == w.holders[0].tid })
+				next.threads[0], next.threads[i] = next.threads[i], next.threads[0]
+			}
+		}
+	}
 }
 
 // likeness is equal for threads that are sure to be in the same wait.
@@ -74,16 +108,13 @@ type likeness struct {
 func likenessOf(p *observe.Process, t *observe.Thread) likeness {
 	l := likeness{state: t.State, moved: moved(p, t), tracer: t.TracerPID, call: t.Call.Number, wchan: t.Wchan, kernel: t.KernelStack, user: t.UserStack}
 	copy(l.args[:len(t.Call.Signature())], t.Call.Args[:])
-	if t.State == 'D' {
+	switch t.Call.Name {
+	case "restart_syscall": // the registers are those of the call that it goes on with
+		l.args = t.Call.Args
+	case "vfork", "clone", "clone3":
 		l.tid = t.TID
 	}
 	return l
-}
-
-// moved reports whether a thread is known to have run since it was read.
-func moved(p *observe.Process, t *observe.Thread) bool {
-	glance, looked := p.Again[t.TID]
-	return t.Activity != "" || looked && glance.Moved(t)
 }
 
 func (a *analysis) classifyAll(p *observe.Process) *node {
@@ -98,42 +129,41 @@ func (a *analysis) classifyAll(p *observe.Process) *node {
 		w := alike[key]
 		if w == nil {
 			w = n.place(settle(view{a, p, t}, key.moved), same)
+			if w.process == nil {
+				n.distinct = append(n.distinct, w)
+			}
 			w.process, alike[key] = p, w
 		}
 		w.threads, n.byThread[t.TID] = append(w.threads, t), w
 	}
-	if w := allParked(a, p, n); w != nil {
+	if first := n.byThread[p.PID]; first != nil && first.rank == rankIdle && !first.housekeeping {
+		n.active = true
+	}
+	if n.serving { // a server owes nothing to a client that is quiet, for whatever reason
+		n.waits = slices.DeleteFunc(n.waits, func(w *wait) bool {
+			if w.client {
+				w.rank, w.holders = rankIdle, nil
+			}
+			return w.client
+		})
+	}
+	if w := allParked(p, n); w != nil {
 		n.waits = append(n.waits, w)
 	}
 	slices.SortStableFunc(n.waits, func(x, y *wait) int { return cmp.Or(int(y.rank-x.rank), len(y.threads)-len(x.threads)) })
+	n.waits = n.waits[:min(len(n.waits), maxFollowed)]
 	return n
-}
-
-// settle keeps "waits" apart from "is stuck": a thread that has run since it was read is making
-// progress, whatever it was seen waiting for.
-func settle(v view, moved bool) *wait {
-	if moved {
-		blind := *v.analysis // nothing needs to be read to explain a wait that is over
-		blind.blind, blind.needs = true, Needs{}
-		if w := classify(view{&blind, v.p, v.t}); w.rank <= rankBackground && !w.recurs {
-			w.rank, w.parked = rankIdle, false
-			return w
-		} else if !w.recurs {
-			return &wait{kind: evidence.KindRunning, action: w.action + " " + w.resource}
-		}
-	}
-	return classify(v)
 }
 
 // place files a wait in the node, or returns the equal one that is there already.
 func (n *node) place(w *wait, same map[string]*wait) *wait {
 	switch {
 	case w.kind == evidence.KindRunning:
-		n.active, n.running = true, cmp.Or(n.running, w)
-	case w.rank == rankIdle:
-		if n.active = n.active || w.serving; n.idle == nil || w.serving {
-			n.idle = w
+		if n.active = true; n.running == nil || w.queued {
+			n.running = w
 		}
+	case w.rank == rankIdle:
+		n.active, n.serving = n.active || w.serving, n.serving || w.serving
 	default:
 		key := fmt.Sprint(w.kind, w.rank, w.open, w.action, "\x00", w.resource, "\x00", w.holders)
 		if known := same[key]; known != nil {
@@ -142,37 +172,6 @@ func (n *node) place(w *wait, same map[string]*wait) *wait {
 		same[key], n.waits = w, append(n.waits, w)
 	}
 	return w
-}
-
-// weight is a wait's rank in the light of where it leads and of what else its process is doing.
-func (a *analysis) weight(w *wait) rank {
-	switch {
-	case a.deadlocked[w]:
-		return rankKernel + 1
-	case w.rank >= rankBlocked:
-		return w.rank
-	case a.leadsToStuck(w, map[*wait]bool{}):
-		return rankBlocked
-	case a.nodes[w.process.PID].active:
-		return rankBackground
-	}
-	return w.rank
-}
-
-func (a *analysis) leadsToStuck(w *wait, seen map[*wait]bool) bool {
-	if seen[w] {
-		return false
-	}
-	seen[w] = true
-	stuck := 0
-	for _, h := range w.holders {
-		if slices.ContainsFunc(a.waitsOf(h), func(next *wait) bool {
-			return next.kind != evidence.KindZombie && (next.rank >= rankBlocked || a.deadlocked[next] || a.leadsToStuck(next, seen))
-		}) {
-			stuck++
-		}
-	}
-	return stuck > 0 && (!w.anyOne || stuck == len(w.holders)+w.more)
 }
 
 // waitsOf returns the waits that can keep a holder from letting go.
@@ -187,14 +186,4 @@ func (a *analysis) waitsOf(h holder) []*wait {
 		return []*wait{n.byThread[h.tid]}
 	}
 	return nil
-}
-
-// principal returns the wait that matters most, if it weighs at least as much as floor.
-func (a *analysis) principal(waits []*wait, floor rank) (best *wait) {
-	for _, w := range waits {
-		if weight := a.weight(w); weight >= floor {
-			best, floor = w, weight+1
-		}
-	}
-	return best
 }

@@ -10,7 +10,9 @@ import (
 // Glimpse classifies a thread from its state, call and kernel stack alone.
 func Glimpse(t *observe.Thread) evidence.WaitKind {
 	p := &observe.Process{Identity: observe.Identity{PID: t.PID, Zombie: t.State == 'Z'}}
-	return classify(view{&analysis{world: &observe.World{Subject: p}, blind: true}, p, t}).kind
+	a := newAnalysis(&observe.World{Subject: p})
+	a.blind = true
+	return classify(view{a, p, t}).kind
 }
 
 // ConcludeScan fills in the verdict of a scan: how many threads it found, and what the largest group

@@ -10,7 +10,7 @@ import (
 func childWait(action string) *wait {
 	return &wait{
 		kind: evidence.KindChild, rank: rankPassive, action: action, resource: "a child's exit", relation: "waits for", anyOne: true,
-		evidence: []string{observe.Children}, blame: "has not exited", cause: "it waits for a child that could not be identified",
+		evidence: []string{observe.Children}, blame: "has|have not exited", cause: "it waits for a child that could not be identified",
 	}
 }
 
@@ -25,6 +25,7 @@ func child(v view) *wait {
 		wanted = int(int32(args[1]))
 	case v.calls("waitid") && args[0] == byPIDFD:
 		d, _ := v.descriptor(int(int32(args[1])))
+		w.evidence = []string{observe.FDs}
 		v.addPID(w, d.PIDFD)
 		return w
 	case v.calls("waitid"), !v.t.Call.Known && v.in("do_wait"):
@@ -34,20 +35,14 @@ func child(v view) *wait {
 	default:
 		return nil
 	}
-	level := len(v.p.NSPIDs) - 1 // the call has the PID as its own namespace numbers it
-	if wanted > 0 && level <= 0 {
+	if wanted > 0 && len(v.p.NSPIDs) <= 1 { // otherwise the call has the PID as another namespace numbers it
 		v.addPID(w, wanted)
 		return w
 	}
 	children := v.children()
 	for _, c := range children {
-		if wanted <= 0 {
+		if wanted <= 0 || c.NSPID == wanted {
 			v.addPID(w, c.PID)
-		} else if p := v.world.Process(c.PID); p == nil {
-			w.pending = v.pin(c.PID) || w.pending
-		} else if level < len(p.NSPIDs) && p.NSPIDs[level] == wanted {
-			v.addPID(w, c.PID)
-			break
 		}
 	}
 	if len(children) == 0 && v.p.Readings.Outcome(observe.Children).IsOK() { // it waits for a signal, or for a tracee

@@ -43,7 +43,7 @@ func fileLock(v view) *wait {
 	w := &wait{
 		kind: evidence.KindFileLock, rank: rankLock, action: v.action(), resource: cmp.Or(d.Target, v.path()), relation: "held by", seeksHolder: true,
 		evidence: []string{observe.FDs, observe.Locks},
-		blame:    "holds the lock and does not release it", cause: "it waits for a file lock whose holder could not be found",
+		blame:    "holds|hold the lock", cause: "it waits for a file lock whose holder could not be found",
 		steps: []string{"Do not delete the lock file: that frees no waiter, and lets a second holder in."},
 	}
 	requests := v.lockRequests(w, class, d)
@@ -51,31 +51,84 @@ func fileLock(v view) *wait {
 		w.resource = fmt.Sprintf("inode %d on %s", requests[0].Inode, requests[0].Device)
 	}
 	w.resource = cmp.Or(w.resource, "a file")
+	w.blame += " on " + w.resource
 	if len(requests) == 1 && (requests[0].Start != 0 || requests[0].End != math.MaxInt64) {
 		w.action += ", " + byteRange(requests[0])
 	}
 	blocks := func(held observe.Lock) bool {
 		return slices.ContainsFunc(requests, func(request observe.Lock) bool { return conflict(request, held, v.p.PID) })
 	}
-	// A POSIX lock belongs to the process that took it. The others belong to an open file, which that
-	// process may have passed on: only the fdinfo of those who have it now shows them.
-	var takers []int
-	for _, held := range v.world.Locks {
-		if blocks(held) && held.Class == classPOSIX {
-			v.addPID(w, held.PID)
-		} else if blocks(held) {
-			takers = append(takers, held.PID)
-		}
-	}
-	if len(takers) > 0 || len(w.holders)+w.more == 0 {
-		v.search(w, func(other observe.Descriptor) bool { return slices.ContainsFunc(other.Locks, blocks) })
-	}
-	if len(w.holders) == 0 && !w.pending {
-		for _, pid := range takers {
-			v.addPID(w.infer(guessed, "The process that took the lock no longer has the file open or mapped."), pid)
-		}
+	w.open = v.in("__break_lease") // the kernel takes a lease away after fs.lease-break-time
+	if len(requests) > 0 {
+		v.lockHolders(w, d, requests, blocks)
 	}
 	return w
+}
+
+// lockHolders names those who have the locks in the way. A POSIX lock belongs to the process that took
+// it. The others belong to an open file, which that process may have passed on: only the fdinfo of
+// those who have it now shows them.
+func (v view) lockHolders(w *wait, own observe.Descriptor, requests []observe.Lock, blocks func(observe.Lock) bool) {
+	var inodes []uint64
+	for _, request := range requests {
+		inodes = add(inodes, request.Inode)
+	}
+	for _, inode := range inodes {
+		var passable []observe.Lock
+		for _, held := range v.locksOn(inode) {
+			if !blocks(held) {
+				continue
+			}
+			if held.PID > 0 {
+				w.owners = append(w.owners, held.PID)
+			}
+			if held.Class == classPOSIX {
+				v.addPID(w, held.PID)
+			} else {
+				passable = append(passable, held)
+			}
+		}
+		if len(passable) == 0 && len(w.holders)+w.more > 0 {
+			continue
+		}
+		v.search(w, inode, func(other observe.Descriptor) bool { return slices.ContainsFunc(other.Locks, blocks) })
+		// An open file's own lock is never in its way, as when it asks to turn a shared lock into an exclusive one.
+		if slices.ContainsFunc(own.Locks, blocks) && len(w.holders) > 1 {
+			w.preferOthers(v.p.PID)
+		}
+		if len(w.holders) == 0 && !w.pending {
+			v.lockTakers(w, passable)
+		}
+	}
+	if len(w.owners) == 0 {
+		for _, h := range w.holders {
+			w.owners = append(w.owners, h.pid)
+		}
+	}
+}
+
+// lockTakers turns to the processes that took locks which no descriptor shows. The PID in a row outlives
+// its process, so one that can be seen to have nothing to do with the file is not named.
+func (v view) lockTakers(w *wait, locks []observe.Lock) {
+	for _, held := range locks[:min(len(locks), maxWidth)] {
+		p := v.world.Process(held.PID)
+		if p == nil {
+			w.pending = held.PID > 0 && v.pin(held.PID) || w.pending
+			continue
+		}
+		maps, pending := v.mappings(p)
+		switch {
+		case pending:
+			w.pending = true
+		case slices.ContainsFunc(maps, func(m observe.Mapping) bool { return m.Inode == held.Inode }):
+			v.addPID(w.infer(likely, "The lock stays after the process has unmapped the file."), p.PID)
+		case !p.Zombie && !p.Readings.Outcome(observe.FDs).IsOK():
+			v.addPID(w.infer(guessed, "The process does not have the file open: it passed the lock on, or its PID was reused."), p.PID)
+		}
+	}
+	if len(w.holders) == 0 && len(locks) > 0 {
+		w.cause = "it waits for a lock on " + w.resource + " that no visible descriptor holds; a mapping, a descriptor in transit or a process out of sight can keep one"
+	}
 }
 
 func byteRange(l observe.Lock) string {
@@ -88,19 +141,13 @@ func byteRange(l observe.Lock) string {
 // lockRequests returns the waiter rows that may be this thread's. Files are matched by the device and
 // inode that the lock code prints, never by stat: on btrfs and overlayfs the two disagree.
 func (v view) lockRequests(w *wait, class string, d observe.Descriptor) (requests []observe.Lock) {
-	for _, row := range v.world.Locks {
+	for _, row := range v.locksOn(d.Inode) {
 		mine := row.PID == v.p.PID && row.Class != classOFD || class == classOFD && row.Class == classOFD
-		if !row.Waiting || !mine || class != "" && row.Class != class || d.Inode != 0 && row.Inode != d.Inode {
-			continue
+		if row.Waiting && mine && (class == "" || row.Class == class) {
+			requests = append(requests, row)
 		}
-		if row.Inode == 0 { // one who breaks a lease is listed under it, without a file
-			if i := slices.IndexFunc(v.world.Locks, func(l observe.Lock) bool { return l.Group == row.Group && !l.Waiting }); i >= 0 {
-				row.Device, row.Inode, row.Write = v.world.Locks[i].Device, v.world.Locks[i].Inode, true
-			}
-		}
-		row.Group = 0
-		requests = add(requests, row)
 	}
+	w.queued = len(requests) > 0 && class != classOFD // an OFD row does not say whose it is
 	mount, _ := v.p.MountByID(d.MountID)
 	requests = narrow(requests, func(l observe.Lock) bool { return l.Device == mount.Device })
 	if len(requests) == 1 {

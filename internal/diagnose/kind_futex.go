@@ -3,6 +3,8 @@ package diagnose
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -23,59 +25,89 @@ func futex(v view) *wait {
 	}
 	args := v.t.Call.Args
 	command, value, private := args[1]&futexCommandMask, uint32(args[2]), args[1]&futexPrivate != 0
+	name := fmt.Sprintf("mutex %#x", args[0])
 	w := &wait{
-		kind: evidence.KindMutex, rank: rankLock, action: "lock", resource: fmt.Sprintf("mutex %#x", args[0]), relation: "held by",
+		kind: evidence.KindMutex, rank: rankLock, action: "lock", resource: name, relation: "held by",
 		open: args[3] != 0, evidence: []string{observe.WaitMemory},
-		blame: "holds the mutex and does not release it",
+		blame: "holds|hold " + name,
 	}
 	waiting := command == futexWait || command == futexWaitBitset
+	// glibc takes a mutex with the plain command, and with the other only if there is a deadline.
+	asGlibc := command == futexWait || command == futexWaitBitset && w.open
 	switch {
 	case command == futexLockPI || command == futexLockPI2: // the kernel itself takes the word for the owner's TID
 		if word, _ := v.memory(args[0], 4); len(word) == 4 {
 			return v.ownedBy(w, int(binary.NativeEndian.Uint32(word)&futexTIDMask), private)
 		}
 		return ownerless(w)
-	case !waiting || v.inUser(conditionFrames...):
-	case value&futexWaiters != 0 && v.threadByNSTID(int(value&futexTIDMask)) != nil:
-		w.infer(likely, "The futex is no robust mutex.")
-		return v.ownedBy(w, int(value&futexTIDMask), private)
-	case value == contended:
+	case asGlibc && (value == contended || value&futexWaiters != 0 && !private):
 		data, _ := v.memory(args[0], glibcMutexBytes)
 		if owner, ok := glibcOwner(data); ok {
 			w.infer(likely, "The futex is not the start of a glibc pthread_mutex_t, or the owner's stack shows no sign of holding it.")
 			return v.ownedBy(w, owner, private)
 		}
-		if len(data) == 0 && command == futexWait && private {
+		if command == futexWait && value == contended && sleepOf(v.t) != onCondition {
 			return ownerless(w)
 		}
 	}
-	if waiting && v.inUser("lll_lock_wait", "pthread_rwlock_", "lock_contended", "pthread_mutex_", "pthread_once") && !v.inUser(conditionFrames...) {
+	if waiting && sleepOf(v.t) == onLock {
 		return ownerless(w)
 	}
 	// pthread_join sleeps on the word that holds the other thread's TID.
 	if joined := v.threadByNSTID(int(value)); waiting && !private && joined != nil && joined != v.t {
 		w.kind, w.rank, w.action, w.resource, w.relation = evidence.KindFutex, rankBackground, "join", fmt.Sprint("thread ", joined.TID), "waits for"
 		w.blame, w.parked, w.housekeeping = "has not ended", !w.open, true
-		w.holders = []holder{{pid: v.p.PID, tid: joined.TID, startTicks: v.p.StartTicks, name: joined.Name}}
+		w.holders = []holder{threadOf(v.p, joined)}
 		return w.infer(likely, "The thread's user stack is not in pthread_join.")
 	}
-	return &wait{kind: evidence.KindIdle, action: "futex", parked: !w.open && private, housekeeping: true}
+	return &wait{kind: evidence.KindIdle, action: "futex", open: w.open, parked: !w.open && private, housekeeping: true}
 }
 
-// conditionFrames are in the stack of a thread that waits to be given work.
-var conditionFrames = []string{"cond_wait", "cond_timedwait", "cond_clockwait", "Condvar", "runtime.", "park"}
+// sleep is what a thread sleeps on in a futex, as far as its user stack tells.
+type sleep int
+
+const (
+	onUnknown sleep = iota
+	onLock
+	onCondition // it waits to be given work
+)
+
+// sleepOf goes by the innermost frame that it knows: a thread can wait for a lock on its way out of
+// a condition variable, and Rust's locks and channels both park.
+func sleepOf(t *observe.Thread) sleep {
+	const innermost = 6
+	if t.UserStack == nil {
+		return onUnknown
+	}
+	for _, frame := range t.UserStack.Frames[:min(len(t.UserStack.Frames), innermost)] {
+		has := func(parts ...string) bool {
+			return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(frame.Function, part) })
+		}
+		switch {
+		case has("lll_lock_wait", "pthread_rwlock_", "pthread_mutex_", "pthread_once", "lock_contended", "read_contended", "write_contended"):
+			return onLock
+		case has("cond_wait", "cond_timedwait", "cond_clockwait", "Condvar", "runtime.futex", "::park"):
+			return onCondition
+		}
+	}
+	return onUnknown
+}
 
 const glibcMutexBytes = 20
 
 // glibcOwner reads the start of a 64-bit pthread_mutex_t: lock, count, owner, users and kind.
 func glibcOwner(data []byte) (owner int, ok bool) {
-	const maxTID, maxUsers, kindBits = 1 << 22, 1 << 20, 0x3ff
+	const maxTID, maxUsers, kindBits, robustKind = 1 << 22, 1 << 20, 0x3ff, 0x10
 	if len(data) < glibcMutexBytes {
 		return 0, false
 	}
 	field := func(i int) uint32 { return binary.NativeEndian.Uint32(data[4*i:]) }
 	owner = int(field(2))
-	return owner, field(0) == contended && field(1) < maxUsers && owner > 0 && owner <= maxTID && field(3) > 0 && field(3) < maxUsers && field(4)&^kindBits == 0
+	locked := field(0) == contended
+	if field(4)&robustKind != 0 { // the word of a robust mutex is its owner's ID
+		locked = field(0)&futexWaiters != 0 && int(field(0)&futexTIDMask) == owner
+	}
+	return owner, locked && field(1) < maxUsers && owner > 0 && owner <= maxTID && field(3) > 0 && field(3) < maxUsers && field(4)&^kindBits == 0
 }
 
 func ownerless(w *wait) *wait {
@@ -85,44 +117,47 @@ func ownerless(w *wait) *wait {
 	return w.infer(likely, "The thread's user stack is in no locking function.")
 }
 
+func threadOf(p *observe.Process, t *observe.Thread) holder {
+	h := holder{pid: p.PID, tid: t.TID, startTicks: p.StartTicks, name: p.Name}
+	if t.Name != p.Name {
+		h.thread = t.Name
+	}
+	return h
+}
+
 // ownedBy names the owner of a mutex, which records it as its own PID namespace numbers threads.
 func (v view) ownedBy(w *wait, owner int, private bool) *wait {
+	w.owners = []int{owner}
 	if t := v.threadByNSTID(owner); t != nil {
-		w.holders = []holder{{pid: v.p.PID, tid: t.TID, startTicks: v.p.StartTicks, name: t.Name}}
+		w.holders = []holder{threadOf(v.p, t)}
 		return w
 	}
 	w.cause = fmt.Sprintf("it waits for a mutex whose owner, thread %d, has exited or was left behind by fork", owner)
 	if private {
 		return w
 	}
-	w.cause = fmt.Sprintf("it waits for a shared mutex whose owner, thread %d of its PID namespace, could not be found", owner)
-	if w.seeksHolder = true; len(v.p.NSPIDs) <= 1 {
-		v.addPID(w, owner)
-		for i := range w.holders {
-			w.holders[i].tid = owner
-		}
+	w.cause = fmt.Sprintf("it waits for a mutex whose owner, thread %d, is in no process that shares it: it has exited, or is in another PID namespace", owner)
+	tid := v.hostID(owner)
+	v.addPID(w, tid)
+	w.seeksHolder, w.lost = false, false
+	if len(w.holders) == 0 {
+		return w
+	}
+	// The ID outlives an owner that died, so whoever has it now must at least map the same memory.
+	shared, _ := observe.MappingAt(v.p.Maps, v.t.Call.Args[0])
+	p := v.world.Process(w.holders[0].pid)
+	maps, _ := v.mappings(p)
+	if w.holders[0].tid = tid; p.Readings.Outcome(observe.Maps).IsOK() && !slices.ContainsFunc(maps, func(m observe.Mapping) bool {
+		return m.Inode != 0 && m.Inode == shared.Inode && m.Device == shared.Device
+	}) {
+		w.holders = nil
 	}
 	return w
 }
 
-func (v view) threadByNSTID(id int) *observe.Thread {
-	if len(v.p.NSPIDs) <= 1 {
-		if t := v.p.Thread(id); t != nil && !t.Dead() {
-			return t
-		}
-		return nil
-	}
-	for i := range v.p.Threads {
-		if t := &v.p.Threads[i]; id > 0 && t.NSTID == id && !t.Dead() {
-			return t
-		}
-	}
-	return nil
-}
-
 // allParked finds the process in which every thread waits, without a timeout, for another to wake it.
 // That is what a deadlock looks like when the locks have no owners, as in Python.
-func allParked(a *analysis, p *observe.Process, n *node) *wait {
+func allParked(p *observe.Process, n *node) *wait {
 	w := &wait{
 		process: p, kind: evidence.KindFutex, rank: rankPassive, action: "futex", resource: "locks or semaphores in user space",
 		evidence: []string{observe.UserStack},
@@ -134,7 +169,7 @@ func allParked(a *analysis, p *observe.Process, n *node) *wait {
 		if t.Dead() {
 			continue
 		}
-		if own := n.byThread[t.TID]; own == nil || !own.parked || t.UserStack == nil || (view{a, p, t}).inUser(conditionFrames...) {
+		if own := n.byThread[t.TID]; own == nil || !own.parked || t.UserStack == nil || sleepOf(t) == onCondition {
 			return nil
 		}
 		w.threads = append(w.threads, t)

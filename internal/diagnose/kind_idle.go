@@ -18,7 +18,9 @@ func idle(v view) *wait {
 		w.serving = true
 	case v.calls("rt_sigtimedwait", "futex_waitv", "io_getevents", "io_pgetevents", "io_uring_enter"):
 		w.housekeeping = true
-	case v.calls("pause", "nanosleep", "clock_nanosleep", "clock_nanosleep_time64", "restart_syscall", "msgrcv", "mq_timedreceive"):
+	case v.calls("nanosleep", "clock_nanosleep", "clock_nanosleep_time64", "restart_syscall"):
+		w.open = true
+	case v.calls("pause", "msgrcv", "mq_timedreceive"):
 	case transfers && !writing && (strings.HasPrefix(d.Target, "/dev/") || strings.HasPrefix(d.Target, "anon_inode:") || d.Target == "/proc/kmsg"):
 		w.resource, w.serving = d.Target, d.IsFUSEServer() // a terminal, a device, a timer or a queue of events
 	case !v.t.Call.Known && v.in("hrtimer_nanosleep", "do_nanosleep", "sigsuspend", "__do_sys_pause", "__ia32_sys_pause", "__x64_sys_pause"):
@@ -48,6 +50,10 @@ func unclassified(v view, r rank) *wait {
 	}
 	if d, ok := v.file(); ok {
 		w.resource = d.Target
+		if v.calls("write", "writev") && (strings.HasPrefix(d.Target, "/dev/pts/") || strings.HasPrefix(d.Target, "/dev/tty")) {
+			w.rank, w.cause = max(r, rankBlocked), "the terminal "+d.Target+" takes no more output"
+			w.steps = []string{"Press Ctrl-Q in that terminal. If that does not help, the program behind it, such as sshd or tmux, is not reading."}
+		}
 	}
 	return w
 }

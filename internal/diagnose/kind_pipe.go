@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"path"
 	"slices"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -50,6 +51,9 @@ func pipe(v view) *wait {
 	switch d, writing, known := v.transfer(); {
 	case known && (d.IsPipe() || d.IsPath() && inPipe):
 		w := v.pipeWait(d, writing)
+		if w.rank == rankIdle {
+			return w
+		}
 		// A thread that waits for another of its own process is a worker with nothing to do.
 		if len(w.holders) == 1 && w.holds(v.p.PID) && len(v.p.Threads) > 1 && !writing {
 			w.rank = rankBackground
@@ -66,11 +70,11 @@ func newPipeWait(action, resource string, writing bool) *wait {
 	w := &wait{
 		kind: evidence.KindPipe, rank: rankPassive, action: action + ", pipe is empty", resource: resource, relation: "written by",
 		anyOne: true, seeksHolder: true, evidence: []string{observe.FDs},
-		blame: "has the pipe open for writing and writes nothing", cause: "it reads from a pipe whose writer could not be found",
+		blame: "has|have the pipe open and writes|write nothing", cause: "it reads from a pipe whose writer could not be found",
 	}
 	if writing {
 		w.rank, w.action, w.relation = rankBlocked, action+", pipe is full", "read by"
-		w.blame, w.cause = "has the pipe open for reading and does not drain it", "it writes to a full pipe whose reader could not be found"
+		w.blame, w.cause = "is|are not reading from a full pipe", "it writes to a full pipe whose reader could not be found"
 	}
 	return w
 }
@@ -80,14 +84,40 @@ func otherEnd(d observe.Descriptor, writing bool) func(observe.Descriptor) bool 
 	return func(other observe.Descriptor) bool {
 		// A FIFO has a path in each mount namespace, and an inode number that is unique only on its filesystem.
 		same := other.Target == d.Target && other.Inode == d.Inode || d.IsPath() && d.Inode != 0 && other.Inode == d.Inode && other.MountID == d.MountID
-		return same && (writing && other.Readable() || !writing && other.Writable())
+		return same && opposite(other, writing)
 	}
+}
+
+func opposite(other observe.Descriptor, writing bool) bool {
+	return writing && other.Readable() || !writing && other.Writable()
 }
 
 func (v view) pipeWait(d observe.Descriptor, writing bool) *wait {
 	w := newPipeWait(v.action(), d.Target, writing)
-	v.search(w, otherEnd(d, writing))
-	w.preferOthers(v.p.PID)
+	v.search(w, d.Inode, otherEnd(d, writing))
+	if d.IsPipe() {
+		w.preferOthers(v.p.PID)
+		return w
+	}
+	// A FIFO can be opened by anyone at any time, and a server keeps both ends so that it never reads an end of file.
+	w.open = true
+	both := w.holds(v.p.PID)
+	w.holders = slices.DeleteFunc(w.holders, func(h holder) bool { return h.pid == v.p.PID })
+	if len(w.holders) == 0 && d.Inode != 0 { // through a bind mount the same FIFO has another mount and path
+		v.search(w, d.Inode, func(other observe.Descriptor) bool {
+			return other.IsPath() && other.MountID != d.MountID && path.Base(other.Target) == path.Base(d.Target) && opposite(other, writing)
+		})
+		if len(w.holders) > 0 {
+			w.infer(likely, "The two FIFOs, which have one name and inode number, are on different filesystems.")
+		}
+	}
+	switch {
+	case len(w.holders) > 0 || !both:
+	case writing:
+		w.seeksHolder, w.cause = false, "it writes to a full FIFO that no other process reads"
+	default:
+		w.kind, w.rank, w.serving = evidence.KindIdle, rankIdle, true
+	}
 	return w
 }
 

@@ -75,8 +75,16 @@ func multiplexed(v view) *wait {
 	if !isCall {
 		return nil
 	}
-	quiet := &wait{kind: evidence.KindIdle, action: v.action(), housekeeping: len(watches) > 0}
-	if quiet.serving = len(watches) > maxWatched; quiet.serving {
+	for _, watch := range watches[:min(len(watches), maxWatched)] { // a library's epoll set inside the program's
+		if d, _ := v.descriptor(watch.FD); len(d.Watches) > 0 {
+			watches = slices.Concat(watches, d.Watches[:min(len(d.Watches), maxWatched)])
+		}
+		if len(watches) > maxWatched {
+			break
+		}
+	}
+	quiet := &wait{kind: evidence.KindIdle, action: v.action(), open: timed, housekeeping: len(watches) > 0}
+	if quiet.serving = len(watches) > maxWatched || v.calls("poll", "ppoll", "ppoll_time64") && uint32(v.t.Call.Args[1]) > maxWatched; quiet.serving {
 		return quiet
 	}
 	// Nothing is searched for until it is known that no socket here is a listener.
@@ -94,7 +102,11 @@ func multiplexed(v view) *wait {
 	}
 	var parts []*wait
 	for _, watch := range watches {
-		if part := v.watchWait(watch); part != nil {
+		switch part := v.watchWait(watch); {
+		case part == nil:
+		case part.serving:
+			return part
+		default:
 			parts = append(parts, part)
 		}
 	}
@@ -127,17 +139,21 @@ func (v view) watchWait(watch observe.Watch) (w *wait) {
 	case d.IsSocket():
 		s, _ := v.socketInfo(d.Inode)
 		writing = writing && (level || s.TCP.ZeroWindow || s.State == "syn_sent")
-		if s.Protocol == "" || !reading && !writing || v.has(func(own observe.Descriptor) bool { return own.IsSocket() && own.Inode == s.Peer }) {
+		if s.Protocol == "" || !reading && !writing || v.has(s.Peer, observe.Descriptor.IsSocket) {
 			return nil
 		}
 		w = v.socketWait(d, s, writing)
-		w.expected = s.Protocol == "tcp"
+		// A program that polls is in the middle of an exchange. An epoll set also keeps connections for later.
+		w.expected = awaitsAnswer(s) || s.Protocol == "tcp" && !strings.HasPrefix(v.t.Call.Name, "epoll")
+		level = level || w.expected
 	case d.IsPipe() || d.IsPath() && !strings.HasPrefix(d.Target, "/dev/") && v.onDisk(d):
 		writing = writing && d.Writable()
-		if !reading && !writing || d.IsPipe() && v.has(otherEnd(d, writing)) {
+		if !reading && !writing || d.IsPipe() && v.has(d.Inode, otherEnd(d, writing)) {
 			return nil
 		}
-		w = v.pipeWait(d, writing)
+		if w = v.pipeWait(d, writing); w.serving {
+			return w
+		}
 		w.expected = slices.ContainsFunc(w.holders, func(h holder) bool {
 			p := v.world.Process(h.pid)
 			return p != nil && p.PPID == v.p.PID
@@ -145,7 +161,7 @@ func (v view) watchWait(watch observe.Watch) (w *wait) {
 	default:
 		return nil
 	}
-	if !level && (d.IsPipe() || !writing) {
+	if !level && (!d.IsSocket() || !writing) {
 		w.rank, w.open = rankBackground, true
 	}
 	return w
@@ -158,21 +174,11 @@ func (v view) onDisk(d observe.Descriptor) bool {
 	return known && !slices.Contains([]string{"proc", "sysfs", "cgroup", "cgroup2", "devtmpfs", "devpts", "tracefs", "debugfs", "mqueue"}, mount.Type)
 }
 
-// has reports whether the thread's own process has a matching descriptor.
-func (v view) has(match func(observe.Descriptor) bool) bool {
-	for _, d := range v.p.Descriptors {
-		if match(d) {
-			return true
-		}
-	}
-	return false
-}
-
 // merge joins the waits of one set under the one that matters most. Any holder of those can end it.
 func merge(parts []*wait) *wait {
 	w := slices.MaxFunc(parts, func(x, y *wait) int { return int(x.rank - y.rank) })
 	for _, part := range parts {
-		w.pending = w.pending || part.pending
+		w.pending, w.searches, w.client = w.pending || part.pending, w.searches || part.searches, w.client && part.client
 		if part == w {
 			continue
 		}

@@ -3,6 +3,8 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"path"
+	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -12,6 +14,9 @@ var (
 	socketReadFrames  = []string{"sk_wait_data", "unix_stream_read_generic", "unix_stream_data_wait", "__skb_wait_for_more_packets"}
 	socketWriteFrames = []string{"sk_stream_wait_memory", "sock_alloc_send_pskb", "unix_wait_for_peer", "inet_wait_for_connect", "__inet_stream_connect"}
 )
+
+// silenceMS is how long a connection must have carried nothing for a wait on it to outlast a wake-up.
+const silenceMS = 250
 
 func socket(v view) *wait {
 	d, writing, known := v.transfer()
@@ -28,9 +33,50 @@ func socket(v view) *wait {
 	if other := !pending && s.Protocol == "" && v.p.Readings.Outcome(observe.Sockets).IsOK(); !writing && (s.Listening || other) {
 		return &wait{kind: evidence.KindIdle, action: v.action(), resource: cmp.Or(s.Local, d.Target), serving: s.Listening}
 	}
+	connecting := v.calls("connect") && s.Protocol == "unix"
+	if connecting {
+		s.Remote = v.unixAddress()
+		s.Peer = listenerAt(s.FullListeners, s.Remote)
+	}
 	w := v.socketWait(d, s, writing)
+	if connecting && s.Peer != 0 {
+		w.evidence = append(w.evidence, observe.WaitMemory)
+		w.infer(likely, "The path leads to another socket than the listener of that name.")
+	}
 	w.open = w.open || v.calls("connect") && s.Protocol == "tcp"
 	return w
+}
+
+// unixAddress returns the name that the thread's connect call asks for.
+func (v view) unixAddress() string {
+	const familyBytes, maxBytes = 2, 110 // struct sockaddr_un
+	data, _ := v.memory(v.t.Call.Args[1], int(min(v.t.Call.Args[2], maxBytes)))
+	if len(data) <= familyBytes {
+		return ""
+	}
+	if data[familyBytes] == 0 {
+		return "@" + strings.TrimRight(string(data[familyBytes+1:]), "\x00")
+	}
+	name, _, _ := strings.Cut(string(data[familyBytes:]), "\x00")
+	return name
+}
+
+// listenerAt picks the listener with a name, or else the only one with its last part: client and server
+// can spell a path differently, as with /var/run and /run.
+func listenerAt(listeners map[string]uint64, name string) (inode uint64) {
+	if exact := listeners[name]; exact != 0 {
+		return exact
+	}
+	for other, candidate := range listeners {
+		if path.Base(other) != path.Base(name) {
+			continue
+		}
+		if inode != 0 {
+			return 0
+		}
+		inode = candidate
+	}
+	return inode
 }
 
 func (v view) socketWait(d observe.Descriptor, s observe.Socket, writing bool) *wait {
@@ -41,32 +87,33 @@ func (v view) socketWait(d observe.Descriptor, s observe.Socket, writing bool) *
 	w := &wait{
 		kind: evidence.KindSocket, rank: rankPassive, action: v.action() + ", nothing to read", resource: socketName(d, s), relation: "peer is",
 		anyOne: true, evidence: []string{observe.FDs, observe.Sockets},
-		blame: "has the other end and sends nothing", cause: peer + " sends nothing",
+		blame: "has|have the other end and sends|send nothing", cause: peer + " sends nothing",
 	}
 	switch {
 	case s.State == "syn_sent" || v.calls("connect"):
 		w.rank, w.action = rankBlocked, v.action()+", not connected yet"
-		w.blame, w.cause = "listens there and accepts no connection", peer+" does not accept the connection"
+		w.blame, w.cause = "listens|listen there and accepts|accept no connection", peer+" does not accept the connection"
 	case writing && s.TCP.Retransmits > 0 && !s.TCP.ZeroWindow:
 		w.rank, w.action = rankBlocked, fmt.Sprintf("%s, %d retransmissions", v.action(), s.TCP.Retransmits)
-		w.blame, w.cause = "has the other end, and packets to it are lost", peer+" acknowledges nothing: it is down, or packets are lost"
+		w.blame, w.cause = "has|have the other end, and packets to it are lost", peer+" acknowledges nothing: it is down, or packets are lost"
 	case writing:
 		w.rank, w.action = rankBlocked, fmt.Sprintf("%s, %d bytes queued", v.action(), s.SendQ)
 		if s.TCP.ZeroWindow {
 			w.action += ", zero window"
 		}
-		w.blame, w.cause = "has the other end and does not read", peer+" does not read"
+		w.blame, w.cause = "has|have the other end and is|are not reading", peer+" does not read"
 	case s.Accepted: // a server between two requests of its client
-		w.rank = rankBackground
+		w.rank, w.client = rankBackground, true
 	}
+	w.polled = s.Protocol == "tcp" && (s.State == "syn_sent" || min(s.TCP.LastSendMS, s.TCP.LastRecvMS) >= silenceMS)
 	if s.Backlogged {
-		w.blame = "listens there and has not accepted the connection"
+		w.blame = "listens|listen there and has|have not accepted the connection"
 	}
 	if s.Peer != 0 {
-		v.search(w, func(other observe.Descriptor) bool { return other.IsSocket() && other.Inode == s.Peer })
+		v.search(w, s.Peer, observe.Descriptor.IsSocket)
 		w.preferOthers(v.p.PID)
 	} else if s.Protocol == "tcp" {
-		w.steps = []string{fmt.Sprintf("No process on this host has the other end. Collect it on %s, or keep the connection's counters: procwitness collect --connection %d:%d", s.Remote, v.p.PID, d.FD)}
+		w.steps = []string{fmt.Sprintf("The other end was not found on this host. Look at the process behind %s, or keep the connection's counters: procwitness collect --connection %d:%d", s.Remote, v.p.PID, d.FD)}
 	}
 	return w
 }
@@ -79,4 +126,10 @@ func socketName(d observe.Descriptor, s observe.Socket) string {
 		return s.Protocol + " " + s.Local + " -> " + s.Remote
 	}
 	return d.Target
+}
+
+// awaitsAnswer reports whether the client of a TCP connection was the last to speak.
+func awaitsAnswer(s observe.Socket) bool {
+	const syn = 1 // counts as a byte
+	return s.Protocol == "tcp" && !s.Accepted && s.TCP.BytesAcked > syn && (s.TCP.BytesRecv == 0 || s.TCP.LastSendMS < s.TCP.LastRecvMS)
 }

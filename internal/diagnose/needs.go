@@ -15,17 +15,11 @@ import (
 
 // The caps on the wait graph.
 const (
-	maxDepth   = 8  // processes along one chain, after the subject
-	maxWidth   = 8  // holders followed for one wait
-	maxRelated = 32 // processes in all
-	maxRanges  = 4096
-)
-
-// How long a second look waits after the first.
-const (
-	waitGap     = 20 * time.Millisecond
-	cycleGap    = 100 * time.Millisecond
-	maxQuotaGap = time.Second
+	maxFollowed = 1024 // distinct waits of one process
+	maxDepth    = 8    // processes along one chain, after the subject
+	maxWidth    = 8    // holders followed for one wait
+	maxRelated  = 32   // processes in all
+	maxRanges   = 4096
 )
 
 // Needs is what must be read before the analysis can go further. The maps are by PID.
@@ -33,6 +27,8 @@ type Needs struct {
 	Processes   []int
 	Holders     bool
 	Children    []int
+	Maps        []int
+	HostIDs     map[int][]int // threads, as the PID namespace of each process numbers them
 	Descriptors map[int][]int
 	Sockets     map[int][]uint64
 	Memory      map[int][]observe.Range
@@ -49,7 +45,7 @@ type Needs struct {
 
 // None reports whether the analysis is as complete as it can be.
 func (n *Needs) None() bool {
-	return !n.Holders && len(n.Processes)+len(n.Children)+len(n.Descriptors)+len(n.Sockets)+len(n.Memory)+len(n.LookAgain) == 0
+	return !n.Holders && len(n.Processes)+len(n.Children)+len(n.Maps)+len(n.HostIDs)+len(n.Descriptors)+len(n.Sockets)+len(n.Memory)+len(n.LookAgain) == 0
 }
 
 // Wants returns what to read next.
@@ -57,6 +53,10 @@ func Wants(w *observe.World) Needs {
 	a := analyse(w)
 	if a.needs.None() {
 		a.wantSecondLook(a.verdict())
+	}
+	// What the cheap reads show can make the pass over the host needless.
+	if n := &a.needs; len(n.Descriptors)+len(n.Sockets)+len(n.Memory) > 0 {
+		n.Holders = false
 	}
 	return a.needs
 }
@@ -80,7 +80,7 @@ func addTo[T comparable](lists *map[int][]T, pid int, item T) {
 // descriptor returns an open file of the thread's process.
 func (v view) descriptor(fd int) (observe.Descriptor, bool) {
 	d, read := v.p.Descriptors[fd]
-	if !read && v.p.Readings.Outcome(observe.FDs).Status == evidence.StatusTruncated {
+	if !read && !v.blind && v.p.Readings.Outcome(observe.FDs).Status == evidence.StatusTruncated {
 		addTo(&v.needs.Descriptors, v.p.PID, fd)
 	}
 	return d, d.Target != ""
@@ -141,15 +141,35 @@ func (v view) children() []observe.Child {
 	return v.p.Children
 }
 
-// search adds as holders the processes that have a matching descriptor.
-func (v view) search(w *wait, match func(observe.Descriptor) bool) {
-	w.seeksHolder, w.evidence = true, add(w.evidence, observe.Holders)
-	if v.world.Readings.Find(observe.Holders) == nil {
-		v.needs.Holders, w.pending = true, true
+// mappings returns the memory map of a process. pending says that it has not been tried yet.
+func (a *analysis) mappings(p *observe.Process) (maps []observe.Mapping, pending bool) {
+	if pending = p.Readings.Find(observe.Maps) == nil && !a.blind; pending {
+		a.needs.Maps = add(a.needs.Maps, p.PID)
 	}
-	for _, holding := range v.world.Holdings {
-		if !w.holds(holding.PID) && slices.ContainsFunc(holding.Descriptors, match) {
-			v.addHolder(w, holder{pid: holding.PID, startTicks: holding.StartTicks, name: holding.Name})
+	return p.Maps, pending
+}
+
+// hostID translates the ID of a thread from the process's PID namespace. It is 0 if there is none.
+func (v view) hostID(id int) int {
+	if len(v.p.NSPIDs) <= 1 {
+		return id
+	}
+	host, tried := v.p.HostIDs[id]
+	if !tried && !v.blind {
+		addTo(&v.needs.HostIDs, v.p.PID, id)
+	}
+	return host
+}
+
+// search adds as holders the processes that have a matching descriptor of an inode.
+func (v view) search(w *wait, inode uint64, match func(observe.Descriptor) bool) {
+	w.seeksHolder, w.searches, w.evidence = true, true, add(w.evidence, observe.Holders)
+	w.pending = w.pending || v.world.Readings.Find(observe.Holders) == nil
+	var last *observe.Holding
+	for _, o := range v.openingsOf(inode) {
+		if o.by != last && !w.holds(o.by.PID) && match(*o.Descriptor) {
+			last = o.by
+			v.addHolder(w, holder{pid: o.by.PID, startTicks: o.by.StartTicks, name: o.by.Name})
 		}
 	}
 }
@@ -162,22 +182,28 @@ func (v view) addPID(w *wait, id int) {
 		pid = leader
 	}
 	switch p := v.world.Process(pid); {
-	case pid <= 0 || w.holds(pid):
+	case pid <= 0 || w.holds(pid) || slices.Contains(w.unread, pid):
 	case p != nil:
 		v.addHolder(w, holder{pid: pid, startTicks: p.StartTicks, name: p.Name})
-	case len(w.holders)+w.more < maxWidth && v.pin(pid):
-		w.more, w.pending = w.more+1, true
-	case !v.tried(pid):
-		w.more++
+	case v.tried(pid):
+		w.lost = w.lost || v.world.Gone[pid] || v.world.Related[pid] != nil
+	default:
+		w.pending = len(w.holders)+w.more < maxWidth && v.pin(pid) || w.pending
+		if w.more++; len(w.unread) < maxWidth {
+			w.unread = append(w.unread, pid)
+		}
 	}
 }
 
 func (v view) addHolder(w *wait, h holder) {
 	p, tried := v.world.Related[h.pid]
 	switch {
-	case tried && p != nil && (p.Raced || p.StartTicks != h.startTicks): // it is no longer that process
+	case tried && p != nil && (p.Raced || p.StartTicks != h.startTicks), v.world.Gone[h.pid]: // it is no longer that process
+		w.lost = true
 	case len(w.holders) == maxWidth:
-		w.more++
+		if w.more++; len(w.unread) < maxWidth {
+			w.unread = append(w.unread, h.pid)
+		}
 	default:
 		w.holders = append(w.holders, h)
 	}
@@ -196,35 +222,8 @@ func (a *analysis) pin(pid int) bool {
 	case slices.Contains(a.needs.Processes, pid):
 		return true
 	case a.depth >= maxDepth || len(a.world.Related)+len(a.needs.Processes) >= maxRelated:
-		a.capped = true
 		return false
 	}
 	a.needs.Processes = append(a.needs.Processes, pid)
 	return true
-}
-
-// wantSecondLook asks for the proof that the threads behind a verdict are standing still.
-func (a *analysis) wantSecondLook(v verdict) {
-	confirm := v.cycle != nil && a.world.Earlier == nil
-	a.needs.Gap, a.needs.Confirm = waitGap, confirm
-	if confirm {
-		a.needs.Gap = cycleGap
-	}
-	look := func(p *observe.Process) {
-		if confirm || p.Readings.Find(observe.SecondLook) == nil {
-			a.needs.LookAgain = add(a.needs.LookAgain, p.PID)
-		}
-	}
-	for _, w := range v.chain {
-		if w.kind != evidence.KindZombie {
-			look(w.process)
-		}
-	}
-	for _, p := range a.order {
-		onChain := p == a.world.Subject || slices.ContainsFunc(v.chain, func(w *wait) bool { return w.holds(p.PID) })
-		if gap := quotaGap(p); gap > 0 && onChain && p.Readings.Find(observe.SecondLook) == nil {
-			look(p)
-			a.needs.Gap = max(a.needs.Gap, gap)
-		}
-	}
 }

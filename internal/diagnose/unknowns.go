@@ -72,6 +72,10 @@ func (c *conclusion) askAboutVerdict(a *analysis, v verdict, deadlock bool) {
 	switch {
 	case !deadlock && (v.cycle != nil || v.circular):
 		c.ask("cycle", "Does the circle of waits last?", c.again, "In a deadlock the same threads have the same switch counts.")
+	case a.cutAt(v) != 0:
+		c.ask("beyond_cap", fmt.Sprintf("What does PID %d wait for?", a.cutAt(v)), collect(a.cutAt(v)), "Its verdict continues the chain, which was cut at the cap on related processes.")
+	case len(last.holders) == 0 && last.lost:
+		c.ask("holder", "Does the wait last, now that the process behind it has changed?", c.again, "It names the new holder, or shows the subject running.")
 	case last.kind == evidence.KindUnclassified:
 		c.ask("wait", fmt.Sprintf("What does thread %d wait for?", last.threads[0].TID), "procwitness scan --state all",
 			"Threads with the same kernel stack share the cause, and one further along the same code may be the holder.")
@@ -81,13 +85,16 @@ func (c *conclusion) askAboutVerdict(a *analysis, v verdict, deadlock bool) {
 			probe = "sudo " + c.again
 		}
 		c.ask("holder", "Which process is behind "+last.resource+"?", probe, "The search sees every process only as root, in the host's own PID namespace.")
-	case last.confidence == guessed && len(last.holders) > 1:
-		c.ask("holder", "Which of "+list(last.holders, last.more, "and")+" is behind "+last.resource+"?", collect(last.holders[0].pid),
+	case last.confidence == guessed && len(last.holders) == 1 && c.bundle.Collector.UID != 0:
+		c.ask("holder", "Is "+last.holders[0].String()+" really behind "+last.resource+"?", "sudo "+c.again, "As root the descriptors of every process can be read.")
+	case last.confidence == guessed && len(last.holders) > 0:
+		c.ask("holder", "Which process is behind "+last.resource+": "+list(last.holders, last.more, "or")+", or another?", collect(last.holders[0].pid),
 			"Its command line, unit or stacks tie it to that resource, or rule it out.")
 	}
-	for _, h := range v.culprits {
-		if a.capped && a.world.Process(h.pid) == nil {
-			c.ask("beyond_cap", "What does "+h.String()+" wait for?", collect(h.pid), "Its verdict continues the chain, which was cut at the cap on related processes.")
+	for _, w := range v.chain {
+		if len(w.holders) > 0 && len(w.unread) > 0 {
+			c.ask("beyond_width", fmt.Sprintf("Is one of the %s that were not followed for %s stuck?", plural(w.more, "other process"), w.resource), collect(w.unread[0]),
+				"It is the first of them. If it is blocked, its verdict is another root cause.")
 		}
 	}
 }

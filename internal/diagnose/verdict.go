@@ -24,17 +24,18 @@ type root struct {
 
 func (a *analysis) verdict() verdict {
 	subject := a.world.Subject
-	first := a.principal(a.waitsOf(holder{pid: subject.PID, tid: a.world.TID}), rankUnknown)
+	first := a.principal(holder{pid: subject.PID, tid: a.world.TID}, rankUnknown)
 	if first == nil {
 		return verdict{}
-	}
-	if a.deadlocked[first] {
-		chain, cycle := a.walkToCycle(first)
-		return verdict{chain: chain, last: chain[len(chain)-1], cycle: cycle, culprits: a.cycleCulprits(cycle)}
 	}
 	v, roots := verdict{chain: []*wait{first}}, []root(nil)
 	for i := 0; i < len(v.chain); i++ {
 		w := v.chain[i]
+		if a.deadlocked[w] {
+			chain, cycle := a.walkToCycle(w)
+			before := slices.DeleteFunc(v.chain[:i], func(earlier *wait) bool { return slices.Contains(chain, earlier) })
+			return verdict{chain: slices.Concat(before, chain), last: closing(cycle), cycle: cycle, culprits: a.cycleCulprits(cycle)}
+		}
 		if len(w.holders) == 0 {
 			roots = append(roots, root{w, a.waiterAsCulprit(w)})
 		}
@@ -59,11 +60,22 @@ func (a *analysis) verdict() verdict {
 		}
 	}
 	for _, r := range roots {
-		if r.culprit != nil && r.wait.kind == v.last.kind {
+		if r.culprit != nil && r.wait.kind == v.last.kind && r.wait.blame == v.last.blame && (len(r.wait.holders) == 0) == (len(v.last.holders) == 0) {
 			v.culprits = add(v.culprits, *r.culprit)
 		}
 	}
 	return v
+}
+
+// closing returns the wait that gives a cycle its kind: the last one, unless that is only a parent's
+// wait for its child, which says nothing about what they contend for.
+func closing(cycle []*wait) *wait {
+	for _, w := range slices.Backward(cycle) {
+		if w.kind != evidence.KindChild {
+			return w
+		}
+	}
+	return cycle[len(cycle)-1]
 }
 
 // next returns the wait through which a chain goes on from a holder, or nil if it ends there.
@@ -71,9 +83,15 @@ func (a *analysis) next(w *wait, h holder) *wait {
 	floor := rankPassive
 	if w.shallow {
 		floor = rankBlocked
+	} else if w.kind == evidence.KindMutex { // whatever its owner waits for, it does so with the mutex held
+		floor = rankBackground
 	}
-	next := a.principal(a.waitsOf(h), floor)
-	if next == nil || next.kind == evidence.KindZombie {
+	next := a.principal(h, floor)
+	if next == nil || next.kind == evidence.KindZombie || next.kind == evidence.KindUnclassified && next.rank == rankUnknown {
+		return nil
+	}
+	// A child that cannot be named is no better an answer than its parent.
+	if next.kind == evidence.KindChild && len(next.holders)+next.more == 0 {
 		return nil
 	}
 	// flock(1) and the command that it runs both hold the lock. That the one waits for the other adds nothing.

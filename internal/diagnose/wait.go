@@ -44,7 +44,13 @@ type wait struct {
 	rank                       rank
 	action, resource, relation string
 	holders                    []holder
-	more                       int // holders past maxWidth
+	more                       int // holders past a cap
+	// unread lists some of those, which have a PID and no pinned identity.
+	unread []int
+	// lost says that a holder exited or ran exec while it was being read.
+	lost bool
+	// owners stands for who has a lock, so that two looks can tell whether it changed hands.
+	owners []int
 	// anyOne says that any one holder can end the wait. Otherwise all must let go.
 	anyOne bool
 	// open says that the wait can end without its holders: by a timeout, or by another event.
@@ -55,19 +61,28 @@ type wait struct {
 	expected bool
 	// recurs says that a thread in this wait wakes now and then, and is none the less held back.
 	recurs bool
+	// polled says that the resource itself shows the wait to last, however often the thread wakes.
+	polled bool
+	// woke says that the thread has run and is taken to be in the same wait still.
+	woke bool
+	// queued says that the kernel lists the thread's request as waiting.
+	queued bool
+	// client marks a server's wait for the next request on a connection.
+	client bool
 	// serving marks an idle thread that waits for clients, and parked one that only another can wake.
 	serving, parked bool
 	// housekeeping marks the kind of idle thread that a language runtime keeps for itself.
 	housekeeping bool
-	// seeksHolder says that there is a holder to find, and pending that the search is still to come.
-	seeksHolder, pending bool
+	// seeksHolder says that there is a holder to find, searches that this takes the pass over the host,
+	// and pending that the answer is still to come.
+	seeksHolder, searches, pending bool
 
 	// falsifier is set when the join is an inference; confidence then says how good a one.
 	falsifier  string
 	confidence float64
 	evidence   []string
 
-	blame string // of a holder at the end of a chain: "is not answering"
+	blame string // of the holders at the end of a chain, in both numbers: "is|are not answering"
 	cause string // for a wait without holders: "its cgroup is frozen"
 	steps []string
 }
@@ -77,6 +92,7 @@ type holder struct {
 	pid, tid   int
 	startTicks uint64
 	name       string
+	thread     string // its name, where that is not the process's
 }
 
 // infer marks the wait as a reading of the evidence, not a statement of the kernel's.
@@ -139,22 +155,17 @@ func (v view) frames() []evidence.Frame {
 // compiler adds, such as ".isra.0", are ignored.
 func matches(function string, patterns ...string) bool {
 	function, _, _ = strings.Cut(function, ".")
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		prefix, open := strings.CutSuffix(pattern, "*")
-		return function == pattern || open && strings.HasPrefix(function, prefix)
-	})
+	for _, pattern := range patterns {
+		if last := len(pattern) - 1; function == pattern || pattern[last] == '*' && strings.HasPrefix(function, pattern[:last]) {
+			return true
+		}
+	}
+	return false
 }
 
 // in reports whether any kernel frame matches.
 func (v view) in(patterns ...string) bool {
 	return slices.ContainsFunc(v.frames(), func(f evidence.Frame) bool { return matches(f.Function, patterns...) })
-}
-
-// inUser reports whether the name of any user frame contains one of the parts.
-func (v view) inUser(parts ...string) bool {
-	return v.t.UserStack != nil && slices.ContainsFunc(v.t.UserStack.Frames, func(f evidence.Frame) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(f.Function, part) })
-	})
 }
 
 func (v view) calls(names ...string) bool { return slices.Contains(names, v.t.Call.Name) }

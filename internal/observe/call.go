@@ -53,9 +53,9 @@ func (c Call) Signature() string {
 		return "..."
 	case "wait4", "clock_nanosleep", "rt_sigtimedwait", "semtimedop", "msgsnd":
 		return "...."
-	case "select", "ppoll", "waitid", "clone", "msgrcv", "io_getevents":
+	case "select", "_newselect", "ppoll", "ppoll_time64", "waitid", "clone", "msgrcv", "io_getevents":
 		return "....."
-	case "futex", "pselect6":
+	case "futex", "futex_time64", "pselect6", "pselect6_time64":
 		return "......"
 	}
 	return ""

@@ -26,10 +26,10 @@ type Watch struct {
 	Events uint32
 }
 
-const accessMode, readOnly, writeOnly = 3, 0, 1
+const accessMode, readOnly, writeOnly, pathOnly = 3, 0, 1, 0o10000000
 
 // Readable reports whether it was opened for reading.
-func (d Descriptor) Readable() bool { return d.Flags&accessMode != writeOnly }
+func (d Descriptor) Readable() bool { return d.Flags&accessMode != writeOnly && d.Flags&pathOnly == 0 }
 
 // Writable reports whether it was opened for writing.
 func (d Descriptor) Writable() bool { return d.Flags&accessMode != readOnly }

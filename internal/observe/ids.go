@@ -27,6 +27,7 @@ const (
 	Mounts       = "process.mounts"
 	Exe          = "process.exe"
 	Children     = "process.children"
+	HostIDs      = "process.pid_namespace"
 	WaitMemory   = "process.wait_memory"
 	Sockets      = "process.sockets"
 	Ptrace       = "process.ptrace"

@@ -40,6 +40,8 @@ type Process struct {
 	// These are read only when a wait needs them. An entry that is present and empty was tried.
 	Memory   map[Range][]byte
 	Children []Child
+	// HostIDs translates IDs of threads from the process's PID namespace into the collector's.
+	HostIDs map[int]int
 	// Again is the second look at some of its threads, by TID.
 	Again map[int]Glance
 }
@@ -62,11 +64,11 @@ func (p *Process) Thread(tid int) *Thread {
 
 // Only returns the threads as a subject that is one of them has them: that one, or all if tid is 0.
 func (p *Process) Only(tid int) []Thread {
-	i := slices.IndexFunc(p.Threads, func(t Thread) bool { return t.TID == tid })
+	i, found := slices.BinarySearchFunc(p.Threads, tid, func(t Thread, tid int) int { return t.TID - tid })
 	switch {
 	case tid == 0:
 		return p.Threads
-	case i < 0:
+	case !found:
 		return nil
 	}
 	return p.Threads[i : i+1]
@@ -81,6 +83,7 @@ type Range struct {
 // Child is a child process, and the thread that is its parent.
 type Child struct {
 	PID, Parent int
+	NSPID       int // as the parent knows it, if that is in another PID namespace
 }
 
 // Thread is one thread. A field is zero if its read failed or did not apply, and Gaps says which.

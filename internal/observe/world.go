@@ -15,11 +15,14 @@ type World struct {
 
 	// Leaders gives the process of each TID that was asked for as a PID.
 	Leaders map[int]int
+	// Gone marks the PIDs that no process had any more when they were asked for.
+	Gone map[int]bool
 
 	// Earlier is the world as it was before what the Confirmed processes hold was read anew, to check a
-	// suspected cycle.
+	// suspected cycle or a lock that may be changing hands. Rereads counts how often that was done.
 	Earlier   *World
 	Confirmed []int
+	Rereads   int
 }
 
 // Process returns a pinned process whose identity has held so far, or nil.
@@ -58,6 +61,9 @@ type Socket struct {
 	Peer       uint64
 	PeerRecvQ  uint32
 	Backlogged bool
+	// FullListeners is set for a Unix socket that is not connected: the listeners whose queue is full,
+	// as inodes by name. The kernel does not say which of them it is connecting to.
+	FullListeners map[string]uint64
 
 	TCP TCPInfo
 }

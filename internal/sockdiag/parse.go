@@ -21,6 +21,7 @@ var (
 const (
 	stateEstablished = 1
 	stateTimeWait    = 6
+	stateClose       = 7
 	stateListen      = 10
 )
 

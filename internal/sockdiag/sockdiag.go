@@ -124,18 +124,28 @@ func (c *Conn) Find(wanted map[uint64]bool, found map[uint64]observe.Socket) err
 	return failure
 }
 
+const maxFullListeners = 64
+
 // joiner returns the function that relates each socket of the namespace to the given ones.
 func joiner(mine []*entry) func(entry) {
 	type flow struct{ from, to netip.AddrPort }
-	byFlow, byInode, byPeer := map[flow]*entry{}, map[uint64]*entry{}, map[uint64]*entry{}
+	byFlow, byInode, byPeer := map[flow]*entry{}, map[uint64]*entry{}, map[uint64][]*entry{}
+	full := map[string]uint64{}
 	for _, e := range mine {
-		byFlow[flow{e.remote, e.local}], byInode[e.Inode], byPeer[e.Peer] = e, e, e
+		byFlow[flow{e.remote, e.local}], byInode[e.Inode], byPeer[e.Peer] = e, e, append(byPeer[e.Peer], e)
+		if e.Protocol == "unix" && e.State == stateNames[stateClose] && e.Peer == 0 {
+			e.FullListeners = full
+		}
 	}
 	return func(other entry) {
 		switch {
 		case other.Protocol == "unix":
-			if e := byPeer[other.Inode]; e != nil {
+			for _, e := range byPeer[other.Inode] {
 				e.Remote, e.PeerRecvQ = other.Local, other.RecvQ
+			}
+			// For a listener the two queues are the connections that wait, and the limit on them.
+			if other.State == stateNames[stateListen] && other.RecvQ > other.SendQ && len(full) < maxFullListeners {
+				full[other.Local] = other.Inode
 			}
 			for _, client := range other.pending {
 				if e := byInode[uint64(client)]; e != nil {
@@ -184,13 +194,28 @@ func (e *entry) finish() observe.Socket {
 	return e.Socket
 }
 
-// Counterpart looks in the namespace for the other end of a TCP connection from another one.
-func (c *Conn) Counterpart(s observe.Socket) (peer observe.Socket, found bool) {
+// Join returns a TCP connection of another namespace with its other end, if that is in this one.
+func (c *Conn) Join(s observe.Socket) observe.Socket {
 	local, err1 := netip.ParseAddrPort(s.Remote)
 	remote, err2 := netip.ParseAddrPort(s.Local)
 	if err1 != nil || err2 != nil {
-		return peer, false
+		return s
 	}
+	peer := c.lookUp(local, remote)
+	if peer.remote != remote {
+		return s
+	}
+	s.Peer, s.PeerRecvQ = peer.Inode, peer.RecvQ
+	if peer.Inode == 0 && peer.State == stateNames[stateEstablished] { // no one has accepted it yet
+		if listener := c.lookUp(local, netip.AddrPortFrom(remote.Addr(), 0)); listener.Listening {
+			s.Peer, s.Backlogged = listener.Inode, true
+		}
+	}
+	return s
+}
+
+// lookUp returns the TCP socket that would get a packet: the connection, or else the listener.
+func (c *Conn) lookUp(local, remote netip.AddrPort) (found entry) {
 	q := inetQuery(unix.AF_INET6, unix.IPPROTO_TCP)
 	if local.Addr().Is4() {
 		q.request[0] = unix.AF_INET
@@ -199,8 +224,7 @@ func (c *Conn) Counterpart(s observe.Socket) (peer observe.Socket, found bool) {
 	binary.BigEndian.PutUint16(q.request[10:], remote.Port())
 	copy(q.request[12:], local.Addr().AsSlice())
 	copy(q.request[28:], remote.Addr().AsSlice())
-	native.PutUint64(q.request[48:], ^uint64(0)) // any cookie
-	// The answer for no match is an error, or the listener on that port.
-	_ = c.each(q, 0, func(e entry) { peer, found = e.Socket, e.remote == remote && e.Inode != 0 })
-	return peer, found
+	native.PutUint64(q.request[48:], ^uint64(0))  // any cookie
+	_ = c.each(q, 0, func(e entry) { found = e }) // that there is none comes as an error
+	return found
 }

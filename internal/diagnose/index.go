@@ -1,0 +1,102 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// index keeps the cost of a join apart from the size of the host: ten thousand waits must not each
+// walk every descriptor and lock. Each part is built when it is first used.
+type index struct {
+	openings map[uint64][]opening
+	locks    map[uint64][]observe.Lock
+	own      map[int]map[uint64][]observe.Descriptor
+	threads  map[int]map[int]*observe.Thread
+}
+
+// opening is a descriptor that the holder search found.
+type opening struct {
+	by *observe.Holding
+	*observe.Descriptor
+}
+
+// fuseServers stands in for an inode number, as each /dev has its own for /dev/fuse.
+const fuseServers = ^uint64(0)
+
+// openingsOf returns the descriptors on the host that have an inode number, in order of PID.
+func (a *analysis) openingsOf(inode uint64) []opening {
+	if a.index.openings == nil {
+		a.index.openings = map[uint64][]opening{}
+		for i := range a.world.Holdings {
+			holding := &a.world.Holdings[i]
+			for j := range holding.Descriptors {
+				d := &holding.Descriptors[j]
+				key := d.Inode
+				if d.IsFUSEServer() {
+					key = fuseServers
+				} else if len(d.Locks) > 0 { // older kernels give the inode only there
+					key = d.Locks[0].Inode
+				}
+				a.index.openings[key] = append(a.index.openings[key], opening{holding, d})
+			}
+		}
+	}
+	return a.index.openings[inode]
+}
+
+// locksOn returns the distinct rows of /proc/locks for an inode number, or with 0 those of all waiters.
+func (a *analysis) locksOn(inode uint64) []observe.Lock {
+	if a.index.locks != nil {
+		return a.index.locks[inode]
+	}
+	a.index.locks = map[uint64][]observe.Lock{}
+	seen := map[observe.Lock]bool{}
+	var held observe.Lock
+	for _, row := range a.world.Locks {
+		if !row.Waiting {
+			held = row
+		} else if row.Inode == 0 && row.Group == held.Group { // one who breaks a lease is listed under it, without a file
+			row.Device, row.Inode, row.Write = held.Device, held.Inode, true
+		}
+		if row.Group = 0; seen[row] || row.Inode == 0 {
+			continue
+		}
+		seen[row], a.index.locks[row.Inode] = true, append(a.index.locks[row.Inode], row)
+		if row.Waiting {
+			a.index.locks[0] = append(a.index.locks[0], row)
+		}
+	}
+	return a.index.locks[inode]
+}
+
+// has reports whether the thread's own process has a matching descriptor of an inode.
+func (v view) has(inode uint64, match func(observe.Descriptor) bool) bool {
+	if v.index.own[v.p.PID] == nil {
+		byInode := map[uint64][]observe.Descriptor{}
+		for _, d := range v.p.Descriptors {
+			byInode[d.Inode] = append(byInode[d.Inode], d)
+		}
+		v.index.own[v.p.PID] = byInode
+	}
+	return slices.ContainsFunc(v.index.own[v.p.PID][inode], match)
+}
+
+// threadByNSTID returns the live thread that has an ID in the process's own PID namespace, or nil.
+func (v view) threadByNSTID(id int) *observe.Thread {
+	t := v.p.Thread(id)
+	if len(v.p.NSPIDs) > 1 {
+		if v.index.threads[v.p.PID] == nil {
+			byID := make(map[int]*observe.Thread, len(v.p.Threads))
+			for i := range v.p.Threads {
+				byID[v.p.Threads[i].NSTID] = &v.p.Threads[i]
+			}
+			v.index.threads[v.p.PID] = byID
+		}
+		t = v.index.threads[v.p.PID][id]
+	}
+	if id <= 0 || t == nil || t.Dead() {
+		return nil
+	}
+	return t
+}
