@@ -83,9 +83,18 @@ func closeInherited() {
 // dieWithParent ends the helper when the socket closes, even in mid-read. Pdeathsig would not do: it
 // fires when the thread that spawned the helper exits.
 func dieWithParent() {
-	for watch := []unix.PollFd{{Fd: socketFD, Events: unix.POLLRDHUP}}; watch[0].Revents == 0; {
-		_, _ = unix.Poll(watch, -1)
+	set, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err == nil {
+		err = unix.EpollCtl(set, unix.EPOLL_CTL_ADD, socketFD, &unix.EpollEvent{Events: unix.EPOLLRDHUP})
 	}
+	if err != nil {
+		set = -1
+	}
+	await(set, func() bool {
+		watch := []unix.PollFd{{Fd: socketFD, Events: unix.POLLRDHUP}}
+		_, _ = unix.Poll(watch, 0)
+		return watch[0].Revents != 0
+	})
 	_ = unix.Kill(unix.Getpid(), unix.SIGKILL)
 }
 

@@ -28,6 +28,7 @@ const (
 // process is a running helper, seen from its parent.
 type process struct {
 	pid       int
+	pidfd     int // -1 before Linux 5.2
 	slot      *budget.Slot
 	wire      *wire
 	risky     bool
@@ -90,6 +91,7 @@ func forkExec(slot *budget.Slot, risky bool) (*process, error) {
 		return nil, err
 	}
 	socket := os.NewFile(uintptr(ends[0]), "helper")
+	pidfd := -1
 	// /proc/self/exe is this very program, even after an upgrade has replaced its file. The helper
 	// gets nothing that it could keep busy: no output, environment or working directory. Its own process
 	// group keeps Ctrl-C from it.
@@ -97,13 +99,13 @@ func forkExec(slot *budget.Slot, risky bool) (*process, error) {
 		Dir:   "/",
 		Env:   []string{"GOMAXPROCS=2", "GOGC=400", "GOMEMLIMIT=64MiB", "GOTRACEBACK=none"},
 		Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), uintptr(ends[1]), slot.File().Fd()},
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
+		Sys:   &syscall.SysProcAttr{Setpgid: true, PidFD: &pidfd},
 	})
 	if err != nil {
 		_ = socket.Close()
 		return nil, err
 	}
-	child := &process{pid: pid, slot: slot, wire: newWire(socket), risky: risky}
+	child := &process{pid: pid, pidfd: pidfd, slot: slot, wire: newWire(socket), risky: risky}
 	child.doing = evidence.LeakedHelper{PID: pid, Signal: "SIGKILL", Surface: "unknown", Target: evidence.Subject{Kind: evidence.SubjectHost}, At: time.Now().UTC()}
 	if data, err := procfile.Root.Read("/proc/"+strconv.Itoa(pid)+"/stat", nil, 4096); err == nil {
 		stat, _ := procfile.ParseStat(data)
@@ -129,9 +131,10 @@ func (p *process) stop(deadline time.Time) ending {
 	// For a leaked helper this goroutine stays, and reaps it whenever it does die.
 	go func() {
 		var status unix.WaitStatus
-		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
-			_, err = unix.Wait4(p.pid, &status, 0, nil)
-		}
+		await(p.pidfd, func() bool {
+			pid, err := unix.Wait4(p.pid, &status, unix.WNOHANG, nil)
+			return pid == p.pid || errors.Is(err, unix.ECHILD)
+		})
 		reaped <- status
 	}()
 	giveUp := time.Now().Add(starvedGrace)
