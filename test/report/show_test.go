@@ -2,8 +2,6 @@
 package report_test
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,14 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/daemonlab"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type result struct {
 	stdout, stderr string
@@ -32,13 +24,10 @@ type result struct {
 
 func run(t *testing.T, stdin string, argv ...string) result {
 	t.Helper()
-	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
-		must(t, err)
-	}
-	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+	cmd.Stdin = strings.NewReader(stdin)
+	stdout, stderr, code := daemonlab.Run(t, cmd)
+	return result{stdout, stderr, code}
 }
 
 func procwitness(t *testing.T, stdin string, args ...string) result {
@@ -83,9 +72,6 @@ func wantMatch(t *testing.T, text string, patterns ...string) {
 		}
 	}
 }
-
-// needUserStacks: without root, Yama may deny the reads of a process that is not a child.
-func needUserStacks(t *testing.T) { lab.NeedRoot(t, "the stacks of another process") }
 
 func TestShowVerifiesFirst(t *testing.T) {
 	pid := lab.Start(t, "idle").Target
@@ -149,7 +135,7 @@ func pprof(t *testing.T, bundle, view string) string {
 }
 
 func TestProfilesCountEveryThread(t *testing.T) {
-	needUserStacks(t)
+	lab.NeedRoot(t, "kernel stacks")
 	bundle := collect(t, lab.Start(t, "threads", "50").Target, "--json")
 	threads := strings.Count(bundle, `"kernel_stack":`)
 	wantMatch(t, pprof(t, bundle, "-top"), "Type: threads", fmt.Sprint("100% of ", threads, " total"))
@@ -160,7 +146,7 @@ func TestProfilesCountEveryThread(t *testing.T) {
 	for line := range strings.Lines(folded) {
 		var n int
 		_, err := fmt.Sscan(line[strings.LastIndexByte(line, ' '):], &n)
-		must(t, err)
+		daemonlab.Must(t, err)
 		sum += n
 	}
 	if sum != threads || threads < 50 {
@@ -175,14 +161,14 @@ const hostileName = "<img>\x1b[2J\n`*;\xff"
 func startHostile(t *testing.T) int {
 	dir := t.TempDir()
 	program, err := os.ReadFile(lab.NeedTool(t, "flock"))
-	must(t, err)
+	daemonlab.Must(t, err)
 	path := filepath.Join(dir, hostileName)
-	must(t, os.WriteFile(path, program, 0o700))
+	daemonlab.Must(t, os.WriteFile(path, program, 0o700))
 	lock, err := os.Create(path + "<script>alert(1)<")
-	must(t, err)
-	must(t, unix.Flock(int(lock.Fd()), unix.LOCK_EX))
+	daemonlab.Must(t, err)
+	daemonlab.Must(t, unix.Flock(int(lock.Fd()), unix.LOCK_EX))
 	cmd := exec.Command(path, lock.Name(), "true", "\u009b31m\u202e</title><img src=x onerror=alert(1)>")
-	must(t, cmd.Start())
+	daemonlab.Must(t, cmd.Start())
 	t.Cleanup(func() {
 		lock.Close()
 		_ = cmd.Wait()

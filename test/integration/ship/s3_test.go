@@ -20,6 +20,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/daemonlab"
 )
 
 const bucket = "evidence"
@@ -29,17 +30,10 @@ const identities = `{"identities": [
   {"name": "admin", "credentials": [{"accessKey": "admin", "secretKey": "admin-secret"}], "actions": ["Admin", "Read", "List", "Write"]},
   {"name": "host", "credentials": [{"accessKey": "host", "secretKey": "host-secret"}], "actions": ["Write:evidence"]}]}`
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func write(t *testing.T, path, text string) string {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	daemonlab.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	daemonlab.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -47,13 +41,13 @@ func write(t *testing.T, path, text string) string {
 func serve(t *testing.T, dir string, argv ...string) (stop func(syscall.Signal)) {
 	t.Helper()
 	log, err := os.CreateTemp(dir, "log")
-	must(t, err)
+	daemonlab.Must(t, err)
 	defer log.Close()
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
 	cmd.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(t, cmd.Start())
+	daemonlab.Must(t, cmd.Start())
 	var once sync.Once
 	stop = func(signal syscall.Signal) {
 		once.Do(func() {
@@ -91,7 +85,7 @@ func startS3(t *testing.T) *s3 {
 	var held []net.Listener
 	for _, flag := range strings.Fields("s3.port s3.port.grpc master.port master.port.grpc volume.port volume.port.grpc filer.port filer.port.grpc") {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		daemonlab.Must(t, err)
 		port := l.Addr().(*net.TCPAddr).Port
 		held, s.argv = append(held, l), append(s.argv, fmt.Sprintf("-%s=%d", flag, port))
 		if service, ok := strings.CutSuffix(flag, ".port.grpc"); ok {
@@ -100,16 +94,16 @@ func startS3(t *testing.T) *s3 {
 		}
 	}
 	for _, l := range held {
-		must(t, l.Close())
+		daemonlab.Must(t, l.Close())
 	}
 	var err error
 	s.Client, err = minio.New(held[0].Addr().String(), &minio.Options{
 		Creds: credentials.NewStaticV4("admin", "admin-secret", ""), Region: "us-east-1", MaxRetries: 1,
 	})
-	must(t, err)
+	daemonlab.Must(t, err)
 	s.start()
-	must(t, s.MakeBucket(t.Context(), bucket, minio.MakeBucketOptions{}))
-	must(t, s.EnableVersioning(t.Context(), bucket))
+	daemonlab.Must(t, s.MakeBucket(t.Context(), bucket, minio.MakeBucketOptions{}))
+	daemonlab.Must(t, s.EnableVersioning(t.Context(), bucket))
 	return s
 }
 
@@ -129,10 +123,10 @@ func (s *s3) start() {
 func (s *s3) syncTo(dir string) map[string]int {
 	versions := map[string]int{}
 	for object := range s.ListObjects(s.t.Context(), bucket, minio.ListObjectsOptions{Recursive: true, WithVersions: true}) {
-		must(s.t, object.Err)
+		daemonlab.Must(s.t, object.Err)
 		if !strings.HasSuffix(object.Key, "/") {
 			versions[object.Key]++
-			must(s.t, s.FGetObject(s.t.Context(), bucket, object.Key, filepath.Join(dir, object.Key), minio.GetObjectOptions{}))
+			daemonlab.Must(s.t, s.FGetObject(s.t.Context(), bucket, object.Key, filepath.Join(dir, object.Key), minio.GetObjectOptions{}))
 		}
 	}
 	return versions

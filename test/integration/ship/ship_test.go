@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/daemonlab"
 )
 
 func TestEveryBundleArrivesOnceAndTheQueriesAnswer(t *testing.T) {
@@ -42,9 +43,9 @@ func TestEveryBundleArrivesOnceAndTheQueriesAnswer(t *testing.T) {
 	db2.await("failures_total", 1)
 
 	// Both daemons crash during the outage, and one loses its place.
-	db1.stop(syscall.SIGKILL)
-	db2.stop(syscall.SIGKILL)
-	must(t, os.Remove(filepath.Join(db2.stateDir(), "ship.json")))
+	db1.Stop(syscall.SIGKILL)
+	db2.Stop(syscall.SIGKILL)
+	daemonlab.Must(t, os.Remove(filepath.Join(db2.StateDir, "ship.json")))
 	db1.start()
 	db2.start()
 	server.start()
@@ -124,7 +125,7 @@ func sorted(answers []answer) []answer {
 // documentedQueries returns the view of docs/fleet.md, and each query by its heading.
 func documentedQueries(t *testing.T) (view string, queries map[string]string) {
 	page, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "fleet.md"))
-	must(t, err)
+	daemonlab.Must(t, err)
 	_, rest, _ := strings.Cut(string(page), "\n## Queries\n")
 	queries = map[string]string{}
 	for i, section := range strings.Split(rest, "\n### ") {
