@@ -95,4 +95,4 @@ func leakWords(l evidence.LeakedHelper) string {
 		fmt.Sprintf("despite %s at %s", name(l.Signal), moment(l.At)))
 }
 
-const leakAdvice = "A leaked helper ends when its read returns. `procwitness leaks` lists those still there."
+const leakAdvice = "A leaked helper ends when its read returns. 'procwitness leaks' lists those still there."

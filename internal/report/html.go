@@ -9,6 +9,7 @@ import (
 	"html/template"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
 )
@@ -173,7 +174,7 @@ func newUnknownBlock(u evidence.Unknown) unknownBlock {
 	return unknownBlock{sentence(u.Question), []fact{
 		{"Probe", sentence(u.Probe)},
 		{"Tells", sentence(u.Discriminator)},
-		{"Abort if", join("; ", each(u.AbortConditions, sentence)...)},
+		{"Abort if", join("; ", each(u.AbortConditions, func(s string) string { return strings.TrimSuffix(sentence(s), ".") })...)},
 		{"Owner", name(u.Owner) + ", by " + moment(u.Deadline)},
 	}}
 }

@@ -38,7 +38,7 @@ func (r *textReport) writeThreads() {
 		left -= len(g.Threads)
 	}
 	if left > 0 {
-		r.heading(dim, fmt.Sprintf("… and %s in %s; `procwitness show --format html` has them all",
+		r.heading(dim, fmt.Sprintf("… and %s in %s; 'procwitness show --format html' has them all",
 			plural(left, "more thread"), plural(len(groups)-limit, "group")))
 	}
 }
