@@ -23,6 +23,7 @@ type collected struct {
 	ID      string            `json:"id" jsonschema:"names the bundle to the other tools"`
 	Handoff *evidence.Handoff `json:"handoff"`
 	Warning string            `json:"warning,omitzero"`
+	Hint    string            `json:"hint,omitzero"`
 	Chain   []evidence.Wait   `json:"chain,omitempty" jsonschema:"the waits behind the verdict, from the subject to the culprit"`
 	Groups  []group           `json:"groups,omitempty" jsonschema:"of a scan: threads by process and stack, the blocked ones first"`
 	Members []summary         `json:"members,omitempty" jsonschema:"of a selection: the bundle of each process"`
@@ -59,8 +60,12 @@ func (s *server) collect(ctx context.Context, r client.Request) (collected, erro
 		chain := chainOf(b.Bundle)
 		total, leadOn = len(chain), func(out *collected, n int) { out.Chain = chain[:n] }
 	}
+	hint := ""
+	if r.Scan && r.State == "" && total == 0 {
+		hint = "Waits on locks, pipes, sockets and FUSE are mostly in state S, which a scan covers only with the state all."
+	}
 	build := func(h *evidence.Handoff, n int) collected {
-		out := collected{ID: b.ID(), Handoff: h, Warning: c.warning, Omitted: total - n}
+		out := collected{ID: b.ID(), Handoff: h, Warning: c.warning, Hint: hint, Omitted: total - n}
 		leadOn(&out, n)
 		return out
 	}

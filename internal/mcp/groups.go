@@ -37,7 +37,7 @@ func threadsOf(b *evidence.Bundle, pid int) []evidence.Thread {
 	})
 }
 
-// groupsOf puts blocked and stopped threads first, then those with a known wait, then large groups.
+// groupsOf puts blocked and stopped threads first, then those with a known or likely wait, then large groups.
 func groupsOf(b *evidence.Bundle, pid int) []group {
 	waits := make(map[evidence.Waiter]evidence.WaitKind, len(b.Waits))
 	for _, w := range b.Waits {
@@ -75,5 +75,12 @@ func (g group) rank() int {
 	case g.Wait != "" && g.Wait != evidence.KindIdle && g.Wait != evidence.KindRunning:
 		return 2
 	}
-	return 3
+	// A scan follows no wait, so the call has to serve: an idle thread rarely sleeps in one of these.
+	switch g.Syscall {
+	case "flock", "fcntl", "open", "openat", "connect", "write", "writev", "pwrite64", "sendto", "sendmsg", "fsync", "fdatasync":
+		return 3
+	case "read", "readv", "pread64", "recvfrom", "recvmsg":
+		return 4
+	}
+	return 5
 }

@@ -326,6 +326,21 @@ func TestAnnotationsFollowWhatAToolCanDo(t *testing.T) {
 	}
 }
 
+func TestGroupsPutLikelyWaitsFirst(t *testing.T) {
+	var b evidence.Bundle
+	for i, place := range []string{"S epoll_wait", "S epoll_wait", "S pause", "S read", "S flock", "T pause", "D read"} {
+		state, call, _ := strings.Cut(place, " ")
+		b.Threads = append(b.Threads, evidence.Thread{PID: 1, TID: i + 1, State: state, Syscall: &evidence.Syscall{Name: call}})
+	}
+	var got []string
+	for _, g := range groupsOf(&b, 0) {
+		got = append(got, fmt.Sprint(g.Threads, g.State, " ", g.Syscall))
+	}
+	if want := []string{"1D read", "1T pause", "1S flock", "1S read", "2S epoll_wait", "1S pause"}; !slices.Equal(got, want) {
+		t.Errorf("%q", got)
+	}
+}
+
 func TestMemoryDropsTheOldestAndCountsThem(t *testing.T) {
 	s := &server{memory: &memory{limit: 10}}
 	for _, id := range []string{"a", "b", "c"} {

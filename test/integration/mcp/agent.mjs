@@ -42,6 +42,8 @@ const say = (stage) => console.log(JSON.stringify(stage));
 const modes = {
   // From "what is stuck?" to the culprit. It follows every suspect among the descendants of TARGET.
   async find() {
+    const blocked = await call("scan", {});
+    assert.ok(blocked.groups || blocked.omitted || blocked.hint, "an empty scan must say where else to look");
     const scan = await call("scan", { state: "all" });
     const parents = new Map((await readAll(scan.id, "processes")).map((p) => [p.pid, p.ppid]));
     const ours = (p) => p === pid || (parents.has(p) && ours(parents.get(p)));
