@@ -46,6 +46,9 @@ func (j *job) connection(request Request) (*evidence.Bundle, error) {
 	pin.Recheck(j.closing, nil)
 
 	b, p := a.bundle, pin.Process
+	if p.Raced && reading.IsOK() { // the descriptor may have been another program's
+		reading.Outcome = p.Readings.Outcome(observe.Recheck)
+	}
 	again := "procwitness collect --connection " + request.Connection
 	b.Related = []evidence.Related{{Process: processOf(p.Identity), BootID: j.host.Subject.BootID, Recheck: p.Readings.Outcome(observe.Recheck).Status}}
 	a.addSurface(reading)

@@ -7,12 +7,14 @@ import (
 )
 
 type connectionFacts struct {
-	State     string          `json:"state"`
-	Inode     uint64          `json:"inode,string"`
-	RecvQueue uint32          `json:"receive_queue"`
-	SendQueue uint32          `json:"send_queue"`
-	PeerInode uint64          `json:"peer_inode,string,omitzero"` // if the other end is on this host
-	TCP       observe.TCPInfo `json:"tcp"`
+	State         string          `json:"state"`
+	Inode         uint64          `json:"inode,string"`
+	RecvQueue     uint32          `json:"receive_queue"`
+	SendQueue     uint32          `json:"send_queue"`
+	PeerInode     uint64          `json:"peer_inode,string,omitzero"` // if the other end is on this host
+	PeerRecvQueue uint32          `json:"peer_receive_queue,omitzero"`
+	PeerSendQueue uint32          `json:"peer_send_queue,omitzero"`
+	TCP           observe.TCPInfo `json:"tcp"`
 }
 
 // Connection reads the TCP connection behind a descriptor. If the descriptor is known to be no such
@@ -34,11 +36,16 @@ func (r *Reader) Connection(ctx context.Context, t *Target, fd int) (s observe.S
 	if !outcome.IsOK() {
 		return s, end(outcome), ""
 	}
-	if len(found) == 0 || found[0].Protocol != "tcp" || found[0].Remote == "" {
-		return s, reading, "is a socket, but no TCP connection"
+	switch {
+	case len(found) == 0:
+		return s, reading, "is a socket that is not connected any more, or not yet, or is not TCP"
+	case found[0].Protocol != "tcp":
+		return s, reading, "is a " + found[0].Protocol + " socket, not a TCP connection"
+	case found[0].Remote == "":
+		return s, reading, "listens on " + found[0].Local + ", and is no connection itself"
 	}
 	s, reading = found[0], end(observe.OK)
 	reading.Artifact = appendSocket(nil, s)
-	observe.SetFacts(&reading, connectionFacts{s.State, s.Inode, s.RecvQ, s.SendQ, s.Peer, s.TCP})
+	observe.SetFacts(&reading, connectionFacts{s.State, s.Inode, s.RecvQ, s.SendQ, s.Peer, s.PeerRecvQ, s.PeerSendQ, s.TCP})
 	return s, reading, ""
 }

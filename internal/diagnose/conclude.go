@@ -110,21 +110,23 @@ func (c *conclusion) opening() string {
 	if !c.partial {
 		return ""
 	}
-	var ids []string
-	for _, s := range c.gaps {
-		ids = append(ids, s.ID)
-	}
 	// What a complete bundle must cover is named first.
-	slices.SortStableFunc(ids, func(x, y string) int {
-		return slices.Index(c.bundle.Universe.CoverageSurfaces, y) - slices.Index(c.bundle.Universe.CoverageSurfaces, x)
-	})
+	gaps, covers := slices.Clone(c.gaps), c.bundle.Universe.CoverageSurfaces
+	slices.SortStableFunc(gaps, func(x, y evidence.Surface) int { return slices.Index(covers, y.ID) - slices.Index(covers, x.ID) })
+	var ids []string
+	for _, s := range gaps {
+		id, _, _ := strings.Cut(s.ID, "@") // the same gap in a related process is no news
+		if !slices.Contains(ids, id) {
+			ids = append(ids, s.ID)
+		}
+	}
 	switch {
 	case len(ids) == 0:
 		return "Partial: not everything that was selected could be read. "
 	case len(ids) > named:
-		return fmt.Sprintf("Partial: could not read %s and %d more. ", strings.Join(ids[:named], ", "), len(ids)-named)
+		ids = append(ids[:named], fmt.Sprint(len(ids)-named, " more"))
 	}
-	return "Partial: could not read " + strings.Join(ids, ", ") + ". "
+	return "Partial: could not read " + enumerate(ids, "and") + ". "
 }
 
 // cite returns those of the surfaces of a process that a claim may rest on.

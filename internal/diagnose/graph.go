@@ -61,6 +61,9 @@ func analyse(w *observe.World) *analysis {
 			if i > 0 && w.rank == rankBackground && w.open {
 				continue // the event loops of other processes lead all over the host
 			}
+			if i > 0 && a.world.Subject.Zombie && w.rank < rankBlocked {
+				continue // a parent that is not stuck could reap
+			}
 			a.needs.Holders = a.needs.Holders || w.pending && w.searches
 			for _, h := range w.holders {
 				_, known := depths[h.pid]
@@ -73,6 +76,7 @@ func analyse(w *observe.World) *analysis {
 		}
 	}
 	a.putHoldersFirst()
+	a.excuseTurns()
 	a.findDeadlocks()
 	a.findStuck()
 	return a
@@ -105,7 +109,7 @@ type likeness struct {
 	tid          int // set where the thread itself is part of the answer
 }
 
-func likenessOf(p *observe.Process, t *observe.Thread) likeness {
+func likenessOf(p *observe.Process, t *observe.Thread, sleeps sleeps) likeness {
 	l := likeness{state: t.State, moved: moved(p, t), tracer: t.TracerPID, call: t.Call.Number, wchan: t.Wchan, kernel: t.KernelStack, user: t.UserStack}
 	copy(l.args[:len(t.Call.Signature())], t.Call.Args[:])
 	switch t.Call.Name {
@@ -113,19 +117,25 @@ func likenessOf(p *observe.Process, t *observe.Thread) likeness {
 		l.args = t.Call.Args
 	case "vfork", "clone", "clone3":
 		l.tid = t.TID
+	case "nanosleep", "clock_nanosleep":
+		l.args = [6]uint64{}
+	case "futex": // in a pool each thread has a futex of its own, and which does not matter
+		if plainSleep(t) && sleeps.of(t) != onLock {
+			l.args = [6]uint64{3: min(t.Call.Args[3], 1)}
+		}
 	}
 	return l
 }
 
 func (a *analysis) classifyAll(p *observe.Process) *node {
 	n := &node{byThread: make(map[int]*wait, len(p.Threads))}
-	alike, same := map[likeness]*wait{}, map[string]*wait{}
+	alike, same, sleeps := map[likeness]*wait{}, map[string]*wait{}, sleeps{}
 	for i := range p.Threads {
 		t := &p.Threads[i]
 		if t.State == 0 || t.Dead() && !p.Zombie {
 			continue
 		}
-		key := likenessOf(p, t)
+		key := likenessOf(p, t, sleeps)
 		w := alike[key]
 		if w == nil {
 			w = n.place(settle(view{a, p, t}, key.moved), same)
@@ -147,7 +157,7 @@ func (a *analysis) classifyAll(p *observe.Process) *node {
 			return w.client
 		})
 	}
-	if w := allParked(p, n); w != nil {
+	if w := allParked(p, n, sleeps); w != nil {
 		n.waits = append(n.waits, w)
 	}
 	slices.SortStableFunc(n.waits, func(x, y *wait) int { return cmp.Or(int(y.rank-x.rank), len(y.threads)-len(x.threads)) })

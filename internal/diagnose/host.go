@@ -42,7 +42,14 @@ func ConcludeScan(threads []observe.Thread, states string, b *evidence.Bundle) {
 	d := &evidence.Diagnosis{Kind: evidence.KindUnclassified}
 	if example != nil {
 		d.Kind = Glimpse(example)
-		summary += fmt.Sprintf("; the largest group, of %d, looks like %s", groups[example.KernelStack], d.Kind)
+		switch alike := groups[example.KernelStack]; {
+		case stuck == 1:
+			summary += fmt.Sprintf("; its wait looks like the kind %s", d.Kind)
+		case alike == stuck:
+			summary += fmt.Sprintf("; they share one stack, which looks like the kind %s", d.Kind)
+		default:
+			summary += fmt.Sprintf("; the commonest stack, with %s, looks like the kind %s", plural(alike, "thread"), d.Kind)
+		}
 		d.NextSteps = []string{fmt.Sprint("Follow one of that group to its root cause: procwitness collect ", example.PID)}
 	} else if !c.partial && (states == "all" || len(threads) == 0) {
 		d.Kind = evidence.KindIdle
@@ -74,10 +81,16 @@ func ConcludeConnection(s observe.Socket, again string, b *evidence.Bundle) {
 		state = "is not connected yet: its peer does not answer"
 	case s.SendQ > 0 && s.TCP.ZeroWindow:
 		state = fmt.Sprintf("is stalled: its peer does not read, and %d bytes are queued behind a zero window", s.SendQ)
+	case s.Backlogged:
+		state = "is waiting: the server has not accepted it"
+	case s.Full && s.RecvQ > 0:
+		state = fmt.Sprintf("is stalled: this end is not reading, with %d bytes unread and %d more queued at its peer", s.RecvQ, s.PeerSendQ)
+	case s.State == "close_wait" && s.SendQ == 0 && s.RecvQ <= 1: // the FIN counts as a byte
+		kind, state = evidence.KindIdle, "was closed by its peer, and is still open at this end"
 	case s.TCP.Retransmits > 0:
 		state = fmt.Sprintf("is stalled: %d bytes are unacknowledged after %s", s.SendQ, plural(int(s.TCP.Retransmits), "retransmission"))
 	case s.SendQ > 0 || s.RecvQ > 0:
-		kind, state = evidence.KindRunning, fmt.Sprintf("is %s, with %d bytes to send and %d not yet read", s.State, s.SendQ, s.RecvQ)
+		kind, state = evidence.KindRunning, fmt.Sprintf("is %s, with %d bytes to send and %d received and not yet read", s.State, s.SendQ, s.RecvQ)
 	default:
 		kind, state = evidence.KindIdle, "is "+s.State+", with nothing queued"
 	}

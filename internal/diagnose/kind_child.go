@@ -9,7 +9,7 @@ import (
 
 func childWait(action string) *wait {
 	return &wait{
-		kind: evidence.KindChild, rank: rankPassive, action: action, resource: "a child's exit", relation: "waits for", anyOne: true,
+		kind: evidence.KindChild, rank: rankPassive, action: action + ", for a child's exit", resource: "a child's exit", relation: "child is", anyOne: true,
 		evidence: []string{observe.Children}, blame: "has|have not exited", cause: "it waits for a child that could not be identified",
 	}
 }
@@ -61,6 +61,7 @@ func vfork(v view) *wait {
 	}
 	w := childWait(v.action())
 	w.kind, w.rank, w.resource, w.blame = evidence.KindVfork, rankKernel, "a child's exec or exit", "shares its memory and has neither run exec nor exited"
+	w.action = v.action() + ", until " + w.resource
 	var own []int
 	for _, c := range v.children() {
 		if c.Parent == v.t.TID || c.Parent == 0 {

@@ -100,10 +100,8 @@ func (v view) lockHolders(w *wait, own observe.Descriptor, requests []observe.Lo
 			v.lockTakers(w, passable)
 		}
 	}
-	if len(w.owners) == 0 {
-		for _, h := range w.holders {
-			w.owners = append(w.owners, h.pid)
-		}
+	for _, h := range w.holders { // /proc/locks is read in pieces, and can skip a row on a busy host
+		w.owners = append(w.owners, h.pid)
 	}
 }
 

@@ -11,7 +11,7 @@ func frozenFilesystem(v view) *wait {
 	}
 	at := v.place()
 	w := &wait{
-		kind: evidence.KindFrozenFilesystem, rank: rankKernel, action: v.action(), resource: at.name("a file"),
+		kind: evidence.KindFrozenFilesystem, rank: rankKernel, action: v.action() + ", filesystem is frozen", resource: at.name("a file"),
 		cause: "a filesystem that it writes to is frozen",
 		steps: []string{"A snapshot or backup freezes a filesystem, and the freeze outlives the program that asked for it."},
 	}

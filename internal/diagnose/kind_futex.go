@@ -63,6 +63,13 @@ func futex(v view) *wait {
 	return &wait{kind: evidence.KindIdle, action: "futex", open: w.open, parked: !w.open && private, housekeeping: true}
 }
 
+// plainSleep reports whether a futex call is one that only its user stack can show to be a lock.
+func plainSleep(t *observe.Thread) bool {
+	op, value := t.Call.Args[1], uint32(t.Call.Args[2])
+	command := op & futexCommandMask
+	return op&futexPrivate != 0 && (command == futexWait || command == futexWaitBitset) && value != contended
+}
+
 // sleep is what a thread sleeps on in a futex, as far as its user stack tells.
 type sleep int
 
@@ -71,6 +78,16 @@ const (
 	onLock
 	onCondition // it waits to be given work
 )
+
+// sleeps remembers the answer for each stack, which many threads share.
+type sleeps map[*evidence.Stack]sleep
+
+func (s sleeps) of(t *observe.Thread) sleep {
+	if _, known := s[t.UserStack]; !known {
+		s[t.UserStack] = sleepOf(t)
+	}
+	return s[t.UserStack]
+}
 
 // sleepOf goes by the innermost frame that it knows: a thread can wait for a lock on its way out of
 // a condition variable, and Rust's locks and channels both park.
@@ -157,7 +174,7 @@ func (v view) ownedBy(w *wait, owner int, private bool) *wait {
 
 // allParked finds the process in which every thread waits, without a timeout, for another to wake it.
 // That is what a deadlock looks like when the locks have no owners, as in Python.
-func allParked(p *observe.Process, n *node) *wait {
+func allParked(p *observe.Process, n *node, sleeps sleeps) *wait {
 	w := &wait{
 		process: p, kind: evidence.KindFutex, rank: rankPassive, action: "futex", resource: "locks or semaphores in user space",
 		evidence: []string{observe.UserStack},
@@ -169,7 +186,7 @@ func allParked(p *observe.Process, n *node) *wait {
 		if t.Dead() {
 			continue
 		}
-		if own := n.byThread[t.TID]; own == nil || !own.parked || t.UserStack == nil || sleepOf(t) == onCondition {
+		if own := n.byThread[t.TID]; own == nil || !own.parked || t.UserStack == nil || sleeps.of(t) == onCondition {
 			return nil
 		}
 		w.threads = append(w.threads, t)

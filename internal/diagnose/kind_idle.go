@@ -39,7 +39,7 @@ func uninterruptible(v view) *wait {
 
 func unclassified(v view, r rank) *wait {
 	w := &wait{
-		kind: evidence.KindUnclassified, rank: r, action: v.action(), resource: "an unknown resource", evidence: []string{observe.KernelStack},
+		kind: evidence.KindUnclassified, rank: r, action: v.action(), resource: "(on what is not known)", evidence: []string{observe.KernelStack},
 		cause: "it is in a wait that procwitness does not know; see its stack",
 	}
 	if frames := v.frames(); len(frames) > 0 && frames[0].Function != "" {

@@ -144,8 +144,10 @@ func (v view) watchWait(watch observe.Watch) (w *wait) {
 		}
 		w = v.socketWait(d, s, writing)
 		// A program that polls is in the middle of an exchange. An epoll set also keeps connections for later.
-		w.expected = awaitsAnswer(s) || s.Protocol == "tcp" && !strings.HasPrefix(v.t.Call.Name, "epoll")
+		w.asks = awaitsAnswer(s)
+		w.expected = w.asks || s.Protocol == "tcp" && !strings.HasPrefix(v.t.Call.Name, "epoll")
 		level = level || w.expected
+		w.expected = w.expected || s.Protocol == "unix" && s.Local+s.Remote == "" && v.heldByChild(w) // libuv's pipes are socket pairs
 	case d.IsPipe() || d.IsPath() && !strings.HasPrefix(d.Target, "/dev/") && v.onDisk(d):
 		writing = writing && d.Writable()
 		if !reading && !writing || d.IsPipe() && v.has(d.Inode, otherEnd(d, writing)) {
@@ -154,10 +156,7 @@ func (v view) watchWait(watch observe.Watch) (w *wait) {
 		if w = v.pipeWait(d, writing); w.serving {
 			return w
 		}
-		w.expected = slices.ContainsFunc(w.holders, func(h holder) bool {
-			p := v.world.Process(h.pid)
-			return p != nil && p.PPID == v.p.PID
-		})
+		w.expected = v.heldByChild(w)
 	default:
 		return nil
 	}
@@ -165,6 +164,13 @@ func (v view) watchWait(watch observe.Watch) (w *wait) {
 		w.rank, w.open = rankBackground, true
 	}
 	return w
+}
+
+func (v view) heldByChild(w *wait) bool {
+	return slices.ContainsFunc(w.holders, func(h holder) bool {
+		p := v.world.Process(h.pid)
+		return p != nil && p.PPID == v.p.PID
+	})
 }
 
 // onDisk reports whether a descriptor is on an ordinary filesystem. A regular file there is always

@@ -14,7 +14,7 @@ func zombie(v view) *wait {
 		return nil
 	}
 	w := &wait{
-		kind: evidence.KindZombie, rank: rankHalted, action: "exited", resource: "its exit status", relation: "not collected by",
+		kind: evidence.KindZombie, rank: rankHalted, action: "exited, its exit status is unread", resource: "its exit status", relation: "parent is",
 		shallow: true, open: true, evidence: []string{observe.Stat},
 		blame: "is its parent and has not reaped it", cause: "its parent has not reaped it",
 		steps: []string{"A zombie holds nothing but its PID, and no signal removes it. It goes when its parent calls wait, or ends."},

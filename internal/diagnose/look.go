@@ -31,7 +31,7 @@ func settle(v view, moved bool) *wait {
 	if !moved {
 		w := classify(v)
 		if v.changedHands(w) {
-			return &wait{kind: evidence.KindRunning, resource: w.resource, queued: true}
+			return &wait{kind: evidence.KindRunning, resource: v.earlier.nodes[v.p.PID].byThread[v.t.TID].resource, queued: true}
 		}
 		return w
 	}
@@ -57,8 +57,10 @@ func (v view) changedHands(w *wait) bool {
 		return false
 	}
 	then := v.earlier.nodes[v.p.PID].byThread[v.t.TID]
-	if then == nil || then.kind == evidence.KindRunning {
-		return then != nil && then.queued
+	// A read that failed, or is still to come, shows no change.
+	if then == nil || w.pending || !v.world.Readings.Outcome(observe.Locks).IsOK() && then.kind == evidence.KindFileLock ||
+		!v.p.Readings.Outcome(observe.WaitMemory).IsOK() && then.kind == evidence.KindMutex {
+		return false
 	}
 	return len(then.owners)+len(w.owners) > 0 && !slices.ContainsFunc(then.owners, func(owner int) bool { return slices.Contains(w.owners, owner) })
 }
@@ -98,12 +100,8 @@ func (a *analysis) mayPass(v verdict) bool {
 		return false
 	}
 	return !a.standStill(v.culprits) || slices.ContainsFunc(v.culprits, func(h holder) bool {
-		for tid, w := range a.nodes[h.pid].byThread {
-			if w.open && (h.tid == 0 || h.tid == tid) {
-				return true
-			}
-		}
-		return false
+		n := a.nodes[h.pid]
+		return n != nil && slices.ContainsFunc(n.distinct, func(w *wait) bool { return w.open && (h.tid == 0 || n.byThread[h.tid] == w) })
 	})
 }
 

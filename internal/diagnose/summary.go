@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -187,7 +188,7 @@ func (a *analysis) healthy(who string, partial bool) (evidence.WaitKind, string)
 	case partial:
 		return evidence.KindUnclassified, who + " shows no blocked thread in what was read, which does not prove it healthy"
 	case busy > 0 && n.running.queued && (a.world.TID == 0 || n.byThread[a.world.TID].queued):
-		return evidence.KindRunning, who + " is queueing, not stuck: the lock on " + n.running.resource + " keeps changing hands"
+		return evidence.KindRunning, who + " is queueing, not stuck: the lock that it wants, " + n.running.resource + ", keeps changing hands"
 	case busy > 0 && (len(n.byThread) == 1 || a.world.TID != 0):
 		return evidence.KindRunning, who + " is running, not blocked"
 	case busy > 0:
@@ -195,7 +196,7 @@ func (a *analysis) healthy(who string, partial bool) (evidence.WaitKind, string)
 	}
 	serving, waits, detail := n.serving, n.waits, "no thread is stuck"
 	if own := n.byThread[a.world.TID]; own != nil {
-		serving, waits, detail = own.serving, []*wait{own}, "it is asleep in "+own.threads[0].Call.Name
+		serving, waits, detail = own.serving, []*wait{own}, "it is asleep in "+cmp.Or(own.threads[0].Call.Name, "the kernel")
 	}
 	switch {
 	case serving:

@@ -76,6 +76,8 @@ func (c *conclusion) askAboutVerdict(a *analysis, v verdict, deadlock bool) {
 		c.ask("beyond_cap", fmt.Sprintf("What does PID %d wait for?", a.cutAt(v)), collect(a.cutAt(v)), "Its verdict continues the chain, which was cut at the cap on related processes.")
 	case len(last.holders) == 0 && last.lost:
 		c.ask("holder", "Does the wait last, now that the process behind it has changed?", c.again, "It names the new holder, or shows the subject running.")
+	case last.kind == evidence.KindUnclassified && last.threads[0].KernelStack == nil && c.bundle.Collector.UID != 0:
+		c.ask("wait", fmt.Sprintf("What does thread %d wait for?", last.threads[0].TID), "sudo "+c.again, "As root its system call and its kernel stack can be read.")
 	case last.kind == evidence.KindUnclassified:
 		c.ask("wait", fmt.Sprintf("What does thread %d wait for?", last.threads[0].TID), "procwitness scan --state all",
 			"Threads with the same kernel stack share the cause, and one further along the same code may be the holder.")

@@ -41,8 +41,9 @@ func (a *analysis) verdict() verdict {
 		}
 		for _, h := range w.holders {
 			switch next := a.next(w, h); {
-			case next == nil:
+			case next == nil, wraps(w, next) && !a.goesOn(w, next, 0):
 				roots = append(roots, root{w, &h})
+			case wraps(w, next):
 			case !slices.Contains(v.chain, next):
 				v.chain = append(v.chain, next)
 			}
@@ -94,11 +95,22 @@ func (a *analysis) next(w *wait, h holder) *wait {
 	if next.kind == evidence.KindChild && len(next.holders)+next.more == 0 {
 		return nil
 	}
-	// flock(1) and the command that it runs both hold the lock. That the one waits for the other adds nothing.
-	if next.kind == evidence.KindChild && len(next.holders) > 0 && !slices.ContainsFunc(next.holders, func(c holder) bool { return !w.holds(c.pid) }) {
-		return nil
-	}
 	return next
+}
+
+// wraps reports whether a holder only waits for children that are holders too, as flock(1) does for its
+// command. That wait adds nothing to a chain.
+func wraps(w, next *wait) bool {
+	return next != nil && next.kind == evidence.KindChild && len(next.holders) > 0 &&
+		!slices.ContainsFunc(next.holders, func(child holder) bool { return !w.holds(child.pid) })
+}
+
+// goesOn reports whether the chain goes on from any of the children that a wrapper waits for.
+func (a *analysis) goesOn(w, wrapper *wait, depth int) bool {
+	return slices.ContainsFunc(wrapper.holders, func(child holder) bool {
+		next := a.next(w, child)
+		return next != nil && (!wraps(w, next) || depth < maxWidth && a.goesOn(w, next, depth+1))
+	})
 }
 
 // waiterAsCulprit names the process at the end of a chain when what holds it up is no process: a

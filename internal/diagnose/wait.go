@@ -67,6 +67,8 @@ type wait struct {
 	woke bool
 	// queued says that the kernel lists the thread's request as waiting.
 	queued bool
+	// asks says that the thread has sent a request and has had no answer.
+	asks bool
 	// client marks a server's wait for the next request on a connection.
 	client bool
 	// serving marks an idle thread that waits for clients, and parked one that only another can wake.

@@ -6,6 +6,26 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 )
 
+// excuseTurns finds the workers of a server that take turns at accept behind a lock, and calls them idle.
+func (a *analysis) excuseTurns() {
+	for _, p := range a.order {
+		n := a.nodes[p.PID]
+		for _, w := range n.waits {
+			if w.rank != rankLock || len(w.holders) != 1 || a.nodes[w.holders[0].pid] == nil {
+				continue
+			}
+			h := w.holders[0]
+			other := a.world.Process(h.pid)
+			if other == nil || other.PPID != p.PPID || other.Name != p.Name {
+				continue
+			}
+			if threads := other.Only(h.tid); len(threads) == 1 && (view{a, other, &threads[0]}).calls("accept", "accept4") {
+				w.rank, w.serving, n.active, n.serving = rankBackground, true, true, true
+			}
+		}
+	}
+}
+
 // findStuck marks the waits that are stuck themselves, and then those that depend on one.
 func (a *analysis) findStuck() {
 	a.stuck = map[*wait]bool{}
@@ -49,8 +69,9 @@ func (a *analysis) weight(w *wait, wholeProcess bool) rank {
 
 // supervises reports whether a wait is that of a wrapper or a master, whose children are servers.
 func (a *analysis) supervises(w *wait) bool {
-	return w.kind == evidence.KindChild && len(w.holders) > 0 && !slices.ContainsFunc(w.holders, func(h holder) bool {
-		return a.nodes[h.pid] == nil || !a.nodes[h.pid].serving
+	listens := w.housekeeping && !w.asks // to their output, in an event loop
+	return (w.kind == evidence.KindChild || listens) && len(w.holders) > 0 && !slices.ContainsFunc(w.holders, func(h holder) bool {
+		return a.nodes[h.pid] == nil || !a.nodes[h.pid].serving || a.world.Process(h.pid).PPID != w.process.PID
 	})
 }
 

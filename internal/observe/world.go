@@ -58,8 +58,11 @@ type Socket struct {
 
 	// Peer is the inode of the other end, if that is on this host. When no one has accepted the
 	// connection yet, it is the listener's, and Backlogged is set.
-	Peer       uint64
-	PeerRecvQ  uint32
+	Peer      uint64
+	PeerRecvQ uint32
+	PeerSendQ uint32
+	// Full says that the other end, on this host, has data to send and this end has closed its window.
+	Full       bool
 	Backlogged bool
 	// FullListeners is set for a Unix socket that is not connected: the listeners whose queue is full,
 	// as inodes by name. The kernel does not say which of them it is connecting to.

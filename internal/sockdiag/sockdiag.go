@@ -158,12 +158,16 @@ func joiner(mine []*entry) func(entry) {
 			}
 		case byFlow[flow{other.local, other.remote}] != nil:
 			e := byFlow[flow{other.local, other.remote}]
-			// A connection that no one has accepted has no inode yet.
-			if e.PeerRecvQ, e.Backlogged = other.RecvQ, other.Inode == 0 && other.State == stateNames[stateEstablished]; other.Inode != 0 {
-				e.Peer = other.Inode
-			}
+			meet(&e.Socket, other.Socket)
 		}
 	}
+}
+
+// meet notes the other end of a connection. One that no one has accepted has no inode yet.
+func meet(s *observe.Socket, peer observe.Socket) {
+	s.Peer, s.PeerRecvQ, s.PeerSendQ = peer.Inode, peer.RecvQ, peer.SendQ
+	s.Backlogged = peer.Inode == 0 && peer.State == stateNames[stateEstablished]
+	s.Full = peer.SendQ > 0 && peer.TCP.ZeroWindow
 }
 
 func (e *entry) meetListener(listener entry) {
@@ -205,10 +209,9 @@ func (c *Conn) Join(s observe.Socket) observe.Socket {
 	if peer.remote != remote {
 		return s
 	}
-	s.Peer, s.PeerRecvQ = peer.Inode, peer.RecvQ
-	if peer.Inode == 0 && peer.State == stateNames[stateEstablished] { // no one has accepted it yet
+	if meet(&s, peer.Socket); s.Backlogged {
 		if listener := c.lookUp(local, netip.AddrPortFrom(remote.Addr(), 0)); listener.Listening {
-			s.Peer, s.Backlogged = listener.Inode, true
+			s.Peer = listener.Inode
 		}
 	}
 	return s

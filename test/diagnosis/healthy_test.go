@@ -38,6 +38,10 @@ asyncio.run(main())'`},
 			script: `R=target py 'import concurrent.futures as f; p = f.ThreadPoolExecutor(4); list(p.map(time.sleep, [0.01] * 8)); time.sleep(600)'`},
 		{name: "a process pool", script: `py '` + pool + `'`, target: "/master"},
 		{name: "a worker of a process pool", script: `py '` + pool + `'`, target: "/worker"},
+		{name: "workers that take turns at accept", target: "/master", says: "its children, are waiting for clients", script: `py 's = listen()
+for _ in range(3):
+    if not os.fork(): f = open("l", "w"); fcntl.lockf(f, fcntl.LOCK_EX); s.accept()
+name("master"); os.wait()'`},
 		{name: "condition variables", script: `R=target $MUTEXES pool 50`, noSearch: true},
 		{name: "a Go server", script: `R=target $GOWAIT serve`, noSearch: true, says: "waiting for clients"},
 		{name: "a shell at its prompt", noSearch: true, script: `py 'm, s = os.openpty(); os.set_inheritable(m, True); [os.dup2(s, fd) for fd in range(3)]

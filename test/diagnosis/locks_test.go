@@ -43,6 +43,8 @@ func TestFileLocks(t *testing.T) {
 			kind: lock, culprits: holder, says: ") hold the lock on /", check: claims(0)},
 		scene{name: "flock that closes the file for its command", script: `R=holder flock -o l sh -c ': >l.held; exec sleep 600' &` + waitForLock,
 			kind: evidence.KindChild, culprits: []string{"holder/sleep"}},
+		scene{name: "flock around a command that waits", script: `R=writer sleep 600 | flock l sh -c ': >l.held; cat; :' &` + waitForLock,
+			kind: evidence.KindPipe, culprits: []string{"writer"}},
 		scene{name: "the taker has exited", script: `R=holder hold l &` + waitForLock, kind: lock, culprits: holder, says: "it is asleep in clock_nanosleep"},
 		scene{name: "the taker's PID was reused", root: true, kind: lock, culprits: holder, script: `contained '
 			(exec 9>l; flock 9 & echo $! >taker; wait; : >l.held; R=holder exec sleep 600) & await l.held

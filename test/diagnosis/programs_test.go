@@ -78,6 +78,9 @@ asyncio.run(main())'`},
 		scene{name: "an asyncio subprocess", kind: evidence.KindChild, culprits: other, script: `R=target py 'import asyncio
 async def main(): await (await asyncio.create_subprocess_exec("sleep", "600", env=dict(os.environ, R="other"))).wait()
 asyncio.run(main())'`},
+		scene{name: "an event loop that reads its child through a socket pair", kind: socket, culprits: other,
+			script: `R=target py '` + popen + `a, b = socket.socketpair(); p = subprocess.Popen(["sleep", "600"], stdout=b, env=env); b.close()
+e = select.epoll(); e.register(a, select.EPOLLIN); e.register(os.eventfd(0), select.EPOLLIN); e.poll()'`},
 		scene{name: "threading locks", kind: evidence.KindFutex, says: "possible cause: every thread waits", script: `R=target py 'a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
 def take(x, y):
     with x: both.wait(); y.acquire()
@@ -132,6 +135,13 @@ func fill(host string) string {
 	return `c = dial("` + host + `"); c.setblocking(False)
 while select.select([], [c], [], 0.3)[1]: c.send(b"x" * 65536)
 c.setblocking(True); threading.Timer(0.1, mark, ["set"]).start(); `
+}
+
+func TestOneLockAmongManyThreads(t *testing.T) {
+	play(t, scene{name: "2,000 idle threads", kind: evidence.KindFileLock, culprits: other, script: `R=other hold l & await l.held
+		R=target py 'threading.stack_size(1 << 16)
+for _ in range(2000): threading.Thread(target=threading.Event().wait).start()
+fcntl.flock(open("l"), fcntl.LOCK_EX)'`})
 }
 
 func TestGo(t *testing.T) {

@@ -1,0 +1,190 @@
+package diagnose
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kmsg"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// What can be made for real is tested in test/diagnosis and test/vm. Here is what cannot.
+
+// stack takes frames as the kernel prints them, without offsets: "function [module]".
+func stack(frames ...string) *evidence.Stack {
+	s := &evidence.Stack{}
+	for _, frame := range frames {
+		function, module, marked := strings.Cut(frame, " [")
+		if !marked {
+			module = "kernel"
+		}
+		s.Frames = append(s.Frames, evidence.Frame{Function: function, Module: strings.TrimSuffix(module, "]")})
+	}
+	return s
+}
+
+func TestUninterruptibleStacks(t *testing.T) {
+	for _, c := range []struct {
+		frames []string
+		kind   evidence.WaitKind
+		says   string
+	}{
+		{[]string{"rwsem_down_write_slowpath", "os_acquire_rwlock_write [nvidia]", "_nv042313rm [nvidia]", "nvidia_mmap [nvidia]", "mmap_region", "vm_mmap_pgoff"},
+			evidence.KindKernelLock, "a lock of the driver nvidia"},
+		{[]string{"rwsem_down_write_slowpath", "down_write_killable", "vm_mmap_pgoff", "ksys_mmap_pgoff"}, evidence.KindMmapLock, "address space"},
+		{[]string{"rwsem_down_read_slowpath", "do_user_addr_fault", "exc_page_fault"}, evidence.KindMmapLock, "address space"},
+		{[]string{"mem_cgroup_handle_over_high", "try_charge_memcg", "filemap_add_folio", "ext4_da_write_begin"}, evidence.KindMemoryThrottle, "memory"},
+		{[]string{"io_schedule_timeout", "balance_dirty_pages", "balance_dirty_pages_ratelimited_flags", "generic_perform_write"}, evidence.KindWriteback, "dirty"},
+		{[]string{"__refrigerator", "get_signal", "arch_do_signal_or_restart"}, evidence.KindFrozenCgroup, "frozen"},
+		{[]string{"coredump_task_exit", "do_exit", "do_group_exit"}, evidence.KindCoredump, "core dump"},
+		{[]string{"acme_wait_for_firmware.isra.0 [acme]", "acme_ioctl [acme]"}, evidence.KindUnclassified, "acme_wait_for_firmware"},
+	} {
+		p := &observe.Process{Identity: observe.Identity{PID: 7}, Threads: []observe.Thread{{PID: 7, TID: 7, State: 'D', KernelStack: stack(c.frames...)}}}
+		a := analyse(&observe.World{Subject: p})
+		v := a.verdict()
+		if kind, summary := a.summary(v, false, false); kind != c.kind || !strings.Contains(summary, c.says) || len(v.culprits) > 0 {
+			t.Errorf("%v: got %s, %q; want %s, %q", c.frames, kind, summary, c.kind, c.says)
+		}
+	}
+}
+
+func TestAbsenceNeedsAWorkingParser(t *testing.T) {
+	edit := func(change func(*kmsg.Record)) func([]byte) (kmsg.Record, error) {
+		return func(data []byte) (kmsg.Record, error) {
+			record, err := kmsg.Parse(data)
+			change(&record)
+			return record, err
+		}
+	}
+	const quiet = "6,1,100,-;all is well\n"
+	cut := observe.Fail(evidence.StatusTruncated, observe.ReasonLimit, "overwritten")
+	for name, c := range map[string]struct {
+		parse  func([]byte) (kmsg.Record, error)
+		log    []string
+		read   observe.Outcome
+		absent string
+	}{
+		"a quiet log":              {kmsg.Parse, []string{quiet}, observe.OK, "hung_task io_error oom nfs"},
+		"an I/O error":             {kmsg.Parse, []string{"3,1,100,-;I/O error, dev sda\n"}, observe.OK, "hung_task oom nfs"},
+		"a parser that is blind":   {edit(func(r *kmsg.Record) { r.Signs = nil }), []string{quiet}, observe.OK, ""},
+		"one that misses one sign": {edit(func(r *kmsg.Record) { r.Signs = slices.DeleteFunc(r.Signs, func(s string) bool { return s == "oom" }) }), []string{quiet}, observe.OK, ""},
+		"one that fails":           {func([]byte) (kmsg.Record, error) { return kmsg.Record{}, errors.New("broken") }, []string{quiet}, observe.OK, ""},
+		"a malformed record":       {kmsg.Parse, []string{quiet, "garbage"}, observe.OK, ""},
+		"a log that was cut":       {kmsg.Parse, []string{quiet}, cut, ""},
+		"an empty log":             {kmsg.Parse, nil, observe.OK, ""},
+	} {
+		var log [][]byte
+		for _, record := range c.log {
+			log = append(log, []byte(record))
+		}
+		census, b := kmsg.Census(c.parse, slices.Values(log)), &evidence.Bundle{}
+		for _, r := range kmsg.Readings(observe.Reading{ID: observe.KernelLog, Outcome: c.read}, census) {
+			b.Surfaces = append(b.Surfaces, evidence.Surface{ID: r.ID, Status: r.Status})
+		}
+		newConclusion(b, "").claimKernelLog(census)
+		var absent []string
+		for _, claim := range b.Claims {
+			if claim.Type == evidence.Absence {
+				absent = append(absent, strings.TrimPrefix(claim.ID, "kernel_log.absent."))
+			}
+		}
+		if got := strings.Join(absent, " "); got != c.absent {
+			t.Errorf("%s: got the absences %q, want %q", name, got, c.absent)
+		}
+	}
+}
+
+func looked(p *observe.Process, ran bool) {
+	p.Readings.Put(observe.Reading{ID: observe.SecondLook, Outcome: observe.OK})
+	p.Again = map[int]observe.Glance{p.PID: {TID: p.PID, Running: ran}}
+}
+
+// circle is two processes that each wait for a POSIX lock. Process 1 holds inode 1 and wants inode 2.
+func circle() *observe.World {
+	w := &observe.World{Related: map[int]*observe.Process{}}
+	for pid, wants := range map[int]uint64{1: 2, 2: 1} {
+		w.Related[pid] = &observe.Process{
+			Identity:    observe.Identity{PID: pid},
+			Threads:     []observe.Thread{{PID: pid, TID: pid, State: 'S', Call: observe.Call{Known: true, Name: "fcntl", Args: [6]uint64{3, setLockWait}}}},
+			Descriptors: map[int]observe.Descriptor{3: {FD: 3, Target: fmt.Sprint("/", wants), Inode: wants}},
+		}
+		row := observe.Lock{Class: classPOSIX, Write: true, PID: pid, Inode: uint64(pid), End: math.MaxInt64}
+		waiting := row
+		waiting.Waiting, waiting.Inode = true, wants
+		w.Locks = append(w.Locks, row, waiting)
+	}
+	w.Subject = w.Related[1]
+	return w
+}
+
+// A real lock cannot be made to change hands between two chosen reads, so each way is played here.
+func TestOnlyASecondLookProvesADeadlock(t *testing.T) {
+	for name, c := range map[string]struct {
+		change   func(*observe.World)
+		deadlock bool
+	}{
+		"nothing changed":         {func(*observe.World) {}, true},
+		"there was no reread":     {func(w *observe.World) { w.Earlier = nil }, false},
+		"one was not reread":      {func(w *observe.World) { w.Confirmed = []int{1} }, false},
+		"the subject ran":         {func(w *observe.World) { looked(w.Subject, true) }, false},
+		"the other ran":           {func(w *observe.World) { looked(w.Related[2], true) }, false},
+		"a look failed":           {func(w *observe.World) { w.Related[2].Again = nil }, false},
+		"the other exited":        {func(w *observe.World) { w.Related[2].Raced = true }, false},
+		"a lock was let go":       {func(w *observe.World) { w.Locks = withoutLockOf(2, w.Locks) }, false},
+		"a lock was not held yet": {func(w *observe.World) { w.Earlier.Locks = withoutLockOf(2, w.Earlier.Locks) }, false},
+	} {
+		w := circle()
+		if needs := Wants(w); !needs.Confirm || len(needs.LookAgain) != 2 {
+			t.Fatalf("a suspected cycle asks for %+v", needs)
+		}
+		w.Earlier, w.Confirmed = circle(), []int{1, 2}
+		looked(w.Subject, false)
+		looked(w.Related[2], false)
+		c.change(w)
+		a := analyse(w)
+		if v := a.verdict(); (v.cycle != nil && a.confirmed(v.cycle)) != c.deadlock {
+			t.Errorf("%s: want deadlock %t", name, c.deadlock)
+		}
+	}
+}
+
+func withoutLockOf(pid int, locks []observe.Lock) []observe.Lock {
+	return slices.DeleteFunc(locks, func(l observe.Lock) bool { return l.PID == pid && !l.Waiting })
+}
+
+// BenchmarkWants gives each of 10,000 threads a wait of its own, so that none can share the work of another.
+func BenchmarkWants(b *testing.B) {
+	const threads = 10_000
+	frames := stack("wait_here", "vfs_something", "ksys_something", "__x64_sys_something", "do_syscall_64", "entry_SYSCALL_64_after_hwframe")
+	for name, call := range map[string]func(i uint64) observe.Call{
+		"one futex": func(uint64) observe.Call {
+			return observe.Call{Name: "futex", Args: [6]uint64{64, futexWaitBitset | futexPrivate}}
+		},
+		"own futexes": func(i uint64) observe.Call {
+			return observe.Call{Name: "futex", Args: [6]uint64{64 * i, futexWaitBitset | futexPrivate}}
+		},
+		"own pipes": func(i uint64) observe.Call { return observe.Call{Name: "read", Args: [6]uint64{i}} },
+		"own locks": func(i uint64) observe.Call { return observe.Call{Name: "flock", Args: [6]uint64{i, 2}} },
+	} {
+		p := &observe.Process{Identity: observe.Identity{PID: 1, NSPIDs: []int{1, 1}}, Descriptors: map[int]observe.Descriptor{}}
+		w := &observe.World{Subject: p, Readings: observe.Readings{{ID: observe.Holders}}, Holdings: []observe.Holding{{PID: 1}}}
+		for i := 1; i <= threads; i++ {
+			t := observe.Thread{PID: 1, TID: i, NSTID: i, State: 'S', Call: call(uint64(i)), KernelStack: frames}
+			t.Call.Known = true
+			p.Threads = append(p.Threads, t)
+			p.Descriptors[i] = observe.Descriptor{FD: i, Target: fmt.Sprintf("pipe:[%d]", i), Inode: uint64(i), Flags: 2}
+			w.Holdings[0].Descriptors = append(w.Holdings[0].Descriptors, p.Descriptors[i])
+			w.Locks = append(w.Locks, observe.Lock{Waiting: true, Class: classFlock, PID: 1, Inode: uint64(i)})
+		}
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				Wants(w)
+			}
+		})
+	}
+}
