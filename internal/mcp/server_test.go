@@ -64,7 +64,7 @@ func (w worstHost) bundle(pid int) *evidence.Bundle {
 }
 
 func (w worstHost) Collect(ctx context.Context, r collector.Request, emit collector.Emit) error {
-	if r.PID < 0 {
+	if r.Unit != "" {
 		return errors.New(strings.Repeat(w.name, w.n))
 	}
 	if r.PID > 0 {
@@ -190,7 +190,7 @@ func TestAnswersStaySmallAndInertForAnyTarget(t *testing.T) {
 				t.Error("an oversized process is not marked as clipped")
 			}
 		}
-		s.refuses("collect", client.Request{PID: -1}, host.name[:4])
+		s.refuses("collect", client.Request{Unit: "fails.service"}, host.name[:4])
 	}
 }
 
