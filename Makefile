@@ -11,7 +11,8 @@ GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 build: ## Build bin/procwitness, one static binary
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/procwitness ./cmd/procwitness
 
-install: build ## Copy it to $(PREFIX)/bin
+# It does not build, as sudo often has no go on its PATH.
+install: ## Copy bin/procwitness to PREFIX/bin
 	install -D -m 0755 bin/procwitness $(DESTDIR)$(PREFIX)/bin/procwitness
 
 demo: build bin/hanglab ## Make real stuck processes, collect them, and clean up
@@ -33,6 +34,8 @@ bench: ## Compare with eu-stack, gdb, ps and lsof on live targets (root)
 vet: ## Type-check every package and test, for both architectures
 	$(GO) vet -tags integration,vm,bench ./...
 	GOARCH=arm64 $(GO) vet ./...
+	GOOS=darwin $(GO) build ./evidence
+	GOOS=windows $(GO) build ./evidence
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint
 	$(GOLANGCI_LINT) run ./...

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/report"
 	"github.com/procwitness/procwitness/internal/request"
 )
 
@@ -59,6 +59,7 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 	}
 	out := &bundleWriter{printJSON: f.json || f.output == stdio, progress: startProgress(os.Stderr)}
 	defer out.progress.stop()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
 	var err error
 	if f.output != "" && f.output != stdio {
 		if out.file, err = openOutput(f.output, f.sign, f.contract); err != nil {
@@ -119,47 +120,4 @@ func (f *collectionFlags) encode(b *evidence.Bundle, contract *evidence.Contract
 		return nil, fmt.Errorf("cannot seal the bundle; --raw gives it unsealed: %w", err)
 	}
 	return data, nil
-}
-
-// bundleWriter sends each bundle where the flags say.
-type bundleWriter struct {
-	file      *output
-	printJSON bool
-	progress  *progress
-	written   int
-	code      int
-}
-
-func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
-	w.code = max(w.code, exitCodeOf(b))
-	if w.file != nil {
-		if _, err := w.file.Write(data); err != nil {
-			return err
-		}
-	}
-	defer w.progress.pause()()
-	if w.written++; w.printJSON {
-		_, err := os.Stdout.Write(data)
-		return err
-	}
-	if w.written > 1 {
-		fmt.Fprintln(os.Stdout)
-	}
-	return report.Text(os.Stdout, b, report.Options{Color: useColor(os.Stdout)})
-}
-
-func exitCodeOf(b *evidence.Bundle) int {
-	for _, s := range b.Surfaces {
-		if s.ID == observe.Recheck && s.Status == evidence.StatusIdentityRace {
-			return exitIdentity
-		}
-	}
-	completeness := b.Completeness
-	if b.Seal == nil {
-		completeness = evidence.BuiltinContract().Completeness(b)
-	}
-	if completeness == evidence.Partial {
-		return exitPartial
-	}
-	return exitOK
 }

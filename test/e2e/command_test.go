@@ -110,6 +110,24 @@ func TestSavedBundleVerifiesAndShows(t *testing.T) {
 	}
 }
 
+func TestClosedPipeKeepsTheFile(t *testing.T) {
+	hang, dir := lab.Start(t, "idle"), t.TempDir()
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	_ = r.Close()
+	cmd := lab.Command(t, "collect", strconv.Itoa(hang.Target), "--output", filepath.Join(dir, "hang.json"))
+	cmd.Stdout = w
+	_ = cmd.Run()
+	data, _ := os.ReadFile(filepath.Join(dir, "hang.json"))
+	left, _ := os.ReadDir(dir)
+	if _, err := evidence.Verify(data, evidence.VerifyOptions{}); err != nil || len(left) != 1 {
+		t.Errorf("%v; the directory has %v", err, left)
+	}
+}
+
 // onTerminal returns what a command writes to a terminal.
 func onTerminal(t *testing.T, cmd *exec.Cmd, env ...string) string {
 	t.Helper()
