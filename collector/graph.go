@@ -131,10 +131,12 @@ func (g *graph) lookAgain(needs diagnose.Needs) {
 			latest = g.readAt[pid]
 		}
 	}
-	// User stacks are still to come, so a look never takes much of the time that is left.
-	pause := time.Until(latest.Add(needs.Gap))
-	if deadline, ok := ctx.Deadline(); ok {
-		pause = min(pause, time.Until(deadline)/4)
+	// User stacks are still to come, and in a selection other members, so a look never takes much of the
+	// time that is left. A reread is sound without a pause, and gets none in the second half.
+	left := time.Until(g.job.deadline)
+	pause := min(time.Until(latest.Add(needs.Gap)), left/4)
+	if needs.Confirm && left < g.job.options.Timeout/2 {
+		pause = 0
 	}
 	select {
 	case <-time.After(pause):

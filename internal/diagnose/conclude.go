@@ -115,10 +115,7 @@ func (c *conclusion) opening() string {
 	slices.SortStableFunc(gaps, func(x, y evidence.Surface) int { return slices.Index(covers, y.ID) - slices.Index(covers, x.ID) })
 	var ids []string
 	for _, s := range gaps {
-		id, _, _ := strings.Cut(s.ID, "@") // the same gap in a related process is no news
-		if !slices.Contains(ids, id) {
-			ids = append(ids, s.ID)
-		}
+		ids = add(ids, inWords(s.ID))
 	}
 	switch {
 	case len(ids) == 0:
@@ -127,6 +124,38 @@ func (c *conclusion) opening() string {
 		ids = append(ids[:named], fmt.Sprint(len(ids)-named, " more"))
 	}
 	return "Partial: could not read " + enumerate(ids, "and") + ". "
+}
+
+// inWords names a surface for a sentence.
+func inWords(id string) string {
+	if strings.Contains(id, "@") {
+		return "parts of other processes"
+	}
+	switch id {
+	case observe.ThreadState:
+		return "thread states"
+	case observe.Wchan:
+		return "wait channels"
+	case observe.Syscall:
+		return "system calls"
+	case observe.KernelStack:
+		return "kernel stacks"
+	case observe.UserStack:
+		return "user stacks"
+	case observe.Cmdline:
+		return "the command line"
+	case observe.Maps:
+		return "the memory map"
+	case observe.AddressSpace, observe.WaitMemory:
+		return "memory"
+	case observe.FDs:
+		return "open files"
+	case observe.Exe:
+		return "the executable"
+	case observe.KernelLog:
+		return "the kernel log"
+	}
+	return id
 }
 
 // cite returns those of the surfaces of a process that a claim may rest on.

@@ -95,7 +95,7 @@ func (a *analysis) mayPass(v verdict) bool {
 	case v.circular || slices.ContainsFunc(v.chain, func(w *wait) bool { return w.woke || w.lost }):
 		return true
 	case len(last.holders) == 0:
-		return last.rank != rankHalted && last.kind != evidence.KindFrozenFilesystem && !last.open
+		return last.rank != rankHalted && last.kind != evidence.KindFrozenFilesystem && last.kind != evidence.KindUnclassified && !last.open
 	case v.chain[0].open && v.chain[0].rank < rankBlocked: // it would only be seen to meet its timeout
 		return false
 	}
