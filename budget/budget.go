@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,8 +26,9 @@ import (
 // Budget is one program's handle on a runtime directory. It is safe for concurrent use.
 type Budget struct {
 	dir  procfile.Dir
-	path string
 	size int
+	// confirmed has, by slot, the PID of each helper that is known to have outlasted its grace.
+	confirmed sync.Map
 }
 
 // Open prepares the budget of a runtime directory. With an empty name it takes the first usable of
@@ -40,7 +42,7 @@ func Open(runtimeDir string, size int) (*Budget, error) {
 	for _, place := range places {
 		dir, err := openPrivate(place)
 		if err == nil {
-			return &Budget{dir, place, size}, nil
+			return &Budget{dir: dir, size: size}, nil
 		}
 		if first == nil {
 			first = fmt.Errorf("runtime directory %s: %w; choose another with --runtime-dir", place, err)
@@ -51,9 +53,6 @@ func Open(runtimeDir string, size int) (*Budget, error) {
 
 // DefaultDir returns the first of the default places.
 func DefaultDir() string { return defaultPlaces()[0] }
-
-// Dir returns the runtime directory.
-func (b *Budget) Dir() string { return b.path }
 
 // Close releases the handle. Slots outlive it.
 func (b *Budget) Close() { b.dir.Close() }

@@ -3,6 +3,7 @@ package budget
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,6 +27,8 @@ func open(t *testing.T, dir string, size int) *Budget {
 	t.Cleanup(b.Close)
 	return b
 }
+
+func fileOf(b *Budget, name string) string { return fmt.Sprintf("/proc/self/fd/%d/%s", b.dir, name) }
 
 func reserve(t *testing.T, b *Budget, risky bool) *Slot {
 	t.Helper()
@@ -138,7 +141,7 @@ func TestLeakOfAKilledCollectorIsFound(t *testing.T) {
 	if state, _ := b.Reconcile(); len(state.Leaked) != 1 || state.Leaked[0].PID != 42 || state.RefuseDevice("0:50") == nil || state.RefuseDevice("0:51") != nil {
 		t.Errorf("%+v", state)
 	}
-	if err := os.Truncate(filepath.Join(b.path, "budget", "risky-0"), 0); err != nil {
+	if err := os.Truncate(fileOf(b, "risky-0"), 0); err != nil {
 		t.Fatal(err)
 	}
 	if state, _ := b.State(); len(state.Leaked) != 1 || state.Leaked[0].PID != 42 {
@@ -148,6 +151,21 @@ func TestLeakOfAKilledCollectorIsFound(t *testing.T) {
 	state, _ := b.Reconcile()
 	if recorded, damaged := b.readJournal(); len(state.Leaked)+len(recorded) > 0 || damaged {
 		t.Errorf("after the helper has gone: %+v and %+v", state, recorded)
+	}
+}
+
+func TestDyingOrphanIsNoLeak(t *testing.T) {
+	b := open(t, t.TempDir(), 4)
+	slot := reserve(t, b, false)
+	exit := inherit(t, slot)
+	slot.Note(entry(42))
+	_, _ = slot.file.Close(), slot.owner.Close()
+	if glimpse, _ := b.look(); len(b.unconfirmed(glimpse.Leaked)) != 1 {
+		t.Fatalf("it is not suspected: %+v", glimpse)
+	}
+	time.AfterFunc(time.Millisecond, exit)
+	if state, _ := b.State(); len(state.Leaked) > 0 {
+		t.Errorf("%+v", state)
 	}
 }
 
@@ -210,7 +228,7 @@ func TestReleasedJournalOpens(t *testing.T) {
 	b := open(t, t.TempDir(), 4)
 	data, err := os.ReadFile("testdata/journal-1.json")
 	if err == nil {
-		err = os.WriteFile(filepath.Join(b.path, "budget", journalName), data, 0o600)
+		err = os.WriteFile(fileOf(b, journalName), data, 0o600)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -228,7 +246,7 @@ func FuzzDamagedFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, journal, note []byte) {
 		b := open(t, t.TempDir(), 2)
 		leak(t, b, true, entry(1))
-		dir := filepath.Join(b.path, "budget")
+		dir := fileOf(b, "")
 		if err := errors.Join(os.WriteFile(filepath.Join(dir, journalName), journal, 0o600), os.WriteFile(filepath.Join(dir, "risky-0"), note, 0o600)); err != nil {
 			t.Fatal(err)
 		}

@@ -26,60 +26,6 @@ type journal struct {
 	Leaks  []evidence.LeakedHelper `json:"leaks"`
 }
 
-// State is what the slots hold at one moment.
-type State struct {
-	Live, Leaked []evidence.LeakedHelper
-	// JournalDamaged says that the journal could not be read, and the slots alone were used.
-	JournalDamaged bool
-}
-
-// State counts the held slots and describes each. It takes no lock and writes nothing.
-func (b *Budget) State() (State, error) {
-	held, err := b.heldSlots()
-	return b.describe(held), err
-}
-
-func (b *Budget) describe(held []string) State {
-	var (
-		state    State
-		recorded []evidence.LeakedHelper
-	)
-	for _, name := range held {
-		entry, noted := b.readNote(name)
-		entry.Slot = name
-		if b.locked(name + ownerSuffix) {
-			state.Live = append(state.Live, entry)
-			continue
-		}
-		// Slots are released before their owner lock, and taken after it. So one that was merely
-		// released, or released and taken again, between the probes fails one of these.
-		if !b.locked(name) || b.locked(name+ownerSuffix) {
-			continue
-		}
-		if again, ok := b.readNote(name); ok != noted || again.PID != entry.PID {
-			continue
-		}
-		if !noted {
-			if recorded == nil {
-				recorded, state.JournalDamaged = b.readJournal()
-			}
-			entry = fromJournal(recorded, name)
-		}
-		state.Leaked = append(state.Leaked, entry)
-	}
-	return state
-}
-
-func fromJournal(recorded []evidence.LeakedHelper, slot string) evidence.LeakedHelper {
-	if i := slices.IndexFunc(recorded, func(l evidence.LeakedHelper) bool { return l.Slot == slot }); i >= 0 {
-		return recorded[i]
-	}
-	return evidence.LeakedHelper{
-		Slot: slot, Surface: "unknown", Signal: "unknown", At: time.Unix(0, 0).UTC(),
-		Target: evidence.Subject{Kind: evidence.SubjectHost},
-	}
-}
-
 func incomplete(l evidence.LeakedHelper) bool {
 	return l.Surface == "" || l.Signal == "" || l.At.IsZero()
 }
@@ -99,30 +45,34 @@ func (b *Budget) readJournal() (leaks []evidence.LeakedHelper, damaged bool) {
 // Reconcile is State, and also brings the journal in line with the slots: it gains the leaks of
 // killed collectors, loses those whose slot is free again, and is rebuilt if it was damaged.
 func (b *Budget) Reconcile() (State, error) {
+	_, damaged := b.readJournal()
+	state, err := b.State()
+	state.JournalDamaged = damaged
+	b.record()
+	return state, err
+}
+
+// record writes the confirmed leaks to the journal. If it cannot, as on a full /run or behind a stopped
+// process, the notes still describe them and the next caller tries again.
+func (b *Budget) record() {
 	ctx, cancel := context.WithTimeout(context.Background(), journalWait)
 	defer cancel()
 	var lock *os.File
-	// Without the lock the state is still right; only the writing is left to the next caller.
-	_ = poll(ctx, func() (done bool, err error) {
+	if poll(ctx, func() (done bool, err error) {
 		lock, err = b.tryLock("journal.lock")
 		return lock != nil, err
-	})
-	if lock != nil {
-		defer unlock(lock)
+	}) != nil {
+		return
 	}
-	state, err := b.State()
-	if err != nil {
-		return state, err
-	}
+	defer unlock(lock)
+	state, err := b.look()
+	dying := b.unconfirmed(state.Leaked)
+	leaks := slices.DeleteFunc(state.Leaked, func(l evidence.LeakedHelper) bool { return contains(dying, l) })
 	recorded, damaged := b.readJournal()
-	state.JournalDamaged = damaged
-	same := slices.EqualFunc(recorded, state.Leaked, func(a, b evidence.LeakedHelper) bool {
-		return a.Slot == b.Slot && a.PID == b.PID && a.At.Equal(b.At)
-	})
-	if lock != nil && (damaged || !same) {
-		_ = b.writeJournal(state.Leaked) // on a full /run the notes still describe the leaks
+	same := slices.EqualFunc(recorded, leaks, func(a, b evidence.LeakedHelper) bool { return a.Slot == b.Slot && a.PID == b.PID && a.At.Equal(b.At) })
+	if err == nil && (damaged || !same) {
+		_ = b.writeJournal(leaks)
 	}
-	return state, nil
 }
 
 func (b *Budget) writeJournal(leaks []evidence.LeakedHelper) error {

@@ -90,7 +90,11 @@ func (b *Budget) TryReserve(risky bool) (*Slot, error) {
 	if err != nil {
 		return nil, err
 	}
-	leaks := b.describe(held).Leaked
+	state, err := b.State()
+	if err != nil {
+		return nil, err
+	}
+	leaks := state.Leaked
 	if len(leaks) < b.size {
 		leaks = slices.DeleteFunc(leaks, func(l evidence.LeakedHelper) bool { return !strings.HasPrefix(l.Slot, prefix) })
 	}
@@ -138,7 +142,7 @@ func (b *Budget) heldSlots() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	listing := os.NewFile(uintptr(dir), b.path)
+	listing := os.NewFile(uintptr(dir), "budget")
 	defer listing.Close()
 	names, err := listing.Readdirnames(0)
 	slices.Sort(names)
@@ -183,8 +187,9 @@ func (s *Slot) Release() {
 func (s *Slot) Leak(leak evidence.LeakedHelper) evidence.LeakedHelper {
 	leak.Slot = s.file.Name()
 	s.Note(leak)
+	s.budget.confirmed.Store(leak.Slot, leak.PID)
 	_ = s.file.Close() // no unlock: the helper shares this lock
 	unlock(s.owner)
-	_, _ = s.budget.Reconcile() // the note stands in if the journal cannot be written
+	s.budget.record()
 	return leak
 }

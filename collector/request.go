@@ -86,7 +86,7 @@ func (r Request) Validate() error {
 			return err
 		}
 	}
-	return r.Options.validate()
+	return r.validate()
 }
 
 func (o Options) validate() error {

@@ -52,7 +52,8 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	s := newSelector(request, all)
 	var facts selectionFacts
 	for _, p := range all {
-		if s.matches(p) && p.PID != os.Getpid() && !(p.PPID == os.Getpid() && p.Name == helper.Name) && !skip[p.PID] {
+		ours := skip[p.PID] || p.PID == os.Getpid() || p.PPID == os.Getpid() && p.Name == helper.Name
+		if s.matches(p) && !ours {
 			facts.Matched = append(facts.Matched, p.PID)
 		}
 	}

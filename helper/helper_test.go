@@ -146,7 +146,7 @@ func TestErrorKeepsTheHelper(t *testing.T) {
 	s := newSession(t, newBudget(t, 1))
 	result, _ := run(t.Context(), s, "denied")
 	first := s.child
-	if run(t.Context(), s, "well"); result.Status != evidence.StatusPermissionDenied || result.Lost || first == nil || s.child != first {
+	if _, _ = run(t.Context(), s, "well"); result.Status != evidence.StatusPermissionDenied || result.Lost || first == nil || s.child != first {
 		t.Errorf("got %+v, and the helper changed: %t", result, s.child != first)
 	}
 }
@@ -182,7 +182,7 @@ func TestFilesTravelBothWays(t *testing.T) {
 
 func TestHelperEndsWhenItsSocketCloses(t *testing.T) {
 	s := newSession(t, newBudget(t, 1))
-	run(t.Context(), s, "well")
+	_, _ = run(t.Context(), s, "well")
 	_ = s.child.wire.socket.Close()
 	var info unix.Siginfo
 	for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {

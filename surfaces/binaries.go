@@ -2,6 +2,7 @@ package surfaces
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -28,8 +29,8 @@ type binaries struct {
 	ruledOut map[string]observe.Outcome
 	outcome  observe.Outcome // the worst that befell a helper
 	exeDone  bool
-	// opened is the filesystems on which the last helper opened the mapped files, if it did so and lives.
-	opened []string
+	// opened says which files the last helper opened, if it did so and may still be there.
+	opened string
 	endExe func(observe.Outcome) observe.Reading
 }
 
@@ -70,13 +71,11 @@ func (b *binaries) needsGate(device string) bool {
 	return strings.HasPrefix(device, "0:")
 }
 
-// want adds a filesystem, and reports whether it is new.
-func (b *binaries) want(device string) bool {
-	_, known := b.gated[device]
-	if device != "" && !known {
+// want adds a filesystem to those on which files are opened.
+func (b *binaries) want(device string) {
+	if _, known := b.gated[device]; device != "" && !known {
 		b.gated[device] = b.needsGate(device)
 	}
-	return device != "" && !known
 }
 
 func (b *binaries) recordExe(buildID string, outcome observe.Outcome) {
@@ -143,13 +142,14 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 			done(s, record)
 		}
 	}
-	if call.Keep = len(snapshots) > 0; call.Keep && b.opened != nil && slices.Equal(b.opened, call.Request.Devices) {
+	opening := fmt.Sprint(call.Request.Devices, len(b.ruledOut))
+	if call.Keep = len(snapshots) > 0; call.Keep && b.opened == opening {
 		call.Resume = &binariesRequest{Resume: true, Threads: call.Request.Threads}
 	}
 	result := ask(ctx, r, t, 0, binariesJob, call)
-	if b.opened = nil; result.IsOK() {
+	if b.opened = ""; result.IsOK() {
 		if call.Keep {
-			b.opened = call.Request.Devices
+			b.opened = opening
 		}
 		return again
 	}

@@ -102,7 +102,8 @@ func (r *Reader) ScanWithProc(ctx context.Context, states string) *Scan {
 	if len(stalled) > 0 {
 		scan.Threads = slices.DeleteFunc(scan.Threads, func(t observe.Thread) bool { return slices.Contains(stalled, t.PID) })
 		request := sweepRequest[scanOptions]{Only: slices.Clone(stalled), Options: scanOptions{states, threadFileIndex("stat")}}
-		pass(request, func(t *observe.Thread) {
+		// It fails only where the first pass did.
+		_ = pass(request, func(t *observe.Thread) {
 			for _, surface := range []string{observe.Syscall, observe.KernelStack} {
 				t.SetGap(surface, observe.Behind(fmt.Sprint("an earlier read of PID ", t.PID)))
 			}

@@ -87,17 +87,16 @@ func (r *Reader) copyStacks(ctx context.Context, t *Target, scratch *os.File, ba
 		}).Outcome
 		var glances map[int]observe.Glance
 		if outcome.IsOK() && len(lengths) == len(plan) {
-			glances, outcome = r.glance(ctx, t, observe.UserStack, tids)
-		}
-		var moved []*snapshot
-		for _, s := range batch {
-			glance, seen := glances[s.thread.TID]
-			if seen {
+			for _, s := range batch {
 				for i := range s.copies {
 					s.copies[i].Span.Len, lengths = lengths[0], lengths[1:]
 				}
 			}
-			switch {
+			glances, outcome = r.glance(ctx, t, observe.UserStack, tids)
+		}
+		var moved []*snapshot
+		for _, s := range batch {
+			switch glance, seen := glances[s.thread.TID]; {
 			case !seen:
 				s.fail(outcome)
 			case glance.Gone:

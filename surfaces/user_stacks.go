@@ -27,7 +27,7 @@ func (r *Reader) UserStacks(ctx context.Context, t *Target, options StackOptions
 	pending, running := t.planStacks()
 	scratch, err := newScratch()
 	if err != nil {
-		binaries.outcome, pending, running = observe.OutcomeOf(err), nil, nil
+		binaries.outcome, running = observe.OutcomeOf(err), nil
 	} else {
 		defer scratch.Close()
 		r.unwindBlocked(ctx, t, binaries, scratch, pending, options.EBPF)

@@ -14,7 +14,7 @@ import (
 )
 
 // rootScenarios are those of hanglab that mount or freeze.
-var rootScenarios = []string{"frozen", "fsfreeze", "fuse_read", "unkillable", "mmap_lock", "stuck_exec", "dead_exe", "chain"}
+var rootScenarios = []string{"frozen", "fsfreeze", "fuse_read", "unkillable", "mmap_lock", "stuck_exec", "dead_exe", "dead_library", "chain"}
 
 // Hang is a running scenario.
 type Hang struct {

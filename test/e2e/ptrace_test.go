@@ -129,6 +129,7 @@ func killTracer(pid int, delay time.Duration, done <-chan lab.Result) lab.Result
 		if i := slices.Index(fields, "TracerPid:"); i >= 0 && fields[i+1] != "0" {
 			tracer, _ := strconv.Atoi(fields[i+1])
 			for until := time.Now().Add(delay); time.Now().Before(until); {
+				runtime.Gosched() // a sleep would outlast the attach
 			}
 			_ = syscall.Kill(tracer, syscall.SIGKILL)
 			return <-done

@@ -33,7 +33,7 @@ func TestScenarios(t *testing.T) {
 			var tids []int
 			for _, thread := range b.Threads {
 				tids = append(tids, thread.TID)
-				blocked := !strings.Contains("RZ", thread.State)
+				blocked := thread.State != "R" && thread.State != "Z"
 				if blocked && len(lab.Functions(b, thread.KernelStack)) == 0 && thread.Status["thread.kernel_stack"] != evidence.StatusTimeout {
 					t.Errorf("thread %d in state %s has no kernel stack: %v", thread.TID, thread.State, thread.Reasons)
 				}

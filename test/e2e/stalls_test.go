@@ -135,6 +135,18 @@ func TestDeadMountLeaksOneHelper(t *testing.T) {
 	}
 }
 
+func TestDeadLibraryCostsOnlyItsFrames(t *testing.T) {
+	dead, dir := lab.Start(t, "dead_library"), lab.RuntimeDir(t)
+	for _, want := range []evidence.Status{evidence.StatusUnreapedHelper, evidence.StatusSelfError} {
+		b := lab.Run(t, collectIn(t, dir, dead.Target)).Bundle(t)
+		wantStatus(t, b, "process.exe", evidence.StatusOK)
+		wantStatus(t, b, "thread.user_stack", want)
+		if frames := lab.Functions(b, b.Threads[0].UserStack); len(frames) == 0 || frames[0] == "" || len(b.LeakedHelpers) != 1 || len(helpers(dir)) != 1 {
+			t.Errorf("the frames are %q, and the leaks %+v", frames, b.LeakedHelpers)
+		}
+	}
+}
+
 // What the caller's shell left open must not end up in a helper that may never exit.
 func TestLeakedHelperKeepsNothing(t *testing.T) {
 	dead, dir := lab.Start(t, "dead_exe"), lab.RuntimeDir(t)
@@ -255,9 +267,19 @@ func TestCollectorsKilledAtRandom(t *testing.T) {
 	hangs, dir := deadMounts(t), lab.RuntimeDir(t)
 	peak := watchHelpers(dir)
 	defer peak()
-	killAtRandom(t, 120, func(i int) *exec.Cmd {
+	command := func(i int) *exec.Cmd {
 		return collectIn(t, dir, hangs[i%len(hangs)].Target, "--leak-budget", fmt.Sprint(smallBudget))
-	})
+	}
+	var (
+		survivors []lab.Result
+		meanwhile sync.WaitGroup
+	)
+	meanwhile.Go(func() { survivors = inParallel(t, 12, 1, command) })
+	killAtRandom(t, 120, command)
+	meanwhile.Wait()
+	for _, result := range survivors {
+		wantStatus(t, result.Bundle(t), "thread.kernel_stack", evidence.StatusOK)
+	}
 	checkExhausted(t, dir, hangs)
 	if most := peak(); most > smallBudget {
 		t.Errorf("%d helpers existed at once, with a budget of %d", most, smallBudget)
