@@ -17,7 +17,7 @@ import (
 
 func TestSoak(t *testing.T) {
 	const rounds, perRound, clients = 10, 1000, 4
-	d := dl.Start(t, quickScans+"[store]\nmax_bundles = 500\n[api]\nallow_ptrace = true\n")
+	d := dl.Start(t, dl.NoRules+"[scan]\ninterval = '500ms'\n[store]\nmax_bundles = 500\n[api]\nallow_ptrace = true\n")
 	var first, last usage
 	for round := range rounds {
 		// New targets in each round, so that whatever is kept for each target would show.
