@@ -32,6 +32,14 @@ func expectProblem(t *testing.T, what string, a dl.Answer, status int, detail st
 	}
 }
 
+// exitFor is the exit code of a command that wrote a bundle. Without root, bundles are partial.
+func exitFor(c evidence.Completeness) int {
+	if c == evidence.Complete {
+		return 0
+	}
+	return 3
+}
+
 func TestCollectListAndPull(t *testing.T) {
 	d, hang := dl.Start(t, dl.NoRules), lab.Start(t, "flock")
 	sealed, problem := d.Collect(hang.Target)
@@ -47,7 +55,7 @@ func TestCollectListAndPull(t *testing.T) {
 	}
 	key := filepath.Join(d.Dir, "key.pub")
 	dl.Must(t, os.WriteFile(key, []byte(d.Ask("/v1/key", "").Body), 0o600))
-	if stdout, stderr, code := dl.CLI(t, "pull", id[:12], "--remote", d.Socket, "--trust", key); code != 0 || stdout != string(sealed.Data) {
+	if stdout, stderr, code := dl.CLI(t, "pull", id[:12], "--remote", d.Socket, "--trust", key); code != exitFor(sealed.Bundle.Completeness) || stdout != string(sealed.Data) {
 		t.Errorf("pull: exit %d: %s", code, stderr)
 	}
 	other := dl.Start(t, dl.NoRules)

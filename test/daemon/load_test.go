@@ -26,6 +26,7 @@ type usage struct {
 // measure waits for the daemon to come to rest, and takes the least of a few readings, since a scan
 // may be under way.
 func measure(t *testing.T, d *dl.Daemon) usage {
+	d.Client.Close() // each idle connection holds a goroutine and a descriptor
 	d.AwaitScans(3)
 	var least usage
 	for i := range 5 {

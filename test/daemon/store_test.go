@@ -147,7 +147,7 @@ func TestAFullDisk(t *testing.T) {
 		}
 	}
 	stdout, stderr, code := dl.CLI(t, "collect", "--remote", d.Socket, "--json", fmt.Sprint(target))
-	if code != 0 || !strings.Contains(stdout, `"signature":"`) || !strings.Contains(stderr, "did not store") || !strings.Contains(stderr, "no space left") {
+	if code != exitFor(first.Bundle.Completeness) || !strings.Contains(stdout, `"signature":"`) || !strings.Contains(stderr, "did not store") || !strings.Contains(stderr, "no space left") {
 		t.Errorf("exit %d: %s", code, stderr)
 	}
 	_, err := d.Client.Pull(t.Context(), first.Bundle.ID())

@@ -71,7 +71,7 @@ func TestMutualTLS(t *testing.T) {
 	stored := d.List(client.Query{})
 	reader := ca.Client(t, "reader")
 	flags := []string{"--remote", url, "--tls-ca", ca.CertFile, "--tls-cert", reader.CertFile, "--tls-key", reader.KeyFile}
-	if _, stderr, code := dl.CLI(t, append(flags, "pull", stored[0].ID)...); code != 0 || len(stored) != 2 {
+	if _, stderr, code := dl.CLI(t, append(flags, "pull", stored[0].ID)...); code != exitFor(stored[0].Completeness) || len(stored) != 2 {
 		t.Errorf("%d stored; pull: exit %d: %s", len(stored), code, stderr)
 	}
 	if stdout, stderr, code := dl.CLI(t, append(flags, "collect", fmt.Sprint(target))...); code != 1 || stdout != "" || !strings.Contains(stderr, "tls.allow_collect") {
