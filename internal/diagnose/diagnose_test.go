@@ -53,6 +53,24 @@ func TestUninterruptibleStacks(t *testing.T) {
 	}
 }
 
+func TestAPipeIsFollowedWithoutTheCall(t *testing.T) {
+	end := func(fd int, inode uint64, flags uint32) observe.Descriptor {
+		return observe.Descriptor{FD: fd, Target: fmt.Sprintf("pipe:[%d]", inode), Inode: inode, Flags: flags}
+	}
+	for stderr, want := range map[uint64]int{11: 1, 12: 0} { // the same pipe as stdout, or a second one
+		w := &observe.World{
+			Subject: &observe.Process{
+				Identity: observe.Identity{PID: 7}, Threads: []observe.Thread{{PID: 7, TID: 7, State: 'S', Wchan: "pipe_write"}},
+				Descriptors: map[int]observe.Descriptor{0: end(0, 10, 0), 1: end(1, 11, 1), 2: end(2, stderr, 1)},
+			},
+			Holdings: []observe.Holding{{PID: 8, Descriptors: []observe.Descriptor{end(0, 11, 0)}}},
+		}
+		if v := analyse(w).verdict(); v.last.kind != evidence.KindPipe || len(v.culprits) != want || v.last.falsifier == "" {
+			t.Errorf("with stderr on pipe %d: got %+v, want %d inferred culprits", stderr, v.last, want)
+		}
+	}
+}
+
 func TestAbsenceNeedsAWorkingParser(t *testing.T) {
 	edit := func(change func(*kmsg.Record)) func([]byte) (kmsg.Record, error) {
 		return func(data []byte) (kmsg.Record, error) {

@@ -27,7 +27,7 @@ func namespaceExit(v view) *wait {
 	w := &wait{
 		kind: evidence.KindPIDNamespaceExit, rank: rankKernel, action: "exit", resource: "its PID namespace", relation: "kept alive by",
 		evidence: []string{observe.Children}, shallow: true,
-		blame: "was killed with its PID namespace and has not ended",
+		blame: "was|were killed with the PID namespace and has|have not ended",
 		cause: "it is the init of a PID namespace, and waits for the rest of that namespace to be reaped",
 		steps: []string{"Look for a process of that namespace that is stuck, or a zombie whose parent is outside it: procwitness scan --state DZ"},
 	}

@@ -60,10 +60,28 @@ func pipe(v view) *wait {
 		}
 		return w
 	case inPipe:
-		w := newPipeWait(v.action(), "a pipe", v.in(pipeWriteFrames...))
-		return w.fromFrames("The thread's descriptor is no pipe.")
+		writing = v.in(pipeWriteFrames...)
+		if only, ok := v.onlyPipe(writing); ok && !v.t.Call.Known {
+			return v.pipeWait(only, writing).fromFrames("The thread waits on a FIFO, not on the process's one pipe.")
+		}
+		return newPipeWait(v.action(), "a pipe", writing).fromFrames("The thread's descriptor is no pipe.")
 	}
 	return nil
+}
+
+// onlyPipe returns the pipe that a process has open in a direction, if there is just one. Yama hides a
+// thread's call from its own user, but not its wchan and descriptors.
+func (v view) onlyPipe(writing bool) (only observe.Descriptor, ok bool) {
+	for _, d := range v.p.Descriptors {
+		if !d.IsPipe() || d.Writable() != writing {
+			continue
+		}
+		if ok && d.Inode != only.Inode {
+			return only, false
+		}
+		only, ok = d, true
+	}
+	return only, ok
 }
 
 func newPipeWait(action, resource string, writing bool) *wait {

@@ -58,6 +58,9 @@ func (s scene) start(t *testing.T, as *syscall.Credential) *stage {
 	if s.root {
 		lab.NeedRoot(t, "it makes namespaces, mounts or cgroups")
 	}
+	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); len(scope) > 0 && scope[0] != '0' && (as != nil || os.Geteuid() != 0) {
+		lab.Skip(t, "needs root: Yama hides system calls from everyone else")
+	}
 	st := &stage{dir: lab.PublicDir(t)}
 	prelude, err := os.ReadFile(filepath.Join(lab.Root(), "testdata", "waits", "prelude.sh"))
 	if err != nil {
