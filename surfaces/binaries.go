@@ -100,7 +100,7 @@ func (b *binaries) readExe(ctx context.Context, r *Reader) {
 // unwind gives each snapshot its stack or its reason, and tells done of each stack.
 func (b *binaries) unwind(ctx context.Context, r *Reader, scratch *os.File, snapshots []*snapshot, done func(*snapshot, unwound)) {
 	for _, s := range snapshots {
-		if m, ok := observe.MappingAt(b.target.Maps, s.regs.PC); ok {
+		if m, ok := observe.MappingAt(b.target.Maps, s.pc); ok {
 			b.want(m.Device)
 		}
 	}

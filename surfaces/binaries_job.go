@@ -36,7 +36,7 @@ type binariesRequest struct {
 }
 
 type copiedThread struct {
-	Regs   unwind.Regs
+	Regs   registers
 	Copies []copied
 }
 
@@ -107,7 +107,7 @@ func unwindCopies(space *unwind.Space, threads []copiedThread, out *helper.Strea
 			}
 			memory = append(memory, unwind.Segment{Addr: piece.Span.Addr, Data: buf[at:]})
 		}
-		result := space.Unwind(thread.Regs, memory)
+		result := space.Unwind(thread.Regs.unpack(), memory)
 		record := unwound{
 			Stack:   stacks.ref(result.ID, func() *evidence.Stack { return new(result.Stack) }),
 			Outcome: stackOutcome(result), Want: result.Want, NeedRegisters: result.NeedRegisters,

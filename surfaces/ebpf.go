@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -18,68 +17,13 @@ import (
 	"github.com/procwitness/procwitness/internal/unwind"
 )
 
-const (
-	ebpfSource = "eBPF task iterator"
-	// retryLoadAfter keeps a daemon from paying for a hopeless load at every scan.
-	retryLoadAfter = 10 * time.Minute
-)
-
-// Program keeps the eBPF iterator loaded from one helper to the next. The zero value is ready, and
-// it is safe for concurrent use.
-type Program struct {
-	mu       sync.Mutex
-	files    []*os.File
-	refusal  observe.Outcome
-	refuseTo time.Time
-}
-
-// Loaded reports whether using the iterator is now free of the cost of loading it.
-func (p *Program) Loaded() bool {
-	files, _ := p.get()
-	return files != nil
-}
-
-// Close unloads the iterator.
-func (p *Program) Close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	closeAll(p.files)
-	p.files = nil
-}
-
-func (p *Program) get() ([]*os.File, observe.Outcome) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if time.Now().Before(p.refuseTo) {
-		return nil, p.refusal
-	}
-	return p.files, observe.OK
-}
-
-func (p *Program) learn(result helper.Result) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case result.Status == evidence.StatusUnsupported:
-		p.refusal, p.refuseTo = result.Outcome, time.Now().Add(retryLoadAfter)
-	case p.files == nil && len(result.Files) > 0:
-		p.files = result.Files
-	default:
-		closeAll(result.Files)
-	}
-}
-
-func closeAll(files []*os.File) {
-	for _, f := range files {
-		_ = f.Close()
-	}
-}
+const ebpfSource = "eBPF task iterator"
 
 // taskRecord is a thread as the iterator saw it.
 type taskRecord struct {
 	Thread  observe.Thread
 	Stack   stackRef
-	Regs    *unwind.Regs
+	Regs    registers
 	Process scannedProcess // in a scan only
 	Frozen  bool
 }
@@ -91,8 +35,8 @@ type tasksRequest struct {
 	LoadOnly bool
 }
 
-// tasks runs the iterator over a target, or over the host if t is nil.
-func (r *Reader) tasks(ctx context.Context, t *Target, request tasksRequest, each func(*taskRecord)) observe.Outcome {
+// iterate runs a job of the iterator over a target, or over the host if t is nil.
+func iterate[Rec any](ctx context.Context, r *Reader, t *Target, job helper.Job[tasksRequest, Rec], request tasksRequest, each func(Rec)) observe.Outcome {
 	files, outcome := r.program.get()
 	if !outcome.IsOK() {
 		return outcome
@@ -100,16 +44,18 @@ func (r *Reader) tasks(ctx context.Context, t *Target, request tasksRequest, eac
 	if t != nil {
 		request.Query.PID, request.Pinned, files = t.PID, true, append([]*os.File{t.pin.Dir}, files...)
 	}
-	resolve := r.stackReceiver()
-	result := ask(ctx, r, t, 0, tasksJob, helper.Call[tasksRequest, taskRecord]{
-		Surface: observe.EBPF, Files: files, Request: request,
-		Each: func(record taskRecord) {
-			record.Thread.KernelStack = resolve(record.Stack)
-			each(&record)
-		},
-	})
+	result := ask(ctx, r, t, 0, job, helper.Call[tasksRequest, Rec]{Surface: observe.EBPF, Files: files, Request: request, Each: each})
 	r.program.learn(result)
 	return result.Outcome
+}
+
+func (r *Reader) tasks(ctx context.Context, t *Target, request tasksRequest, each func(*taskRecord)) observe.Outcome {
+	resolve, current := r.stackReceiver(), new(taskRecord)
+	return iterate(ctx, r, t, tasksJob, request, func(record taskRecord) {
+		*current = record
+		current.Thread.KernelStack = resolve(record.Stack)
+		each(current)
+	})
 }
 
 // LoadEBPF loads the iterator, and says why if it cannot.
@@ -127,7 +73,7 @@ func (r *Reader) ThreadsWithEBPF(ctx context.Context, t *Target) observe.Outcome
 	if len(t.Threads) == 1 {
 		query.TID = t.Threads[0].TID
 	}
-	t.state.fullRegs = make(map[int]*unwind.Regs, len(t.Threads))
+	t.state.fullRegs = make(map[int]registers, len(t.Threads))
 	outcome := r.tasks(ctx, t, tasksRequest{Query: query}, func(record *taskRecord) {
 		if thread := t.Thread(record.Thread.TID); thread != nil {
 			*thread, t.state.fullRegs[thread.TID] = record.Thread, record.Regs
@@ -144,27 +90,22 @@ func (r *Reader) ThreadsWithEBPF(ctx context.Context, t *Target) observe.Outcome
 	return outcome
 }
 
-func (r *Reader) glanceWithEBPF(ctx context.Context, t *Target, glances map[int]observe.Glance) {
-	if !r.tasks(ctx, t, tasksRequest{}, func(record *taskRecord) {
-		thread := &record.Thread
-		glances[thread.TID] = observe.Glance{TID: thread.TID, Running: thread.State == 'R' || thread.Activity != "", Switches: thread.Switches}
-	}).IsOK() {
-		clear(glances)
-	}
-}
-
 var tasksJob = helper.Job[tasksRequest, taskRecord]{Name: "tasks", Run: func(req tasksRequest, out *helper.Stream[taskRecord]) error {
+	stacks := stackSender[*bpf.Stack]{}
+	return sendTasks(req, out, func(task *bpf.Task) taskRecord { return recordOf(task, req.Query, stacks) })
+}}
+
+func sendTasks[Rec any](req tasksRequest, out *helper.Stream[Rec], convert func(*bpf.Task) Rec) error {
 	files := out.Files
 	if req.Pinned {
 		files = files[1:]
 	}
-	program, err := openProgram(files, out)
+	program, err := openProgram(files, out.Give)
 	if err != nil || req.LoadOnly {
 		return err
 	}
-	stacks := stackSender[*bpf.Stack]{}
 	if err := program.Tasks(req.Query, func(task *bpf.Task) error {
-		out.Send(recordOf(task, req.Query, stacks))
+		out.Send(convert(task))
 		return nil
 	}); err != nil {
 		return observe.Fail(evidence.StatusIOError, "iterator_failed", err.Error())
@@ -173,9 +114,9 @@ var tasksJob = helper.Job[tasksRequest, taskRecord]{Name: "tasks", Run: func(req
 		return observe.Fail(evidence.StatusNotFound, observe.ReasonExited, "the process exited")
 	}
 	return nil
-}}
+}
 
-func openProgram(files []*os.File, out *helper.Stream[taskRecord]) (*bpf.Program, error) {
+func openProgram(files []*os.File, give func(...*os.File)) (*bpf.Program, error) {
 	if !procfile.Native() {
 		return nil, errForeignProc()
 	}
@@ -187,7 +128,7 @@ func openProgram(files []*os.File, out *helper.Stream[taskRecord]) (*bpf.Program
 		return nil, observe.Fail(evidence.StatusUnsupported, string(unavailable.Cause), err.Error())
 	}
 	if err == nil {
-		out.Give(program.Files()...)
+		give(program.Files()...)
 	}
 	return program, err
 }
@@ -202,9 +143,6 @@ func recordOf(task *bpf.Task, query bpf.Query, stacks stackSender[*bpf.Stack]) (
 	t.TID, t.State, t.Switches = task.TID, task.State, task.Voluntary+task.Involuntary
 	if task.OnCPU && task.State != 'R' && !t.Dead() { // on its way to sleep
 		t.Activity = evidence.ActivityRan
-	}
-	if !query.Stacks && !query.Registers {
-		return record
 	}
 	t.PID, t.NSTID, t.StartTicks, t.Name, t.TracerPID = task.PID, task.InnerTID, task.StartTicks, task.Comm, task.TracerPID
 	t.Kernel, record.Frozen = procfile.NoUserSide(uint64(task.Flags)), task.Frozen
@@ -224,7 +162,7 @@ func recordOf(task *bpf.Task, query bpf.Query, stacks stackSender[*bpf.Stack]) (
 	if applies(observe.Syscall) {
 		t.Call = observe.Call{Known: true, Number: task.Syscall, Name: syscalls.Name(task.Syscall, task.Is32Bit), Compat: task.Is32Bit, Args: task.Args}
 		if task.HasRegs {
-			t.Call.SP, t.Call.PC, record.Regs = task.Regs.SP(unwind.Native()), task.Regs.PC, new(task.Regs)
+			t.Call.SP, t.Call.PC, record.Regs = task.Regs.SP(unwind.Native()), task.Regs.PC, pack(&task.Regs)
 		}
 	}
 	switch hasWchan := applies(observe.Wchan); {

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/bpf"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -22,11 +23,19 @@ var glanceJob = helper.Job[glanceRequest, observe.Glance]{Name: "glance", Run: f
 	return nil
 }}
 
+var countersJob = helper.Job[tasksRequest, observe.Glance]{Name: "counters", Run: func(req tasksRequest, out *helper.Stream[observe.Glance]) error {
+	return sendTasks(req, out, func(task *bpf.Task) observe.Glance {
+		return observe.Glance{TID: task.TID, Running: task.State == 'R' || task.OnCPU, Switches: task.Voluntary + task.Involuntary}
+	})
+}}
+
 // glance reads the switch counters of threads again, with the engine that suits their number.
 func (r *Reader) glance(ctx context.Context, t *Target, surface string, tids []int) (map[int]observe.Glance, observe.Outcome) {
 	glances := make(map[int]observe.Glance, len(tids))
 	if t.state.viaEBPF && len(tids) > len(t.Threads)/8 {
-		r.glanceWithEBPF(ctx, t, glances)
+		if !iterate(ctx, r, t, countersJob, tasksRequest{}, func(g observe.Glance) { glances[g.TID] = g }).IsOK() {
+			clear(glances)
+		}
 	}
 	var rest []int
 	for _, tid := range tids {

@@ -31,7 +31,7 @@ type ptraceRequest struct {
 
 type pausedThread struct {
 	Outcome observe.Outcome
-	Regs    unwind.Regs
+	Regs    registers
 	Copies  []copied
 	Pause   time.Duration
 }
@@ -63,7 +63,7 @@ func (r *Reader) unwindRunning(ctx context.Context, t *Target, b *binaries, scra
 			s.thread.PauseUS = max(1, got.Pause.Microseconds())
 			facts.Paused, facts.MaxPauseUS = facts.Paused+1, max(facts.MaxPauseUS, s.thread.PauseUS)
 		}
-		if s.regs, s.copies = got.Regs, got.Copies; len(s.copies) > 0 {
+		if s.regs, s.pc, s.copies = got.Regs, got.Regs.unpack().PC, got.Copies; len(s.copies) > 0 {
 			copies = append(copies, s)
 		} else {
 			s.fail(got.Outcome)
@@ -112,8 +112,8 @@ var ptraceJob = helper.Job[ptraceRequest, pausedThread]{Name: "ptrace", Risky: t
 			data []byte
 		)
 		took, err := pause.Thread(out.Dir(0), tid, stopWithin, func(regs unwind.Regs) {
-			s := snapshot{regs: regs, size: pausedCopy}
-			got.Regs = regs
+			s := snapshot{sp: regs.SP(unwind.Native()), size: pausedCopy}
+			got.Regs = pack(&regs)
 			for _, one := range s.spans(req.Maps) {
 				data = mem.read(one, buf)
 				one.Len = len(data)

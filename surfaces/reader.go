@@ -21,7 +21,7 @@ import (
 // A helper takes over here rather than in main, so that it does not pay for the start-up of the
 // packages that only servers use, and so that any program which can collect is its own helper.
 func init() {
-	helper.Serve(filesJob, addressSpaceJob, threadListJob, threadsJob, glanceJob, tasksJob, descriptorsJob, childrenJob,
+	helper.Serve(filesJob, addressSpaceJob, threadListJob, threadsJob, glanceJob, tasksJob, countersJob, descriptorsJob, childrenJob,
 		memoryJob, copyJob, binariesJob, ptraceJob, socketsJob, holdersJob, hostIDsJob, kernelLogJob, processesJob, scanJob)
 }
 

@@ -28,7 +28,8 @@ const (
 // snapshot is the work on one thread's user stack.
 type snapshot struct {
 	thread   *observe.Thread
-	regs     unwind.Regs
+	regs     registers
+	sp, pc   uint64
 	full     bool   // regs has more than SP and PC
 	switches uint64 // when regs were read
 	size     int
@@ -46,7 +47,7 @@ type copied struct {
 
 func (s *snapshot) spans(maps []observe.Mapping) (spans []span) {
 	arch := unwind.Native()
-	for _, addr := range append([]uint64{s.regs.SP(arch)}, s.also...) {
+	for _, addr := range append([]uint64{s.sp}, s.also...) {
 		if m, ok := observe.MappingAt(maps, addr); ok {
 			if one, ok := spanAt(maps, max(m.Start, addr-min(addr, arch.RedZone())), s.size); ok {
 				spans = append(spans, one)
@@ -137,7 +138,7 @@ func (r *Reader) reread(ctx context.Context, t *Target, snapshots []*snapshot, u
 	for i, s := range snapshots {
 		byTID[s.thread.TID], tids[i] = s, s.thread.TID
 	}
-	take := func(now *observe.Thread, regs *unwind.Regs) {
+	take := func(now *observe.Thread, regs registers) {
 		if s := byTID[now.TID]; s != nil && now.Call.Known && !now.Call.Compat && now.StartTicks == s.thread.StartTicks {
 			if s.setRegs(now, regs); now.Switches != s.thread.Switches {
 				s.thread.Activity = evidence.ActivityRan
@@ -165,13 +166,14 @@ func (r *Reader) reread(ctx context.Context, t *Target, snapshots []*snapshot, u
 	return blocked
 }
 
-func (s *snapshot) setRegs(at *observe.Thread, full *unwind.Regs) {
-	s.regs, s.full, s.switches = unwind.FromSyscall(unwind.Native(), at.Call.SP, at.Call.PC), full != nil, at.Switches
-	switch {
-	case s.full:
-		s.regs = *full
-	case at.Call.Number >= 0:
-		s.regs.SetArguments(unwind.Native(), at.Call.Args)
+func (s *snapshot) setRegs(at *observe.Thread, full registers) {
+	s.regs, s.full, s.switches, s.sp, s.pc = full, full != nil, at.Switches, at.Call.SP, at.Call.PC
+	if !s.full {
+		regs := unwind.FromSyscall(unwind.Native(), s.sp, s.pc)
+		if at.Call.Number >= 0 {
+			regs.SetArguments(unwind.Native(), at.Call.Args)
+		}
+		s.regs = pack(&regs)
 	}
 }
 

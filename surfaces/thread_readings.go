@@ -1,10 +1,10 @@
 package surfaces
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -29,7 +29,7 @@ type threadSurface struct {
 var kernelSide = []threadSurface{
 	{id: observe.ThreadState, file: "status", text: func(t *observe.Thread) string { return string(rune(t.State)) }},
 	{id: observe.Wchan, file: "wchan", text: func(t *observe.Thread) string { return t.Wchan }},
-	{id: observe.Syscall, file: "syscall", text: func(t *observe.Thread) string { return strconv.Itoa(t.Call.Number) + " " + t.Call.Name }},
+	{id: observe.Syscall, file: "syscall", text: func(t *observe.Thread) string { return cmp.Or(t.Call.Name, "none") }},
 	{id: observe.KernelStack, file: "stack", stack: func(t *observe.Thread) *evidence.Stack { return t.KernelStack }},
 }
 

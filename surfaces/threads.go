@@ -12,7 +12,6 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/procfile"
-	"github.com/procwitness/procwitness/internal/unwind"
 )
 
 // MaxThreads caps the threads of one bundle.
@@ -23,7 +22,7 @@ type threadState struct {
 	list     observe.Outcome
 	viaEBPF  bool
 	took     time.Duration
-	fullRegs map[int]*unwind.Regs // by TID, where more is known than SP and PC
+	fullRegs map[int]registers // by TID, where more is known than SP and PC
 }
 
 // ListThreads fixes the threads to read: all that exist now.

@@ -194,7 +194,7 @@ func TestHugeDescriptorTable(t *testing.T) {
 	lab.NeedRoot(t, "it raises its descriptor limit")
 	hang := target(t, "descriptors")
 	settled(t, hang.Target)
-	b, code := lab.Collect(t, hang.Target, "--timeout", "1m")
+	b, code := lab.Collect(t, hang.Target, "--timeout", "5m", "--surface-timeout", "30s")
 	wantExit(t, b, code, 0)
 	s, call := wantStatus(t, b, "process.fds", evidence.StatusTruncated), b.Threads[0].Syscall
 	if t.Logf("it waits on descriptor %d", *call.FD); *call.FD < 10_000 || !strings.HasPrefix(call.Path, "pipe:[") || !s.Artifact.Truncated || s.Artifact.Bytes > 1<<20 {

@@ -154,3 +154,22 @@ func TestScan(t *testing.T) {
 		t.Errorf("the report names no unit:\n%s", report)
 	}
 }
+
+// Older kernels flush under the exec lock, and there this process stalls every read of its stack.
+func TestScanGoesOnPastAStuckExec(t *testing.T) {
+	stuck, later := lab.Start(t, "stuck_exec"), lab.Start(t, "idle")
+	settled(t, later.Target)
+	b := lab.Run(t, lab.Command(t, "scan", "--state", "all", "--json", "--engine", "procfs", "--timeout", "2m", "--surface-timeout", "5s")).Bundle(t)
+	find := func(pid int) evidence.Thread {
+		i := slices.IndexFunc(b.Threads, func(thread evidence.Thread) bool { return thread.PID == pid })
+		if i < 0 {
+			t.Fatalf("PID %d is missing; not ok: %q", pid, lab.Gaps(b))
+		}
+		return b.Threads[i]
+	}
+	thread := find(stuck.Target)
+	timedOut := thread.Status["thread.kernel_stack"] == evidence.StatusTimeout && b.Completeness == evidence.Partial
+	if t.Logf("the stuck exec timed out: %t", timedOut); thread.Wchan == "" || thread.KernelStack == nil && !timedOut || find(later.Target).KernelStack == nil {
+		t.Errorf("the stuck thread is %+v, and the one after it %+v", thread, find(later.Target))
+	}
+}
