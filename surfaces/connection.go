@@ -22,7 +22,7 @@ type connectionFacts struct {
 func (r *Reader) Connection(ctx context.Context, t *Target, fd int) (s observe.Socket, reading observe.Reading, problem string) {
 	end := stopwatch(observe.Connection, "sock_diag")
 	t.Descriptors = map[int]observe.Descriptor{}
-	if outcome := r.readDescriptors(ctx, t, descriptorsRequest{First: []int{fd}}); !outcome.IsOK() {
+	if outcome := r.readDescriptors(ctx, t, t.Descriptors, descriptorsRequest{First: []int{fd}}); !outcome.IsOK() {
 		return s, end(outcome), ""
 	}
 	d, open := t.Descriptors[fd]

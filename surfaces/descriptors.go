@@ -51,7 +51,7 @@ func (r *Reader) Descriptors(ctx context.Context, t *Target) {
 	reason, none := t.noUserSide()
 	outcome := observe.Empty(reason)
 	if !none {
-		outcome = r.readDescriptors(ctx, t, descriptorsRequest{slices.Sorted(maps.Keys(first)), true})
+		outcome = r.readDescriptors(ctx, t, t.Descriptors, descriptorsRequest{slices.Sorted(maps.Keys(first)), true})
 	}
 	t.recordDescriptors(end(outcome))
 }
@@ -59,7 +59,7 @@ func (r *Reader) Descriptors(ctx context.Context, t *Target) {
 // MoreDescriptors reads descriptors that a truncated table lacks. One that is not open gets an entry
 // without a target.
 func (r *Reader) MoreDescriptors(ctx context.Context, t *Target, fds []int) {
-	outcome := r.readDescriptors(ctx, t, descriptorsRequest{First: fds})
+	outcome := r.readDescriptors(ctx, t, t.Descriptors, descriptorsRequest{First: fds})
 	for _, fd := range fds {
 		if _, found := t.Descriptors[fd]; !found {
 			t.Descriptors[fd] = observe.Descriptor{FD: fd}
@@ -70,7 +70,7 @@ func (r *Reader) MoreDescriptors(ctx context.Context, t *Target, fds []int) {
 	t.recordDescriptors(reading)
 }
 
-func (r *Reader) readDescriptors(ctx context.Context, t *Target, request descriptorsRequest) observe.Outcome {
+func (r *Reader) readDescriptors(ctx context.Context, t *Target, into map[int]observe.Descriptor, request descriptorsRequest) observe.Outcome {
 	// Only recent kernels take the exec lock here, so the read is worth a try even behind a stall.
 	return ask(ctx, r, t, 0, descriptorsJob, helper.Call[descriptorsRequest, descriptorRecord]{
 		Surface: observe.FDs, Request: request,
@@ -78,7 +78,7 @@ func (r *Reader) readDescriptors(ctx context.Context, t *Target, request descrip
 			if record.Exe != "" {
 				t.ExePath = record.Exe
 			} else {
-				t.Descriptors[record.Descriptor.FD] = record.Descriptor
+				into[record.Descriptor.FD] = record.Descriptor
 			}
 		},
 	}).Outcome

@@ -51,12 +51,7 @@ type holdersFacts struct {
 func (r *Reader) RereadHoldings(ctx context.Context, t *Target, w *observe.World) {
 	r.Descriptors(ctx, t)
 	if i := slices.IndexFunc(w.Holdings, func(h observe.Holding) bool { return h.PID == t.PID }); i >= 0 {
-		w.Holdings[i].Descriptors = nil
-		for _, fd := range slices.Sorted(maps.Keys(t.Descriptors)) {
-			if d := t.Descriptors[fd]; canHold(d) {
-				w.Holdings[i].Descriptors = append(w.Holdings[i].Descriptors, d)
-			}
-		}
+		w.Holdings[i].Descriptors = r.stillHeld(ctx, t, w.Holdings[i].Descriptors)
 	}
 	if t.Readings.Find(observe.Children) != nil {
 		r.Children(ctx, t)
@@ -64,6 +59,23 @@ func (r *Reader) RereadHoldings(ctx context.Context, t *Target, w *observe.World
 	if len(t.Memory) > 0 {
 		r.WaitMemory(ctx, t, slices.Collect(maps.Keys(t.Memory)))
 	}
+}
+
+// stillHeld returns what the search would now find in a process whose table has just been read. The
+// search goes further than a table does, so what it found beyond is read apart.
+func (r *Reader) stillHeld(ctx context.Context, t *Target, before []observe.Descriptor) []observe.Descriptor {
+	now := maps.Clone(t.Descriptors)
+	if t.Readings.Outcome(observe.FDs).Status == evidence.StatusTruncated {
+		var beyond []int
+		for _, d := range before {
+			if _, read := now[d.FD]; !read {
+				beyond = append(beyond, d.FD)
+			}
+		}
+		r.readDescriptors(ctx, t, now, descriptorsRequest{First: beyond}) // what cannot be read counts as not held
+	}
+	held := slices.SortedFunc(maps.Values(now), func(x, y observe.Descriptor) int { return x.FD - y.FD })
+	return slices.DeleteFunc(held, func(d observe.Descriptor) bool { return !canHold(d) })
 }
 
 // KeepHolders gives the search its artifact: what it found in the processes on the wait chain. The open

@@ -105,6 +105,8 @@ func TestSockets(t *testing.T) {
 		scene{name: "IPv4 to a dual-stack server", kind: socket, culprits: server, script: `
 			R=server py 's = socket.create_server(("::ffff:127.0.0.1", 0), family=socket.AF_INET6, dualstack_ipv6=True); mark("port", s.getsockname()[1]); c = s.accept(); signal.pause()' &
 			R=target py 'dial().recv(1)'`},
+		scene{name: "a peer past the cap on descriptors", root: true, kind: socket, culprits: server, script: `ulimit -n 10000
+			R=server py 'keep = [os.dup(0) for _ in range(9000)]; c = listen().accept(); time.sleep(600)' & R=target py 'dial().recv(1)'`},
 		scene{name: "both ends read", kind: socket, cycle: true, culprits: server,
 			script: `R=server py 's = listen(); s.accept()[0].recv(1)' & R=target py 'dial().recv(1)'`},
 		scene{name: "a full accept queue", kind: socket, culprits: server, says: "accept", script: `
