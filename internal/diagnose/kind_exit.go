@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"slices"
+
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -17,7 +19,38 @@ func coredump(v view) *wait {
 	if !v.p.CoreDumping {
 		w.fromFrames("The process has no core file or core handler open.")
 	}
+	if slices.ContainsFunc(v.p.Threads, func(t observe.Thread) bool { return view{v.analysis, v.p, &t}.in(pipeWriteFrames...) }) {
+		v.findCoreHandler(w)
+	}
 	return w
+}
+
+// findCoreHandler looks for the program that core_pattern pipes to. The dump's end of that pipe is in
+// no table of descriptors, so the handler is known by its traits: the kernel started it, after the
+// process, with a pipe as standard input that no process can write to.
+func (v view) findCoreHandler(w *wait) {
+	const kthreadd = 2
+	w.searches, w.pending = true, v.world.Readings.Find(observe.Holders) == nil
+	input := func(d observe.Descriptor) bool {
+		return d.FD == 0 && d.IsPipe() && !slices.ContainsFunc(v.openingsOf(d.Inode), func(o opening) bool { return o.IsPipe() && o.Writable() })
+	}
+	for _, reader := range v.world.Holdings {
+		switch p := v.world.Process(reader.PID); {
+		case reader.StartTicks < v.p.StartTicks || !slices.ContainsFunc(reader.Descriptors, input):
+		case p == nil:
+			w.pending = v.pin(reader.PID) || w.pending
+		case p.PPID == kthreadd:
+			v.addHolder(w, holder{pid: reader.PID, startTicks: reader.StartTicks, name: reader.Name})
+		}
+	}
+	if len(w.holders) == 0 {
+		return
+	}
+	w.relation, w.blame = "read by", "is the core dump handler, and has not read the dump to its end"
+	w.anyOne, w.shallow, w.evidence = true, true, append(w.evidence, observe.Holders)
+	if w.fromFrames("The dump stays unfinished after that program has exited."); len(w.holders) > 1 {
+		w.infer(guessed, "The dump stays unfinished after these programs have exited.")
+	}
 }
 
 func namespaceExit(v view) *wait {

@@ -40,12 +40,15 @@ func TestStalledCoreDump(t *testing.T) {
 	lab.SetKernel(t, "/proc/sys/kernel/core_pattern", "|"+dir+"/handler")
 	pid := start(t, "python3", "-Sc", "import _thread, time\nfor _ in range(3): _thread.start_new_thread(time.sleep, (600,))\ntime.sleep(600)")
 	awaitFrame(t, pid, "nanosleep")
+	// Like the handler, this one reads from a pipe that no process has open for writing.
+	bystander := start(t, "bash", "-c", "exec sleep 600 < <(:)")
+	awaitFrame(t, bystander, "nanosleep")
 	signal(t, pid, syscall.SIGABRT)
 	handler := awaitPID(t, "%s/pid", dir)
 	t.Cleanup(func() { signal(t, handler, syscall.SIGKILL) })
 	awaitFrame(t, handler, "nanosleep")
 	awaitFrame(t, pid, "pipe_write")
-	expect(t, pid, verdict{kind: evidence.KindCoredump})
+	expect(t, pid, verdict{kind: evidence.KindCoredump, culprit: handler})
 }
 
 // The first process of a PID namespace cannot finish its exit until all the others are reaped, and

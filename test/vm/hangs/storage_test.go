@@ -75,14 +75,14 @@ func TestDirtyLimit(t *testing.T) {
 	lab.SetKernel(t, "/proc/sys/vm/dirty_ratio", "2")
 	pid := d.stall(t, "dd", "if=/dev/zero", "of="+d.node, "bs=64k", "status=none")
 	awaitFrame(t, pid, "balance_dirty_pages")
-	expect(t, pid, verdict{kind: evidence.KindWriteback})
+	expect(t, pid, verdict{kind: evidence.KindWriteback, wakes: true})
 }
 
 // mountNFS serves a few files on loopback, and returns where they are mounted.
 func mountNFS(t *testing.T) string {
 	t.Helper()
 	export, dir := t.TempDir(), t.TempDir()
-	sh(t, "mount -t tmpfs export %[1]s; echo data >%[1]s/data; cp /bin/sleep %[1]s/sleep", export)
+	sh(t, "mount -t tmpfs export %[1]s; echo data | tee %[1]s/data >%[1]s/mapped; cp /bin/sleep %[1]s/sleep", export)
 	later(t, "umount -l %s", export)
 	sh(t, `modprobe -a nfsd nfsv4; mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
 		mkdir -p /var/lib/nfs/v4recovery; touch /var/lib/nfs/etab /var/lib/nfs/rmtab
@@ -101,25 +101,29 @@ func TestStalledNFS(t *testing.T) {
 	sh(t, "mkfifo %s", gate)
 	reader := start(t, "sh", "-c", "exec <"+dir+"/data; read x <"+gate+"; exec cat")
 	awaitFrame(t, reader, "fifo_open")
+	mapper := start(t, "python3", "-Sc", "import mmap, sys\nf = open(sys.argv[1], 'r+b')\nm = mmap.mmap(f.fileno(), 0)\nopen(sys.argv[2]).read()\nm[0]", dir+"/mapped", gate)
+	awaitFrame(t, mapper, "fifo_open")
 	sleeper := start(t, dir+"/sleep", "600")
 	awaitFrame(t, sleeper, "nanosleep")
 
 	// The server's packets are lost, as when its machine dies.
 	sh(t, "ip link set lo down")
 	opener := start(t, "cat", dir+"/other")
+	counter := start(t, "stat", "--file-system", dir)
 	later(t, "ip link set lo up")
 	if err := os.WriteFile(gate, []byte("\n"), 0); err != nil {
 		t.Fatal(err)
 	}
 
-	t.Run("open", func(t *testing.T) {
-		awaitFrame(t, opener, "[nfs")
-		expect(t, opener, verdict{kind: evidence.KindNFS, names: "127.0.0.1", userStack: true})
-	})
-	t.Run("read", func(t *testing.T) {
-		awaitFrame(t, reader, "[nfs")
-		expect(t, reader, verdict{kind: evidence.KindNFS, names: "127.0.0.1", userStack: true})
-	})
+	for _, c := range []struct {
+		name, frame string
+		pid         int
+	}{{"open", "[nfs", opener}, {"read", "[nfs", reader}, {"statfs", "[nfs", counter}, {"page fault", "filemap_fault", mapper}} {
+		t.Run(c.name, func(t *testing.T) {
+			awaitFrame(t, c.pid, c.frame)
+			expect(t, c.pid, verdict{kind: evidence.KindNFS, names: "127.0.0.1", userStack: true})
+		})
+	}
 	t.Run("executable on the mount", func(t *testing.T) {
 		for _, engine := range engines {
 			bundle := lab.EmulatedBundle(t, "collect", strconv.Itoa(sleeper), "--engine", engine, "--surface-timeout", stallTimeout)

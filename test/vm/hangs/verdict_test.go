@@ -22,7 +22,8 @@ type verdict struct {
 	kind      evidence.WaitKind
 	names     string // a part of the summary or of the resource that is waited on
 	culprit   int    // 0 if nobody is to blame
-	userStack bool   // it reaches the C library's start of the program
+	wakes     bool
+	userStack bool // it reaches the C library's start of the program
 }
 
 // collectWith collects a process, and fails the test if another engine did the work.
@@ -41,6 +42,10 @@ func expect(t *testing.T, pid int, want verdict) {
 	for _, engine := range engines {
 		t.Run(engine, func(t *testing.T) {
 			b := collectWith(t, engine, pid)
+			// A throttled thread wakes for a moment now and then, and may be caught at it.
+			for try := 1; try < 5 && want.wakes && b.Diagnosis.Kind == evidence.KindRunning && b.Threads[0].KernelStack == nil; try++ {
+				b = collectWith(t, engine, pid)
+			}
 			said := b.Diagnosis.Summary
 			for _, i := range b.Diagnosis.Chain {
 				said += "; " + b.Waits[i].Resource
