@@ -117,7 +117,7 @@ func (g *graph) relate(pid int) {
 	t := g.reader.Target(ctx, pin)
 	g.targets[pid], g.world.Related[pid] = t, t.Process
 	g.reader.HoldAddressSpace(ctx, t)
-	g.readThreads(t)
+	_, _ = g.readThreads(t) // only the subject has a universe; a failure shows in the thread surfaces
 	g.reader.Context(ctx, t)
 }
 

@@ -72,7 +72,7 @@ func (r *Reader) stillHeld(ctx context.Context, t *Target, before []observe.Desc
 				beyond = append(beyond, d.FD)
 			}
 		}
-		r.readDescriptors(ctx, t, now, descriptorsRequest{First: beyond}) // what cannot be read counts as not held
+		_ = r.readDescriptors(ctx, t, now, descriptorsRequest{First: beyond}) // what cannot be read counts as not held
 	}
 	held := slices.SortedFunc(maps.Values(now), func(x, y observe.Descriptor) int { return x.FD - y.FD })
 	return slices.DeleteFunc(held, func(d observe.Descriptor) bool { return !canHold(d) })

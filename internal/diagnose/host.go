@@ -54,6 +54,9 @@ func ConcludeScan(threads []observe.Thread, states string, b *evidence.Bundle) {
 	} else if !c.partial && (states == "all" || len(threads) == 0) {
 		d.Kind = evidence.KindIdle
 	}
+	if example == nil && states != "all" {
+		d.NextSteps = []string{"Waits for locks, pipes, sockets and most FUSE requests are in state S. To see those too: procwitness scan --state all"}
+	}
 	d.Summary, b.Diagnosis = c.opening()+summary, d
 	if len(threads) > 0 {
 		c.claim("threads", fmt.Sprintf("The scan found %s, %d of them in state D.", plural(len(threads), "thread"), stuck), c.cite(0, observe.ThreadState), 0, "")
