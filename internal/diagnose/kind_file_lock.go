@@ -186,7 +186,7 @@ func (v view) askedLock(class string) (asked observe.Lock, known bool) {
 	if class == "" || v.t.Call.Compat {
 		return asked, false
 	}
-	data, _ := v.memory(v.t.Call.Args[2], flockBytes) // struct flock: type, whence, start, length
+	data := v.memory(v.t.Call.Args[2], flockBytes) // struct flock: type, whence, start, length
 	if len(data) < flockBytes {
 		return asked, false
 	}

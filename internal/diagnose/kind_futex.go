@@ -36,12 +36,12 @@ func futex(v view) *wait {
 	asGlibc := command == futexWait || command == futexWaitBitset && w.open
 	switch {
 	case command == futexLockPI || command == futexLockPI2: // the kernel itself takes the word for the owner's TID
-		if word, _ := v.memory(args[0], 4); len(word) == 4 {
+		if word := v.memory(args[0], 4); len(word) == 4 {
 			return v.ownedBy(w, int(binary.NativeEndian.Uint32(word)&futexTIDMask), private)
 		}
 		return ownerless(w)
 	case asGlibc && (value == contended || value&futexWaiters != 0 && !private):
-		data, _ := v.memory(args[0], glibcMutexBytes)
+		data := v.memory(args[0], glibcMutexBytes)
 		if owner, ok := glibcOwner(data); ok {
 			w.infer(likely, "The futex is not the start of a glibc pthread_mutex_t, or the owner's stack shows no sign of holding it.")
 			return v.ownedBy(w, owner, private)

@@ -43,7 +43,7 @@ func (v view) pollSet() (watches []observe.Watch) {
 	if count == 0 || count > maxWatched {
 		return nil
 	}
-	data, _ := v.memory(v.t.Call.Args[0], int(count)*entryBytes)
+	data := v.memory(v.t.Call.Args[0], int(count)*entryBytes)
 	for ; len(data) >= entryBytes; data = data[entryBytes:] {
 		if fd := int32(binary.NativeEndian.Uint32(data)); fd >= 0 {
 			watches = append(watches, observe.Watch{FD: int(fd), Events: uint32(binary.NativeEndian.Uint16(data[4:]))})
@@ -58,7 +58,7 @@ func (v view) selectSet(addr uint64, events uint32) (watches []observe.Watch) {
 	if addr == 0 || count == 0 {
 		return nil
 	}
-	data, _ := v.memory(addr, (count+7)/8)
+	data := v.memory(addr, (count+7)/8)
 	for fd := range min(count, len(data)*8) {
 		if data[fd/8]&(1<<(fd%8)) != 0 {
 			watches = append(watches, observe.Watch{FD: fd, Events: events})

@@ -50,7 +50,7 @@ func socket(v view) *wait {
 // unixAddress returns the name that the thread's connect call asks for.
 func (v view) unixAddress() string {
 	const familyBytes, maxBytes = 2, 110 // struct sockaddr_un
-	data, _ := v.memory(v.t.Call.Args[1], int(min(v.t.Call.Args[2], maxBytes)))
+	data := v.memory(v.t.Call.Args[1], int(min(v.t.Call.Args[2], maxBytes)))
 	if len(data) <= familyBytes {
 		return ""
 	}

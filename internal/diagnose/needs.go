@@ -94,16 +94,14 @@ func (v view) file() (observe.Descriptor, bool) {
 	return observe.Descriptor{}, false
 }
 
-// memory returns bytes of the process, fewer than asked if they could not be read. pending says that
-// they have not been tried yet.
-func (v view) memory(addr uint64, length int) (data []byte, pending bool) {
+// memory returns bytes of the process, fewer than asked if they could not be read or are still to come.
+func (v view) memory(addr uint64, length int) []byte {
 	want := observe.Range{Addr: addr, Len: length}
 	data, tried := v.p.Memory[want]
 	if !tried && !v.blind && len(v.p.Memory)+len(v.needs.Memory[v.p.PID]) < maxRanges {
 		addTo(&v.needs.Memory, v.p.PID, want)
-		return nil, true
 	}
-	return data, false
+	return data
 }
 
 const maxPath = 512
