@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -44,7 +43,18 @@ func newRoot() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&g.runtimeDir, "runtime-dir", "",
 		"`directory` of the leak budget (default /run/procwitness, or a private one without root)")
-	root.AddCommand(slices.Concat(collectCommands(&g), showCommands(&g), evidenceCommands(&g), daemonCommands(&g), mcpCommands(&g))...)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	group("On this host", collectCommand(&g), scanCommand(&g), leaksCommand(&g), doctorCommand(&g))
+	group("On bundles", showCommand(), verifyCommand(), sealCommand(), handoffCommand(), diffCommand(),
+		templateCommand(), contractCommand(), schemaCommand(), keygenCommand())
+	group("Services and their clients", daemonCommand(&g), listCommand(&g), pullCommand(&g), mcpCommand(&g))
+	root.AddCommand(manualCommands()...)
 	return root
 }
 
