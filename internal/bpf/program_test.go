@@ -132,7 +132,10 @@ func TestExtractedTypesRelocateAsTheWholeBTF(t *testing.T) {
 func FuzzKernelTypes(f *testing.F) {
 	local := source(f).Types
 	var seed btf.Builder
-	for t := range local.All() {
+	for t, err := range local.All() {
+		if err != nil {
+			f.Fatal(err)
+		}
 		if _, err := seed.Add(t); err != nil {
 			f.Fatal(err)
 		}
