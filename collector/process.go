@@ -69,8 +69,8 @@ func (j *job) process(request Request, wanted func(*observe.Process) bool) (*evi
 // and filesystems comes first, so that a stall costs as little as it can.
 func (g *graph) read(ptrace bool) (list observe.Outcome, engine engineChoice) {
 	ctx, r, t := g.job.reading, g.reader, g.subject
-	r.HoldAddressSpace(ctx, t)
 	finishHost := r.Host(ctx)
+	r.HoldAddressSpace(ctx, t)
 	list, engine = g.readThreads(t)
 	r.Process(ctx, t)
 	finishHost(g.world)

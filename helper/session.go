@@ -50,7 +50,11 @@ func NewSession(b *budget.Budget, patience time.Duration, deadline time.Time) *S
 // If no slot is free right now the jobs run in s, when that function is called: to wait for one slot
 // while s holds another could deadlock.
 func (s *Session) Beside(ctx context.Context, jobs func(*Session)) (wait func()) {
-	slot, _ := s.budget.TryReserve(true)
+	// s gets its slot first, and the two helpers then start up side by side.
+	var slot *budget.Slot
+	if s.ready(ctx, false, false) == nil { // if not, its first job tries again and reports what is wrong
+		slot, _ = s.budget.TryReserve(true)
+	}
 	if slot == nil {
 		return func() { jobs(s) }
 	}

@@ -7,6 +7,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -38,7 +39,9 @@ func (c contender) run(b *testing.B) time.Duration {
 	}
 	defer os.Remove(out.Name())
 	defer out.Close()
-	cmd := exec.Command(c.argv[0], c.argv[1:]...)
+	ctx, cancel := context.WithTimeout(b.Context(), 2*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, c.argv[0], c.argv[1:]...)
 	cmd.Stdout, cmd.Env = out, append(cmd.Environ(), "DEBUGINFOD_URLS=")
 	started := time.Now()
 	runErr := cmd.Run()
@@ -158,9 +161,10 @@ func BenchmarkScan(b *testing.B) {
 	compare(b, 21, ours, peer(b, fmt.Sprintf("%d ", hang.Target), 10_000, "ps", "-eLo", "pid,tid,stat,wchan"))
 }
 
+// The chain ends at a stopped process: where it ends at a stalled mount, lsof never returns.
 func BenchmarkChainOnCrowdedHost(b *testing.B) {
 	lab.Start(b, "crowd", "4000")
-	hang := lab.Start(b, "chain")
+	hang := lab.Start(b, "chain", "3")
 	ours := procwitness(b, func(bundle *evidence.Bundle) error {
 		if !slices.Equal(lab.Culprits(bundle), []int{hang.Culprit}) {
 			return fmt.Errorf("wrong verdict: %s", bundle.Diagnosis.Summary)
