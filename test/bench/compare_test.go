@@ -171,7 +171,7 @@ func BenchmarkChainOnCrowdedHost(b *testing.B) {
 		}
 		return nil
 	}, "collect", strconv.Itoa(hang.Target))
-	compare(b, 11, ours, peer(b, "/lock", 1, "lsof", "+E", "-p", strconv.Itoa(hang.Target)))
+	compare(b, 5, ours, peer(b, "/lock", 1, "lsof", "+E", "-p", strconv.Itoa(hang.Target)))
 }
 
 func BenchmarkPause(b *testing.B) {
