@@ -147,6 +147,7 @@ func (g *graph) lookAgain(needs diagnose.Needs) {
 	}
 	for _, pid := range needs.LookAgain {
 		g.reader.LookAgain(ctx, g.targets[pid])
+		g.targets[pid].AgainAfter = time.Since(g.readAt[pid])
 	}
 }
 

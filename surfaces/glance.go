@@ -25,7 +25,7 @@ var glanceJob = helper.Job[glanceRequest, observe.Glance]{Name: "glance", Run: f
 
 var countersJob = helper.Job[tasksRequest, observe.Glance]{Name: "counters", Run: func(req tasksRequest, out *helper.Stream[observe.Glance]) error {
 	return sendTasks(req, out, func(task *bpf.Task) observe.Glance {
-		return observe.Glance{TID: task.TID, Running: task.State == 'R' || task.OnCPU, Switches: task.Voluntary + task.Involuntary}
+		return observe.Glance{TID: task.TID, Running: task.State == 'R' || task.OnCPU, State: task.State, Switches: task.Voluntary + task.Involuntary}
 	})
 }}
 

@@ -55,7 +55,10 @@ func (tr *threadReader) status(dir procfile.Dir, pid, tid int) (procfile.Status,
 // glance tells whether a thread has run. One that cannot be read is not known to have stood still.
 func (tr *threadReader) glance(dir procfile.Dir, pid, tid int) observe.Glance {
 	status, err := tr.status(dir, pid, tid)
-	return observe.Glance{TID: tid, Gone: procfile.Gone(err) || status.State == 'X', Running: err != nil || status.State == 'R', Switches: status.Switches}
+	return observe.Glance{
+		TID: tid, Gone: procfile.Gone(err) || status.State == 'X', Running: err != nil || status.State == 'R',
+		State: status.State, Switches: status.Switches,
+	}
 }
 
 // read reads one thread. If want is set and refuses the thread's state, it reads no further.

@@ -102,6 +102,7 @@ func (a *analysis) putHoldersFirst() {
 type likeness struct {
 	state        byte
 	moved        bool
+	seldom       bool
 	tracer, call int
 	args         [6]uint64
 	wchan        string
@@ -111,6 +112,7 @@ type likeness struct {
 
 func likenessOf(p *observe.Process, t *observe.Thread, sleeps sleeps) likeness {
 	l := likeness{state: t.State, moved: moved(p, t), tracer: t.TracerPID, call: t.Call.Number, wchan: t.Wchan, kernel: t.KernelStack, user: t.UserStack}
+	l.seldom = l.moved && seldomWakes(p, t)
 	copy(l.args[:len(t.Call.Signature())], t.Call.Args[:])
 	switch t.Call.Name {
 	case "restart_syscall": // the registers are those of the call that it goes on with

@@ -15,7 +15,7 @@ func nfs(v view) *wait {
 	}
 	w := at.grade(&wait{
 		kind: evidence.KindNFS, rank: rankKernel, action: v.action(), resource: at.name("a file") + " (NFS)",
-		cause: "an NFS server is not answering",
+		cause: "an NFS server is not answering", retries: true,
 	})
 	if len(at.mounts) == 1 {
 		source := at.mounts[0].Source

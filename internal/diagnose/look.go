@@ -19,10 +19,24 @@ const (
 // maxRereads allows for a cycle that shows only after the long look.
 const maxRereads = 2
 
+// A thread that only wakes to repeat a request switches at most retrySwitches times, and once more for
+// each retryPeriod. One whose requests are answered switches once for each answer.
+const (
+	retrySwitches = 2
+	retryPeriod   = 200 * time.Millisecond
+)
+
 // moved reports whether a thread is known to have run since it was read.
 func moved(p *observe.Process, t *observe.Thread) bool {
 	glance, looked := p.Again[t.TID]
 	return t.Activity != "" || looked && glance.Moved(t)
+}
+
+// seldomWakes reports whether a later look found an uninterruptible thread in that state again, having hardly left it.
+func seldomWakes(p *observe.Process, t *observe.Thread) bool {
+	glance, looked := p.Again[t.TID]
+	return looked && !glance.Gone && !glance.Running && t.State == 'D' && glance.State == 'D' &&
+		glance.Switches-t.Switches <= retrySwitches+uint64(p.AgainAfter/retryPeriod)
 }
 
 // settle keeps "waits" apart from "is stuck". A thread that has run since it was read is making
@@ -40,6 +54,10 @@ func settle(v view, moved bool) *wait {
 	switch w := classify(view{&blind, v.p, v.t}); {
 	case w.recurs:
 		return classify(v)
+	case w.retries && seldomWakes(v.p, v.t):
+		w = classify(v)
+		w.woke = true
+		return w.infer(likely, "The server answers, though slowly: the thread woke, and is taken to have sent its request again.")
 	case w.rank <= rankBackground:
 		w.rank, w.parked = rankIdle, false
 		return w

@@ -61,6 +61,8 @@ type wait struct {
 	expected bool
 	// recurs says that a thread in this wait wakes now and then, and is none the less held back.
 	recurs bool
+	// retries says that the kernel wakes a thread in this wait to send its request again.
+	retries bool
 	// polled says that the resource itself shows the wait to last, however often the thread wakes.
 	polled bool
 	// woke says that the thread has run and is taken to be in the same wait still.

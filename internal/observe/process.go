@@ -2,6 +2,7 @@ package observe
 
 import (
 	"slices"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 )
@@ -44,6 +45,8 @@ type Process struct {
 	HostIDs map[int]int
 	// Again is the second look at some of its threads, by TID.
 	Again map[int]Glance
+	// AgainAfter is how long after the threads were read that look ended.
+	AgainAfter time.Duration
 }
 
 // Thread returns the thread with a TID, or nil.
@@ -148,6 +151,7 @@ type Glance struct {
 	TID      int
 	Gone     bool
 	Running  bool
+	State    byte
 	Switches uint64
 }
 

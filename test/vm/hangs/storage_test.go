@@ -10,6 +10,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/internal/procfile"
 )
 
 // disk is a device-mapper device, which holds every request while it is suspended.
@@ -79,7 +80,7 @@ func TestDirtyLimit(t *testing.T) {
 }
 
 // mountNFS serves a few files on loopback, and returns where they are mounted.
-func mountNFS(t *testing.T) string {
+func mountNFS(t *testing.T, options string) string {
 	t.Helper()
 	export, dir := t.TempDir(), t.TempDir()
 	sh(t, "mount -t tmpfs export %[1]s; echo data | tee %[1]s/data >%[1]s/mapped; cp /bin/sleep %[1]s/sleep", export)
@@ -90,13 +91,13 @@ func mountNFS(t *testing.T) string {
 	start(t, "rpc.mountd", "--foreground", "-N", "2", "-N", "3")
 	sh(t, "rpc.nfsd -N 3 -H 127.0.0.1 2; echo Y >/proc/fs/nfsd/v4_end_grace")
 	later(t, "rpc.nfsd 0; exportfs -ua")
-	sh(t, "mount -t nfs4 -o hard 127.0.0.1:/ %s", dir)
+	sh(t, "mount -t nfs4 -o %s 127.0.0.1:/ %s", options, dir)
 	later(t, "umount -l %s", dir)
 	return dir
 }
 
 func TestStalledNFS(t *testing.T) {
-	dir := mountNFS(t)
+	dir := mountNFS(t, "hard")
 	gate := filepath.Join(t.TempDir(), "gate")
 	sh(t, "mkfifo %s", gate)
 	reader := start(t, "sh", "-c", "exec <"+dir+"/data; read x <"+gate+"; exec cat")
@@ -132,4 +133,39 @@ func TestStalledNFS(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A caller wakes for each retransmission, which with these options is several times a second.
+func TestNFSRetriesAreNoProgress(t *testing.T) {
+	dir := mountNFS(t, "hard,timeo=3,retrans=0")
+	busy := start(t, "python3", "-Sc", "import os, sys\nwhile True: os.statvfs(sys.argv[1])", dir)
+	awaitFrame(t, busy, "[nfs")
+	t.Run("while the server answers", func(t *testing.T) {
+		for range 3 {
+			for _, engine := range engines {
+				if b := collectWith(t, engine, busy); b.Diagnosis.Kind != evidence.KindRunning {
+					t.Errorf("%s: %s", engine, b.Diagnosis.Summary)
+				}
+			}
+		}
+	})
+
+	sh(t, "ip link set lo down")
+	later(t, "ip link set lo up")
+	awaitFrame(t, busy, "[nfs")
+	before := switches(t, busy)
+	expect(t, busy, verdict{kind: evidence.KindNFS, names: "127.0.0.1", wakes: true})
+	if after := switches(t, busy); after < before+2 {
+		t.Errorf("the caller was to wake meanwhile, and its switches went from %d to %d", before, after)
+	}
+}
+
+func switches(t *testing.T, pid int) uint64 {
+	t.Helper()
+	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	status, err := procfile.ParseStatus(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return status.Switches
 }
