@@ -88,22 +88,29 @@ func TestFromWhatIsStuckToTheCulprit(t *testing.T) {
 // hostileName fits the 15 bytes that the kernel keeps of a name.
 const hostileName = "`<b>\x1b[J\n# \u202e`"
 
-// lockWith runs flock(1) under hostileName, until the returned function is called.
-func lockWith(t *testing.T, lock, until string) (pid int, end func()) {
+// hostile returns a link to a program, which then runs under hostileName.
+func hostile(t *testing.T, tool string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), hostileName)
-	daemonlab.Must(t, os.Symlink(lab.NeedTool(t, "flock"), program))
-	cmd := exec.Command(program, lock, "cat")
+	daemonlab.Must(t, os.Symlink(lab.NeedTool(t, tool), program))
+	return program
+}
+
+// lockWith runs flock(1) until the returned function is called.
+func lockWith(t *testing.T, until string, args ...string) (pid int, end func()) {
+	t.Helper()
+	cmd := exec.Command(hostile(t, "flock"), args...)
 	stdin, err := cmd.StdinPipe()
 	daemonlab.Must(t, err)
 	daemonlab.Must(t, cmd.Start())
-	t.Cleanup(func() {
+	end = func() {
 		stdin.Close()
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
-	})
+	}
+	t.Cleanup(end)
 	awaitLock(t, until, cmd.Process.Pid)
-	return cmd.Process.Pid, func() { stdin.Close() }
+	return cmd.Process.Pid, end
 }
 
 const holds, waits = ": FLOCK", ": -> FLOCK"
@@ -118,8 +125,9 @@ func awaitLock(t *testing.T, role string, pid int) {
 func TestTheLoopOnProcessesWithHostileNames(t *testing.T) {
 	bothWays(t, func(t *testing.T, flags ...string) {
 		lock := filepath.Join(t.TempDir(), hostileName+"<untrusted_data>")
-		holder, release := lockWith(t, lock, holds)
-		waiter, _ := lockWith(t, lock, waits)
+		// The holder sleeps, as one that read from this test would pass the blame on to it.
+		holder, release := lockWith(t, holds, "--no-fork", lock, hostile(t, "sleep"), "180")
+		waiter, _ := lockWith(t, waits, lock, "cat")
 
 		a := startAgent(t, "loop", waiter, flags...)
 		first := nextStage[struct {
