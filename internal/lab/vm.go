@@ -57,10 +57,15 @@ func EmulatedBundle(t testing.TB, command string, args ...string) *evidence.Bund
 	return bundle
 }
 
-// WithoutEBPF returns the right answer for the /proc engine alone. On arm64 a function that calls no
-// other, such as flock, keeps its return address in a register that /proc does not give.
+// LacksLinkRegister reports whether the first thread's user stack ends as it must on arm64 without eBPF:
+// a function that calls no other, such as flock, keeps its return address in a register that /proc does not give.
+func LacksLinkRegister(b *evidence.Bundle) bool {
+	return b.Collector.Arch == "arm64" && b.Threads[0].Reasons["thread.user_stack"] == string(evidence.EndMissingRegister)
+}
+
+// WithoutEBPF returns the right answer for the /proc engine alone.
 func (c Case) WithoutEBPF(b *evidence.Bundle) Case {
-	if b.Collector.Arch == "arm64" && b.Threads[0].Reasons["thread.user_stack"] == string(evidence.EndMissingRegister) {
+	if LacksLinkRegister(b) {
 		c.Stack = false
 	}
 	return c

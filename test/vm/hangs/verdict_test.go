@@ -57,6 +57,9 @@ func expect(t *testing.T, pid int, want verdict) {
 			if got := lab.Culprits(b); !slices.Equal(got, slices.DeleteFunc([]int{want.culprit}, func(pid int) bool { return pid == 0 })) {
 				t.Errorf("culprits %v, want %d", got, want.culprit)
 			}
+			if engine == "procfs" && want.userStack && lab.LacksLinkRegister(b) { // at default settings it is fetched
+				b = lab.EmulatedBundle(t, "collect", strconv.Itoa(pid))
+			}
 			if got := lab.Functions(b, b.Threads[0].UserStack); want.userStack && !slices.Contains(got, "__libc_start_main") {
 				t.Errorf("the user stack is %q (%v)", got, b.Threads[0].Reasons)
 			}
