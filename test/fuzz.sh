@@ -3,5 +3,6 @@
 set -eu
 grep -r --include='*_test.go' -oE '^func Fuzz[A-Za-z0-9_]*' . | sort | while IFS=: read -r file match; do
 	echo "${file%/*} ${match#func }"
-	"${GO:-go}" test -run '^$' -fuzz "^${match#func }\$" -fuzztime "$1" "${file%/*}" | tail -n 20 | grep -v '^fuzz:' | tee /dev/stderr | grep -q '^ok'
+	# By default a run spends up to a minute on shrinking each input that reaches new code.
+	"${GO:-go}" test -run '^$' -fuzz "^${match#func }\$" -fuzztime "$1" -fuzzminimizetime 10x "${file%/*}"
 done
