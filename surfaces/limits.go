@@ -4,7 +4,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -31,12 +30,12 @@ var limitsFile = processFile{
 // parseLimits parses /proc/PID/limits (fs/proc/base.c), whose names are padded to 25 columns.
 func parseLimits(data []byte) ([]limit, error) {
 	const nameWidth = 25
-	_, rows, _ := strings.Cut(evidence.EscapeText(string(data)), "\n")
+	_, rows, _ := strings.Cut(string(data), "\n")
 	return parseLines([]byte(rows), func(line string) (limit, error) {
 		values := strings.Fields(line[min(nameWidth, len(line)):])
 		if len(values) < 2 {
 			return limit{}, errors.New("no soft and hard limit")
 		}
-		return limit{strings.TrimSpace(line[:nameWidth]), values[0], values[1]}, nil
+		return limit{cell(strings.TrimSpace(line[:nameWidth])), cell(values[0]), cell(values[1])}, nil
 	})
 }

@@ -136,7 +136,8 @@ func FuzzSyscall(f *testing.F) {
 
 // Whatever these files hold, their facts are valid JSON.
 func FuzzProcessFiles(f *testing.F) {
-	for _, seed := range []string{limitsText, ioText, pressureText, "a\x00--token=b\x00"} {
+	splitRune := "\n" + strings.Repeat("é", 13) + " 1 1\n" // the first column ends within a character
+	for _, seed := range []string{limitsText, ioText, pressureText, splitRune, "a\x00--token=b\x00"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
