@@ -99,11 +99,16 @@ func (p *Pin) path(name string) string { return "/proc/" + strconv.Itoa(p.Proces
 func (p *Pin) hold() error {
 	pid, native := p.Process.PID, procfile.Native()
 	dir, err := procfile.Root.Open(p.path(""))
-	if err != nil {
-		// With hidepid, another user's process is ENOENT in /proc and still known to system calls.
-		if _, probe := unix.Getpgid(pid); procfile.Gone(err) && native && !errors.Is(probe, unix.ESRCH) {
+	// With hidepid, another user's process is ENOENT in /proc and still known to system calls. So is one
+	// that started just after the open, but not time after time.
+	const maxTries = 32
+	for try := 1; procfile.Gone(err) && native && exists(pid); try++ {
+		if try == maxTries {
 			return errHidden()
 		}
+		dir, err = procfile.Root.Open(p.path(""))
+	}
+	if err != nil {
 		return err
 	}
 	p.Dir = os.NewFile(uintptr(dir), p.path(""))
@@ -114,6 +119,11 @@ func (p *Pin) hold() error {
 		}
 	}
 	return nil
+}
+
+func exists(pid int) bool {
+	_, err := unix.Getpgid(pid)
+	return !errors.Is(err, unix.ESRCH)
 }
 
 func errHidden() error {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,8 +12,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/identity"
 	"github.com/procwitness/procwitness/internal/lab"
 )
 
@@ -94,6 +97,9 @@ func TestReusedPIDNeverMixes(t *testing.T) {
 			continue
 		}
 		b := result.Bundle(t)
+		if len(b.Processes) == 0 {
+			t.Fatal(b.Diagnosis.Summary)
+		}
 		// Now and then a helper wins the race for the PID, and is what the next collection finds there.
 		seen := slices.Compact(generation.FindAllString(result.Stdout, -1))
 		if name := b.Processes[0].Name; generation.MatchString(name) && len(seen) != 1 {
@@ -105,6 +111,30 @@ func TestReusedPIDNeverMixes(t *testing.T) {
 	}
 	if t.Logf("runs by exit code: %v", exits); exits[4] == 0 {
 		t.Error("the PID was never reused during a collection")
+	}
+}
+
+// A PID that is between two owners is there or not there. It is never hidden or unreadable.
+func TestPinningAPIDThatChangesHands(t *testing.T) {
+	if !inNamespaces(t, "") {
+		return
+	}
+	var lane identity.Lane
+	hang, pinned, missed := target(t, "reuse", "100"), 0, 0
+	for i := 0; i < 10_000 || min(pinned, missed) == 0 && i < 1_000_000; i++ {
+		pin, err := lane.Pin(t.Context(), identity.Host{}, hang.Target, time.Minute)
+		switch {
+		case errors.Is(err, identity.ErrNoProcess):
+			missed++
+		case err != nil:
+			t.Fatalf("try %d: %v", i, err)
+		default:
+			pinned++
+			pin.Close()
+		}
+	}
+	if t.Logf("%d pinned, %d missed", pinned, missed); min(pinned, missed) == 0 {
+		t.Error("the PID did not come and go")
 	}
 }
 
