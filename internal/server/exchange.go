@@ -49,6 +49,7 @@ func (s *Server) handler(r route) http.Handler {
 		}
 		if err != nil {
 			x.fail(s.problem(err))
+			defer x.discardBody() // after the audit, which a slow client must not put off
 		}
 		level := hclog.Info
 		if x.status >= http.StatusBadRequest {
@@ -114,6 +115,14 @@ func (x *exchange) fail(p *client.Problem) {
 		x.w.Header().Set("Retry-After", "1")
 	}
 	x.send(p.Status, typeProblem, problemJSON(p))
+}
+
+// discardBody reads what is left of a refused request, within that request's deadline. A client that is
+// still writing when the connection closes gets a broken pipe, and never reads the refusal.
+func (x *exchange) discardBody() {
+	if x.ContentLength != 0 && http.NewResponseController(x.w).Flush() == nil {
+		_, _ = io.CopyN(io.Discard, x.Body, maxDiscard)
+	}
 }
 
 func problemJSON(p *client.Problem) []byte {

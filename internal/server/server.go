@@ -31,6 +31,7 @@ const (
 	maxHeaderBytes = 16 << 10
 	readTimeout    = 5 * time.Second // for a whole request
 	idleTimeout    = 30 * time.Second
+	maxDiscard     = 8 << 20 // of the body of a refused request
 	// A client must take writeChunk of an answer every writeTimeout.
 	writeChunk   = 256 << 10
 	writeTimeout = 10 * time.Second

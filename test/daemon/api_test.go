@@ -219,6 +219,26 @@ func TestSlowAndEndlessRequests(t *testing.T) {
 	}
 }
 
+// Many clients write the whole request before they read, and this one is larger than a socket's buffer.
+func TestARefusalReachesAClientThatIsStillWriting(t *testing.T) {
+	d, body := dl.Start(t, dl.NoRules), strings.Repeat(" ", 2<<20)
+	for _, c := range []struct {
+		path   string
+		status int
+	}{{"/v1/collections", 413}, {"/v1/alertmanager", 413}, {"/v1/bundles", 405}, {"/v2", 404}} {
+		conn, err := net.Dial("unix", d.Socket)
+		dl.Must(t, err)
+		defer conn.Close()
+		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", c.path, len(body), body)
+		dl.Must(t, err)
+		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		dl.Must(t, err)
+		if _ = resp.Body.Close(); resp.StatusCode != c.status {
+			t.Errorf("%s: %s", c.path, resp.Status)
+		}
+	}
+}
+
 func TestPeerCredentialsDecide(t *testing.T) {
 	lab.NeedRoot(t, "it acts as other users")
 	const group, user = 54321, 54322
