@@ -165,7 +165,7 @@ func suggest(value string, allowed []string) string {
 	best, least := "", min(3, len(value)/2)
 	if len(value) <= 64 {
 		for _, candidate := range allowed[:min(len(allowed), 200)] {
-			if d := distance(strings.ToLower(value), strings.ToLower(text.Clip(candidate, 80))); d < least || d == least && best == "" {
+			if d := text.Distance(strings.ToLower(value), strings.ToLower(text.Clip(candidate, 80))); d < least || d == least && best == "" {
 				best, least = candidate, d
 			}
 		}
@@ -177,25 +177,6 @@ func suggest(value string, allowed []string) string {
 		return "nothing is, so remove it"
 	}
 	return "use one of: " + text.Clip(strings.Join(allowed[:min(len(allowed), 200)], ", "), 500)
-}
-
-// distance is the Levenshtein distance.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
 
 // quote shows a value from the input in a message.

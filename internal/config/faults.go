@@ -10,6 +10,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // faults gathers what is wrong with one file.
@@ -167,7 +169,7 @@ func suggest(key toml.Key) string {
 	best, nearest := "", 3
 	var elsewhere []string
 	for _, k := range knownKeys() {
-		if d := distance(written, k.name); d < nearest {
+		if d := text.Distance(written, k.name); d < nearest {
 			best, nearest = k.name, d
 		}
 		if strings.HasSuffix("."+k.name, "."+key[len(key)-1]) {
@@ -181,23 +183,4 @@ func suggest(key toml.Key) string {
 		return "; is it in the wrong table? There is " + strings.Join(elsewhere, " and ")
 	}
 	return ""
-}
-
-// distance is Levenshtein's.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
