@@ -1,5 +1,5 @@
-// Package text keeps text from a target from acting on whatever displays it. It imports only the
-// standard library.
+// Package text keeps text from a target from acting on whatever displays it, and measures how
+// near two names are. It imports only the standard library.
 package text
 
 import (

@@ -162,8 +162,7 @@ func TestNFSRetriesAreNoProgress(t *testing.T) {
 
 func switches(t *testing.T, pid int) uint64 {
 	t.Helper()
-	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
-	status, err := procfile.ParseStatus(data)
+	status, err := procfile.ParseStatus([]byte(read("/proc/%d/status", pid)))
 	if err != nil {
 		t.Fatal(err)
 	}
