@@ -17,10 +17,10 @@ linters:
     depguard:
       rules:
         only-helper-starts-processes:
-          files: ["!$test", "!**/helper/*.go", "!**/internal/lab/*.go", "!**/test/**"]
+          files: ["!$test", "!**/helper/*.go", "!**/test/lab/*.go", "!**/test/**"]
           deny:
             - {pkg: os/exec, desc: "only package helper starts processes"}
-            - {pkg: github.com/procwitness/procwitness/internal/lab, desc: "the lab is for tests"}
+            - {pkg: github.com/procwitness/procwitness/test/lab, desc: "the lab is for tests"}
         evidence-is-portable:
           files: ["**/evidence/*.go", "!$test"]
           deny:

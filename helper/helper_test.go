@@ -17,8 +17,8 @@ import (
 
 	"github.com/procwitness/procwitness/budget"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
-	"github.com/procwitness/procwitness/internal/procfile"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // script is a job that sends "before", misbehaves as told, and sends "after".

@@ -12,8 +12,8 @@ import (
 
 	"github.com/procwitness/procwitness/budget"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
 )
 
 // ErrNoProcess says that a PID names no process.

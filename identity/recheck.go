@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
 )
 
 // snapshot is the identity of a process at one moment.

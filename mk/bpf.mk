@@ -1,4 +1,4 @@
-# The eBPF objects are committed, so only a change to internal/bpf/c needs these targets. They need
+# The eBPF objects are committed, so only a change to internal/kernel/bpf/c needs these targets. They need
 # Debian's clang-14, llvm-14 and libbpf-dev: another compiler writes other bytes.
 BPF_CLANG ?= clang-14
 BPF_STRIP ?= llvm-strip-14
@@ -6,20 +6,20 @@ BPF2GO_VERSION := v0.22.0
 BPF2GO := $(TOOLS)/bpf2go-$(BPF2GO_VERSION)/bpf2go
 
 # $(call bpf2go,DIR) compiles the program and writes the objects and their Go types to DIR.
-bpf2go = cd internal/bpf && $(BPF2GO) -cc $(BPF_CLANG) -strip $(BPF_STRIP) -target amd64,arm64 \
+bpf2go = cd internal/kernel/bpf && $(BPF2GO) -cc $(BPF_CLANG) -strip $(BPF_STRIP) -target amd64,arm64 \
 	-go-package bpf -output-dir $(1) -tags linux -no-global-types \
 	-type record -type kernel_name -type want -type mark -type limit \
 	tasks c/tasks.c -- -Wall -Werror -mcpu=v3 -idirafter /usr/include/$$($(BPF_CLANG) -print-multiarch)
 
 .PHONY: generate check-generated bpf-tools
 
-generate: bpf-tools ## Compile the eBPF program into internal/bpf
+generate: bpf-tools ## Compile the eBPF program into internal/kernel/bpf
 	$(call bpf2go,.)
 
 check-generated: bpf-tools ## Fail if the committed eBPF objects differ from their source
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(call bpf2go,"$$fresh") && \
 	for file in "$$fresh"/*; do \
-		cmp "$$file" "$${file##*/}" || { echo "internal/bpf is out of date: run make generate" >&2; exit 1; }; \
+		cmp "$$file" "$${file##*/}" || { echo "internal/kernel/bpf is out of date: run make generate" >&2; exit 1; }; \
 	done
 
 bpf-tools: $(BPF2GO)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/unwind"
 )
 
 // maxBinariesHelpers caps the helpers that one batch of stacks may go through.

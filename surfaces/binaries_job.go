@@ -15,10 +15,10 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/native/symbols"
+	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
-	"github.com/procwitness/procwitness/internal/symbols"
-	"github.com/procwitness/procwitness/internal/unwind"
 )
 
 // parserHeadroom is the address space that parsing may add to the helper's own.

@@ -11,8 +11,8 @@ import (
 	"syscall"
 
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
 )
 
 const (

@@ -10,11 +10,11 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
-	"github.com/procwitness/procwitness/internal/bpf"
+	"github.com/procwitness/procwitness/internal/kernel/bpf"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/kernel/syscalls"
+	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
-	"github.com/procwitness/procwitness/internal/syscalls"
-	"github.com/procwitness/procwitness/internal/unwind"
 )
 
 const ebpfSource = "eBPF task iterator"

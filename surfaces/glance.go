@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/procwitness/procwitness/helper"
-	"github.com/procwitness/procwitness/internal/bpf"
+	"github.com/procwitness/procwitness/internal/kernel/bpf"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 

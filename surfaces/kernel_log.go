@@ -9,9 +9,9 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
-	"github.com/procwitness/procwitness/internal/kmsg"
+	"github.com/procwitness/procwitness/internal/kernel/kmsg"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
 )
 
 const (

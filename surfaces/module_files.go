@@ -15,9 +15,9 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
-	"github.com/procwitness/procwitness/internal/unwind"
 )
 
 const (

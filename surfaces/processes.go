@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
 )
 
 // Listed is a process in a list of the host's.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/pause"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/pause"
-	"github.com/procwitness/procwitness/internal/procfile"
-	"github.com/procwitness/procwitness/internal/unwind"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"github.com/procwitness/procwitness/internal/unwind"
+	"github.com/procwitness/procwitness/internal/native/unwind"
 )
 
 // registers carries unwind.Regs from one helper to the next. gob takes bytes whole and an array word by

@@ -10,9 +10,9 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
-	"github.com/procwitness/procwitness/internal/bpf"
+	"github.com/procwitness/procwitness/internal/kernel/bpf"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
 )
 
 // scannedProcess is what a scan learns of a process along with its threads.

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/kernel/sockdiag"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/procfile"
-	"github.com/procwitness/procwitness/internal/sockdiag"
 )
 
 // maxNetNamespaces caps the namespaces in which the other end of a TCP connection is looked for.

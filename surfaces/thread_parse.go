@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/syscalls"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/syscalls"
 )
 
 // maxKernelFrames is the kernel's own limit for /proc/PID/stack.

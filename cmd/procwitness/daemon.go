@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/procwitness/procwitness/internal/config"
-	"github.com/procwitness/procwitness/internal/daemon"
+	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/daemon"
 )
 
 func daemonCommand(g *globals) *cobra.Command {

@@ -18,9 +18,9 @@ import (
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/certs"
-	"github.com/procwitness/procwitness/internal/daemon"
 	"github.com/procwitness/procwitness/internal/keys"
 	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/service/daemon"
 	"github.com/procwitness/procwitness/internal/text"
 )
 

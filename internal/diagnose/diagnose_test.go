@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/kmsg"
+	"github.com/procwitness/procwitness/internal/kernel/kmsg"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 

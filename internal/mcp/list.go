@@ -9,7 +9,7 @@ import (
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/request"
-	"github.com/procwitness/procwitness/internal/store"
+	"github.com/procwitness/procwitness/internal/service/store"
 )
 
 // summary describes a bundle in a list.

@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
 	"github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // contender is a command, and the check that its output is the real thing.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/alert"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/internal/service/alert"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func oneAlert(status, fingerprint, startsAt, labels string) string {

@@ -19,8 +19,8 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func expectProblem(t *testing.T, what string, a dl.Answer, status int, detail string) {

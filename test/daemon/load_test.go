@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // usage is what a daemon holds.

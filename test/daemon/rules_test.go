@@ -14,10 +14,10 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
-	"github.com/procwitness/procwitness/internal/server"
-	"github.com/procwitness/procwitness/internal/trigger"
+	"github.com/procwitness/procwitness/internal/service/server"
+	"github.com/procwitness/procwitness/internal/service/trigger"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 const quickScans = dl.NoRules + "[scan]\ninterval = '100ms'\n"

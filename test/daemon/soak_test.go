@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/client"
-	"github.com/procwitness/procwitness/internal/lab"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func TestSoak(t *testing.T) {

@@ -18,9 +18,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/client"
-	"github.com/procwitness/procwitness/internal/lab"
-	"github.com/procwitness/procwitness/internal/server"
+	"github.com/procwitness/procwitness/internal/service/server"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func TestAHundredKillsDuringWritesLoseAndTearNothing(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/internal/certs"
-	"github.com/procwitness/procwitness/internal/lab"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // as returns a client that trusts ca and presents id, if there is one.

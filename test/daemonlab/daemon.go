@@ -24,7 +24,7 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // NoRules turns the built-in rule off. Every config needs it, or a rule that names its own

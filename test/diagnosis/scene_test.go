@@ -19,7 +19,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // A scene is a bash script that leaves processes in some state, and the right verdict on one of them.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/doctor"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func TestRefusalsAreOneClearLine(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/identity"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func wantRace(t *testing.T, b *evidence.Bundle, code int) {

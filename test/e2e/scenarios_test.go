@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // Each scenario is collected at default settings, through a pipe, and must give a valid bundle with

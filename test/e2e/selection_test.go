@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // members runs a selection, checks its host bundle, and returns the PIDs that were collected.

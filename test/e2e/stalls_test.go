@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func TestHeldMmapLock(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 	"github.com/procwitness/procwitness/budget"
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 const rootForStacks = "kernel stacks are for root"

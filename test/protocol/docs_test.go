@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // blocks returns the code blocks of one language in a page of docs/, joined.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // browse returns a page's body as Chromium has it once its script has run.

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 	"github.com/procwitness/procwitness/test/stacks/target"
 )
 

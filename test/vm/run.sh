@@ -48,7 +48,7 @@ suites | while read -r package pattern; do
 done >"$job/plan"
 [[ -s $job/plan ]] || die "nothing to run"
 
-# The programs that internal/lab would build.
+# The programs that test/lab would build.
 "$go" build -o "$job/bin/procwitness" ./cmd/procwitness
 shopt -s nullglob
 for source in testdata/*/*.c; do

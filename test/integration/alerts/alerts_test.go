@@ -17,8 +17,8 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/client"
-	"github.com/procwitness/procwitness/internal/lab"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 var rules = filepath.Join(lab.Root(), "contrib", "prometheus", "alerts.yml")

@@ -20,9 +20,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
 	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // agent is a running agent.mjs.

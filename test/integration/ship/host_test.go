@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
 	"github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // host is a daemon with a host name of its own.

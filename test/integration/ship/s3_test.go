@@ -19,8 +19,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
-	"github.com/procwitness/procwitness/internal/lab"
 	"github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 const bucket = "evidence"

@@ -17,8 +17,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/procwitness/procwitness/internal/lab"
 	"github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func TestEveryBundleArrivesOnceAndTheQueriesAnswer(t *testing.T) {

@@ -1,7 +1,7 @@
 //go:build vm
 
 // Package hangs makes the hangs that need a whole kernel to themselves, and checks the verdicts of
-// the built program on them. It may import evidence and internal/lab.
+// the built program on them. It may import evidence and test/lab.
 package hangs
 
 import (
@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // sh runs a shell command to its end, and returns what it printed.

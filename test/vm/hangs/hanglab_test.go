@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // traces returns what would change if a process were attached to, signalled or woken.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
-	"github.com/procwitness/procwitness/internal/procfile"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // disk is a device-mapper device, which holds every request while it is suspended.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 // stallTimeout is the surface timeout where a read is expected to stall, and must be waited out.

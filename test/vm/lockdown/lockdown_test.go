@@ -1,7 +1,7 @@
 //go:build vm
 
 // Package lockdown locks the guest's kernel down, which cannot be undone, and so runs last.
-// It may import evidence and internal/lab.
+// It may import evidence and test/lab.
 package lockdown
 
 import (
@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func TestLockdown(t *testing.T) {

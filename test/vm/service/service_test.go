@@ -15,8 +15,8 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/lab"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 func try(t *testing.T, script string) (output string, code int) {

@@ -1,0 +1,155 @@
+package bpf
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/procwitness/procwitness/internal/native/unwind"
+	"github.com/procwitness/procwitness/test/lab"
+)
+
+// load returns the program, and skips only where the host is not meant to offer it.
+func load(t testing.TB) *Program {
+	t.Helper()
+	p, err := Load()
+	if err != nil {
+		if causeOf(err) == Failed {
+			t.Fatal(err)
+		}
+		lab.Skip(t, err.Error())
+	}
+	t.Cleanup(func() { p.Close() })
+	return p
+}
+
+func list(t testing.TB, p *Program, q Query) []Task {
+	t.Helper()
+	var tasks []Task
+	if err := p.Tasks(q, func(task *Task) error { tasks = append(tasks, *task); return nil }); err != nil {
+		t.Fatal(err)
+	}
+	return tasks
+}
+
+func number(text string) uint64 {
+	n, _ := strconv.ParseUint(text, 0, 64)
+	return n
+}
+
+func procFile(pid, tid int, name string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/%s", pid, tid, name))
+	return string(text)
+}
+
+// procStat returns the name, and the fields so that their indexes are those of proc(5).
+func procStat(pid, tid int) (string, []string) {
+	text := procFile(pid, tid, "stat")
+	end := strings.LastIndexByte(text, ')')
+	if end < 0 {
+		return "", strings.Fields(strings.Repeat("? ", 52))
+	}
+	return text[strings.IndexByte(text, '(')+1 : end], append(make([]string, 3), strings.Fields(text[end+1:])...)
+}
+
+func cgroupID(pid, tid int) uint64 {
+	_, path, _ := strings.Cut(procFile(pid, tid, "cgroup"), "0::")
+	mounts, _ := os.ReadFile("/proc/self/mounts")
+	for line := range strings.Lines(string(mounts)) {
+		if fields := strings.Fields(line); fields[2] == "cgroup2" {
+			if info, err := os.Stat(filepath.Join(fields[1], strings.TrimSpace(path))); err == nil {
+				return info.Sys().(*syscall.Stat_t).Ino
+			}
+		}
+	}
+	return 0
+}
+
+// fromProc returns got with every field that /proc states replaced by what /proc states.
+func fromProc(got Task) Task {
+	want, pid, tid := got, got.PID, got.TID
+	status := map[string][]string{}
+	for line := range strings.Lines(procFile(pid, tid, "status")) {
+		key, values, _ := strings.Cut(line, ":")
+		status[key] = strings.Fields(values)
+	}
+	if len(status) == 0 {
+		return Task{}
+	}
+	first := func(key string) uint64 { return number(status[key][0]) }
+	want.PID, want.PPID, want.TracerPID = int(first("Tgid")), int(first("PPid")), int(first("TracerPid"))
+	want.InnerTID, want.UID = int(number(status["NSpid"][len(status["NSpid"])-1])), uint32(first("Uid"))
+	want.Voluntary, want.Involuntary = first("voluntary_ctxt_switches"), first("nonvoluntary_ctxt_switches")
+	var stat []string
+	want.Comm, stat = procStat(pid, tid)
+	want.State, want.Flags, want.StartTicks = stat[3][0], uint32(number(stat[9])), number(stat[22])
+	want.LeaderComm, stat = procStat(pid, pid)
+	want.ProcessStartTicks = number(stat[22])
+	if id := cgroupID(pid, tid); id != 0 && want.State != 'Z' {
+		want.CgroupID = id
+	}
+
+	want.Stack = &Stack{}
+	for line := range strings.Lines(procFile(pid, tid, "stack")) {
+		*want.Stack = append(*want.Stack, parseFrame(strings.TrimSpace(strings.TrimPrefix(line, "[<0>]"))))
+	}
+	want.HasRegs = !got.KernelThread() && want.State != 'Z' && !got.Is32Bit
+	want.Syscall, want.Args = -1, [6]uint64{}
+	if call := strings.Fields(procFile(pid, tid, "syscall")); len(call) >= 3 && !got.KernelThread() {
+		want.Syscall, _ = strconv.Atoi(call[0])
+		for i, arg := range call[1 : len(call)-2] {
+			want.Args[i] = number(arg)
+		}
+		if want.HasRegs {
+			want.Regs.PC = number(call[len(call)-1])
+			want.Regs.Set(unwind.Native().SP(), number(call[len(call)-2]))
+		}
+	}
+	return want
+}
+
+// agree waits until the iterator and /proc describe the threads of a process alike, which they must
+// once it has settled, and returns them.
+func agree(t *testing.T, p *Program, pid int) []Task {
+	t.Helper()
+	var tasks []Task
+	var difference string
+	defer func() {
+		if difference != "" {
+			t.Log(difference)
+		}
+	}()
+	lab.Eventually(t, "the iterator agrees with /proc", func() bool {
+		tasks = list(t, p, Query{PID: pid, Registers: true, Stacks: true})
+		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+		if len(tasks) != len(threads) || len(tasks) == 0 {
+			difference = fmt.Sprintf("got %d threads, /proc has %d", len(tasks), len(threads))
+			return false
+		}
+		for _, got := range tasks {
+			if want := fromProc(got); !reflect.DeepEqual(got, want) || got.Running() {
+				difference = fmt.Sprintf("\n got %+v %v\nwant %+v %v", got, got.Stack, want, want.Stack)
+				return false
+			}
+		}
+		difference = ""
+		return true
+	})
+	return tasks
+}
+
+func source(t testing.TB) *ebpf.CollectionSpec {
+	t.Helper()
+	spec, err := loadTasks()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return spec
+}

@@ -1,0 +1,152 @@
+// Package daemon wires the collector, the store, the triggers and the API into one service, and
+// speaks systemd's protocols.
+//
+// It may import any other package of the product, and only the command imports it.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	sd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/metrics"
+	"github.com/procwitness/procwitness/internal/service/recorder"
+	"github.com/procwitness/procwitness/internal/service/server"
+	"github.com/procwitness/procwitness/internal/service/ship"
+	"github.com/procwitness/procwitness/internal/service/store"
+	"github.com/procwitness/procwitness/internal/service/trigger"
+	"github.com/procwitness/procwitness/internal/version"
+)
+
+// stopTimeout is how long running collections get to answer with what they have.
+const stopTimeout = 3 * time.Second
+
+type daemon struct {
+	flags     Flags
+	log       hclog.Logger
+	config    atomic.Pointer[config.Config]
+	reloaded  chan struct{} // wakes the scan loop
+	collector *collector.Collector
+	store     *store.Store
+	metrics   *metrics.Metrics
+	recorder  *recorder.Recorder
+	triggers  *trigger.Engine
+	certs     server.Certificates
+
+	mu        sync.Mutex
+	reloadErr error
+	scanErr   error
+	lastScan  time.Time
+	scanDue   time.Time // by when the scan loop must have come round again
+}
+
+// Run serves until ctx ends. It logs to standard error.
+func Run(ctx context.Context, flags Flags) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	// Otherwise a write to a log whose reader has gone ends the daemon.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	s, err := flags.load()
+	if err != nil {
+		return err
+	}
+	log, sink := newLog(os.Stderr)
+	defer sink.flush()
+	d := &daemon{flags: flags, log: log, metrics: metrics.New(), reloaded: make(chan struct{}, 1)}
+	if err := makeRuntimeDir(s.RuntimeDir); err != nil {
+		return err
+	}
+	d.collector, err = collector.New(collector.Config{RuntimeDir: s.RuntimeDir, LeakBudget: s.Collect.LeakBudget, Resident: true})
+	if err != nil {
+		return err
+	}
+	sockets, err := listen(s, log)
+	if err != nil {
+		d.collector.Close()
+		return err
+	}
+	d.store = store.Open(store.Config{Dir: s.StateDir, Retention: retention(s.Store), Log: log.Named("store")})
+	d.recorder = &recorder.Recorder{Collector: d.collector, Store: d.store, Metrics: d.metrics}
+	d.triggers = trigger.New(d.capture, filepath.Join(s.RuntimeDir, "captured.json"), log.Named("trigger"))
+	d.metrics.Watch(metrics.State{Leaks: d.collector.Leaks, Store: d.store, Triggers: d.triggers, ReloadErr: d.lastReloadErr, DroppedLogs: sink.dropped.Load})
+	d.apply(s)
+
+	err = d.serve(ctx, s, sockets, hangups)
+	if err := d.store.Close(); err != nil {
+		log.Error("the store was left as it was", "unwritten", d.store.Stats().Backlog, "error", err)
+	}
+	log.Info("stopped")
+	return err
+}
+
+func (d *daemon) serve(ctx context.Context, s *settings, sockets []socket, hangups <-chan os.Signal) error {
+	life, stop := context.WithCancel(ctx)
+	defer stop()
+	api := server.New(life, server.Parts{
+		Config: d.config.Load, Recorder: d.recorder, Store: d.store, Triggers: d.triggers, Metrics: d.metrics,
+		Leaks: d.collector.Leaks, Health: d.health, Log: d.log.Named("audit"), Group: s.group, Certificates: &d.certs,
+	})
+	var (
+		tasks   sync.WaitGroup
+		servers []*http.Server
+		failed  = make(chan error, len(sockets))
+	)
+	for _, socket := range sockets {
+		srv, listener := socket.server(api, &d.certs)
+		servers = append(servers, srv)
+		tasks.Go(func() { failed <- srv.Serve(listener) })
+		d.log.Info("listening", "for", socket.role, "address", socket.Addr())
+	}
+	tasks.Go(func() { d.scanLoop(life) })
+	tasks.Go(func() { d.triggers.Run(life) })
+	tasks.Go(func() { d.reloadLoop(life, hangups) })
+	tasks.Go(func() { d.watchdogLoop(life) })
+	if s.Ship.Enabled() {
+		host, _ := os.Hostname()
+		options := ship.Options{Store: d.store, StateDir: s.StateDir, Host: host, Log: d.log.Named("ship"), Metrics: ship.NewMetrics(d.metrics.Registerer())}
+		tasks.Go(func() { ship.Run(life, s.Ship, options) })
+	}
+	d.log.Info("ready", "version", version.String(), "state_dir", s.StateDir, "rules", len(s.Rules))
+	d.notify(sd.SdNotifyReady)
+
+	var err error
+	select {
+	case <-life.Done():
+	case err = <-failed:
+	}
+	d.notify(sd.SdNotifyStopping)
+	stop()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
+	defer cancel()
+	for _, srv := range servers {
+		tasks.Go(func() {
+			if errors.Is(srv.Shutdown(grace), context.DeadlineExceeded) {
+				_ = srv.Close()
+			}
+		})
+	}
+	// A task may be stuck on a disk. It is then left behind, and may still need the collector.
+	go func() { tasks.Wait(); cancel() }()
+	if <-grace.Done(); errors.Is(grace.Err(), context.Canceled) {
+		d.collector.Close()
+	}
+	return err
+}
+
+func retention(c config.Store) store.Retention {
+	return store.Retention{MaxBytes: c.MaxSize.Bytes, MaxBundles: c.MaxBundles, MaxAge: c.MaxAge.Duration}
+}

@@ -1,0 +1,86 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	sd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/procwitness/procwitness/internal/service/server"
+	"github.com/procwitness/procwitness/internal/version"
+)
+
+// stallAfter is how far past its deadline work must be to count as stuck, and not as slow on a sick host.
+const stallAfter = 30 * time.Second
+
+// stall says why the daemon is making no progress, or "". A stuck disk is not a stall: a restart
+// would not mend it, and would lose the backlog.
+func (d *daemon) stall() string {
+	d.mu.Lock()
+	due := d.scanDue
+	d.mu.Unlock()
+	if late := time.Since(due); !due.IsZero() && late > stallAfter {
+		return fmt.Sprintf("the scan is %v overdue", late.Round(time.Second))
+	}
+	if late := d.recorder.Overdue(); late > stallAfter {
+		return fmt.Sprintf("a collection is %v past its deadline", late.Round(time.Second))
+	}
+	return ""
+}
+
+// health reads only memory, so it answers whatever else is stuck.
+func (d *daemon) health() server.Health {
+	if stall := d.stall(); stall != "" {
+		return server.Health{Status: server.Stalled, Problems: []string{stall}}
+	}
+	h := server.Health{Status: server.Healthy, Version: version.String()}
+	add := func(what string, err error) {
+		if err != nil {
+			h.Status, h.Problems = server.Degraded, append(h.Problems, what+": "+strings.ToValidUTF8(err.Error(), "?"))
+		}
+	}
+	add("store", d.store.Stats().Err)
+	for _, rule := range d.triggers.Status() {
+		if rule.DisabledReason != "" {
+			add("rule "+rule.Name+" is disabled", errors.New(rule.DisabledReason))
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	add("scan", d.scanErr)
+	add("reload", d.reloadErr)
+	h.LastScan = d.lastScan
+	return h
+}
+
+// watchdogLoop feeds systemd's watchdog for as long as the daemon makes progress.
+func (d *daemon) watchdogLoop(ctx context.Context) {
+	limit, err := sd.SdWatchdogEnabled(false)
+	if err != nil {
+		d.log.Warn("the watchdog cannot be fed", "error", err)
+	}
+	if limit == 0 {
+		return
+	}
+	for tick := time.Tick(limit / 4); ; {
+		if stall := d.stall(); stall == "" {
+			d.notify(sd.SdNotifyWatchdog)
+		} else {
+			d.log.Error("the watchdog is not being fed", "because", stall)
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *daemon) notify(state string) {
+	if _, err := sd.SdNotify(false, state); err != nil {
+		d.log.Warn("systemd could not be told", "state", state, "error", err)
+	}
+}

@@ -1,0 +1,91 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/recorder"
+	"github.com/procwitness/procwitness/internal/service/trigger"
+)
+
+// perRule is the time that the watchdog allows one rule's run.
+const perRule = 3 * time.Second
+
+func (d *daemon) scanLoop(ctx context.Context) {
+	var seen, released uint64
+	for ctx.Err() == nil {
+		c := d.config.Load()
+		d.mu.Lock()
+		d.scanDue = time.Now().Add(c.Collect.Timeout.Duration + time.Duration(len(c.Rules))*perRule + c.Scan.Interval.Duration)
+		d.mu.Unlock()
+		d.scan(ctx, c)
+
+		// Go keeps the heap of a large collection for minutes, and the host may need it now.
+		ended := d.recorder.Ended()
+		if ended == seen && ended != released {
+			released = ended
+			runtime.GC() // pools are emptied by the second collection
+			debug.FreeOSMemory()
+		}
+		seen = ended
+
+		select {
+		case <-time.After(c.Scan.Interval.Duration):
+		case <-d.reloaded:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (d *daemon) scan(ctx context.Context, c *config.Config) {
+	began := time.Now()
+	census, err := d.collector.Census(ctx, collector.ScanRequest{Options: c.Collect.Options(), States: d.triggers.States()})
+	if ctx.Err() != nil {
+		return
+	}
+	problem := err
+	if err == nil {
+		// The store's writer is uninterruptible on a frozen disk, which the store reports by itself.
+		self := os.Getpid()
+		census.Samples = slices.DeleteFunc(census.Samples, func(s collector.Sample) bool { return s.PID == self })
+		d.triggers.Observe(ctx, time.Now(), census)
+		if census.Status != evidence.StatusOK {
+			problem = fmt.Errorf("%s: %s", census.Status, census.Reason)
+		}
+	}
+	d.metrics.Scan(time.Since(began), census.Status, err)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if problem != nil && d.scanErr == nil {
+		d.log.Warn("scans are missing threads", "error", problem)
+	} else if problem == nil && d.scanErr != nil {
+		d.log.Info("scans see every thread again")
+	}
+	if d.scanErr = problem; err == nil {
+		d.lastScan = time.Now().UTC()
+	}
+}
+
+// capture carries out a rule's order. It takes none of the API's slots, so clients cannot starve it.
+func (d *daemon) capture(ctx context.Context, order trigger.Order) (trigger.Result, error) {
+	options := d.config.Load().Collect.Options()
+	plan := request.Plan{Request: collector.Request{Options: options, PID: order.PID, ExpectStartTicks: &order.StartTicks}}
+	if order.States != "" {
+		plan = request.ForScan(collector.ScanRequest{Options: options, States: order.States})
+	}
+	got, err := d.recorder.Run(ctx, recorder.Job{Plan: plan, Origin: "rule:" + order.Rule, Prepare: order.Keep})
+	result := trigger.Result{StoreErr: got.StoreErr}
+	if len(got.IDs) > 0 {
+		result.Bundle = got.IDs[0]
+	}
+	return result, err
+}

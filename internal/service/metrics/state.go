@@ -1,0 +1,79 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/service/store"
+	"github.com/procwitness/procwitness/internal/service/trigger"
+)
+
+// State is what a scrape reads afresh.
+type State struct {
+	Leaks       func() (collector.Leaks, error)
+	Store       *store.Store
+	Triggers    *trigger.Engine
+	ReloadErr   func() error
+	DroppedLogs func() uint64
+}
+
+// Watch adds the state to every scrape.
+func (m *Metrics) Watch(s State) { m.registry.MustRegister(s) }
+
+// Describe describes nothing, because the rules, and so the series, change with a reload.
+func (State) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (s State) Collect(out chan<- prometheus.Metric) {
+	send := func(kind prometheus.ValueType) func(string, string, float64, prometheus.Labels) {
+		return func(name, help string, value float64, labels prometheus.Labels) {
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, nil, labels), kind, value)
+		}
+	}
+	gauge, counter := send(prometheus.GaugeValue), send(prometheus.CounterValue)
+
+	// A budget that could not be read has no series, so it never looks like one without leaks.
+	leaks, err := s.Leaks()
+	gauge("leak_journal_readable", "1 if the leak budget and its journal could be read.", oneIf(err == nil && !leaks.JournalDamaged), nil)
+	if err == nil {
+		gauge("leak_budget", "Helpers that may exist at once, live or leaked.", float64(leaks.Budget), nil)
+		gauge("live_helpers", "Helpers that are at work.", float64(leaks.Live), nil)
+		gauge("leaked_helpers", "Helpers that were killed and have not gone.", float64(len(leaks.Leaked)), nil)
+	}
+
+	stuck := map[evidence.WaitKind]int{evidence.KindUnclassified: 0}
+	for kind, n := range s.Triggers.Stuck() {
+		if kind == "" {
+			kind = evidence.KindUnclassified
+		}
+		stuck[kind] += n
+	}
+	for kind, n := range stuck {
+		gauge("stuck_threads", "Uninterruptible threads that did not run between the last two scans.", float64(n), prometheus.Labels{"kind": string(kind)})
+	}
+	for _, rule := range s.Triggers.Status() {
+		gauge("rule_disabled", "1 if failures have turned the rule off.", oneIf(rule.DisabledReason != ""), prometheus.Labels{"rule": rule.Name})
+		for _, outcome := range trigger.Outcomes() {
+			counter("rule_runs_total", "Runs of a rule, by outcome.", float64(rule.Totals[outcome]), prometheus.Labels{"rule": rule.Name, "outcome": string(outcome)})
+		}
+	}
+
+	stats := s.Store.Stats()
+	gauge("store_up", "1 unless the store's disk is stuck or its last write failed.", oneIf(stats.Err == nil), nil)
+	gauge("store_bundles", "Bundles in the store.", float64(stats.Bundles), nil)
+	gauge("store_bytes", "Disk space that the stored bundles take.", float64(stats.Bytes), nil)
+	gauge("store_backlog_bundles", "Bundles that wait in memory for the disk.", float64(stats.Backlog), nil)
+	counter("store_removed_bundles_total", "Bundles that retention removed.", float64(stats.Removed), nil)
+	counter("store_lost_bundles_total", "Bundles that could not be written.", float64(stats.Lost), nil)
+
+	gauge("config_last_reload_successful", "0 if the last reload was refused.", oneIf(s.ReloadErr() == nil), nil)
+	counter("log_dropped_lines_total", "Log lines dropped because the log's reader was stuck.", float64(s.DroppedLogs()), nil)
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
