@@ -1,34 +1,41 @@
 package collector
 
 import (
-	"maps"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/surfaces"
 )
 
-// addProcess adds the subject, the host's surfaces and the related processes.
-func (a *assembly) addProcess(w *observe.World, selector string, list observe.Outcome) {
-	b, subject := a.bundle, w.Subject
-	b.Processes = []evidence.Process{processOf(subject.Identity)}
-	b.Processes[0].Redacted = subject.Redacted
-	for _, arg := range subject.Cmdline {
-		b.Processes[0].Cmdline = append(b.Processes[0].Cmdline, evidence.EscapeText(arg))
+// addProcess adds a seed, the host's surfaces, and the processes that the seed's waits lead to.
+func (a *assembly) addProcess(w *observe.World, seed observe.Seed, related []int, list observe.Outcome) {
+	b, subject, selector := a.bundle, w.Processes[seed.PID], fmt.Sprint("pid=", seed.PID)
+	if seed.TID != 0 {
+		selector += fmt.Sprint(" tid=", seed.TID)
 	}
-	threads := subject.Only(w.TID)
-	b.Threads = a.threadsOf(subject, threads)
+	threads := subject.Only(seed.TID)
+	b.Processes, b.Threads = []evidence.Process{describe(subject)}, a.threadsOf(subject, threads)
 	a.addReadings(subject, "")
 	a.addUniverse(selector, list, threads, subject.Readings.Outcome(observe.ThreadState))
 	for _, reading := range w.Readings {
-		a.addSurface(reading)
+		if reading.ID == observe.Holders {
+			reading = surfaces.HoldersAmong(reading, w.Holdings, slices.Concat([]int{seed.PID}, related))
+		}
+		// What failed to be pinned is filed with the host, and concerns only the seeds that lead to it.
+		_, of, isRelated := strings.Cut(reading.ID, "@")
+		if pid, _ := strconv.Atoi(of); !isRelated || slices.Contains(related, pid) {
+			a.addSurface(reading)
+		}
 	}
-	for _, pid := range slices.Sorted(maps.Keys(w.Related)) {
-		if p := w.Related[pid]; p != nil {
+	for _, pid := range related {
+		if p := w.Processes[pid]; p != nil {
 			b.Related = append(b.Related, evidence.Related{
-				Process: processOf(p.Identity), BootID: b.Subject.BootID, Recheck: p.Readings.Outcome(observe.Recheck).Status, Threads: a.threadsOf(p, p.Threads),
+				Process: describe(p), BootID: b.Subject.BootID, Recheck: p.Readings.Outcome(observe.Recheck).Status,
+				Threads: a.threadsOf(p, p.Threads),
 			})
 			a.addReadings(p, "@"+strconv.Itoa(pid))
 		}
@@ -42,9 +49,22 @@ func (a *assembly) addReadings(p *observe.Process, suffix string) {
 		if p.Raced && reading.IsOK() {
 			reading.Outcome = race
 		}
+		if suffix != "" && reading.ID == observe.Maps && reading.Facts != nil { // its frames name their own files
+			reading.Artifact = nil
+		}
 		reading.ID += suffix
 		a.addSurface(reading)
 	}
+}
+
+// describe gives a process with its command line, if that was read.
+func describe(p *observe.Process) evidence.Process {
+	out := processOf(p.Identity)
+	out.Redacted = p.Redacted
+	for _, arg := range p.Cmdline {
+		out.Cmdline = append(out.Cmdline, evidence.EscapeText(arg))
+	}
+	return out
 }
 
 // addUniverse counts the threads. One that ran or exited while it was read was observed doing so.
@@ -119,7 +139,7 @@ func (a *assembly) syscallOf(p *observe.Process, t *observe.Thread) *evidence.Sy
 	case hasFD:
 		key.path = p.Descriptors[fd].Target
 	default:
-		key.path = diagnose.CallPath(p, t)
+		key.path = p.CallPath(t)
 	}
 	if known := a.syscalls[key]; known != nil {
 		return known

@@ -36,6 +36,14 @@ func (j *job) newAssembly(subject evidence.Subject) *assembly {
 
 func (a *assembly) finish() { a.bundle.FinishedAt = time.Now() }
 
+func (a *assembly) addLeaks(leaks []evidence.LeakedHelper) {
+	for _, leak := range leaks {
+		if !slices.ContainsFunc(a.bundle.LeakedHelpers, func(l evidence.LeakedHelper) bool { return l.Slot == leak.Slot && l.PID == leak.PID }) {
+			a.bundle.LeakedHelpers = append(a.bundle.LeakedHelpers, leak)
+		}
+	}
+}
+
 func (a *assembly) addSurface(r observe.Reading) {
 	surface := evidence.Surface{
 		ID: r.ID, Source: r.Source, Authority: "kernel", Status: r.Status, Reason: r.Reason, Detail: evidence.EscapeText(r.Detail),

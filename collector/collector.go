@@ -76,7 +76,7 @@ func (c *Collector) Collect(ctx context.Context, request Request, emit Emit) err
 	case request.Connection != "":
 		bundle, err = j.connection(request)
 	case request.PID != 0:
-		bundle, err = j.process(request, nil)
+		bundle, err = j.process(request)
 	default:
 		bundle, err = j.selection(request, emit)
 	}

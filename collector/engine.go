@@ -6,6 +6,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/surfaces"
 )
 
 // ebpfPaysFrom is the number of threads at which loading the iterator costs less than reading five
@@ -43,6 +44,14 @@ func (e *engineChoice) try(read func() observe.Outcome) bool {
 	}
 	e.used, e.reason = EngineProcfs, "eBPF could not be used: "+outcome.Detail
 	return false
+}
+
+// fetchesRegisters reports whether the iterator may fetch a register that a user stack needs and /proc lacks.
+func (e *engineChoice) fetchesRegisters(j *job, r *surfaces.Reader) bool {
+	if j.options.Engine == EngineAuto && e.reading == nil && e.try(func() observe.Outcome { return r.LoadEBPF(j.reading) }) {
+		e.used, e.reason = EngineEBPF, "a user stack needed a register that /proc lacks"
+	}
+	return e.used == EngineEBPF
 }
 
 func (e *engineChoice) record(a *assembly) {

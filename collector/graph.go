@@ -2,11 +2,12 @@ package collector
 
 import (
 	"errors"
+	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/identity"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -17,22 +18,31 @@ import (
 // caps how much there is.
 const maxFollowRounds = 64
 
-// graph reads a subject, and the other processes that diagnose asks for.
+// graph is one analysis: it reads whatever the waits of its seeds lead to.
 type graph struct {
 	job     *job
 	reader  *surfaces.Reader
 	world   *observe.World
-	subject *surfaces.Target
+	seeds   []*seed
 	targets map[int]*surfaces.Target
 	readAt  map[int]time.Time // when the threads of each were read
 }
 
-func newGraph(j *job, reader *surfaces.Reader, subject *surfaces.Target, tid int) *graph {
-	subject.TID = tid
-	return &graph{
-		job: j, reader: reader, subject: subject, targets: map[int]*surfaces.Target{subject.PID: subject}, readAt: map[int]time.Time{},
-		world: &observe.World{Subject: subject.Process, TID: tid, Related: map[int]*observe.Process{}, Leaders: map[int]int{}, Gone: map[int]bool{}},
+// newGraph takes over seeds that have been read.
+func newGraph(j *job, reader *surfaces.Reader, host observe.Host, seeds []*seed) *graph {
+	g := &graph{
+		job: j, reader: reader, world: observe.NewWorld(host), seeds: seeds,
+		targets: map[int]*surfaces.Target{}, readAt: map[int]time.Time{},
 	}
+	for _, s := range seeds {
+		g.world.Seeds = append(g.world.Seeds, s.id())
+		g.add(s.target, s.readAt)
+	}
+	return g
+}
+
+func (g *graph) add(t *surfaces.Target, readAt time.Time) {
+	g.targets[t.PID], g.world.Processes[t.PID], g.readAt[t.PID] = t, t.Process, readAt
 }
 
 func (g *graph) close() {
@@ -41,63 +51,41 @@ func (g *graph) close() {
 	}
 }
 
-// readThreads reads every thread, even for a subject that is one of them: what that one waits for is
-// often held by another.
-func (g *graph) readThreads(t *surfaces.Target) (list observe.Outcome, engine engineChoice) {
-	ctx := g.job.reading
-	list = g.reader.ListThreads(ctx, t)
-	engine, useEBPF := g.job.wantsEBPF(len(t.Threads))
-	if useEBPF && len(t.Threads) > 0 {
-		engine.try(func() observe.Outcome { return g.reader.ThreadsWithEBPF(ctx, t) })
-	}
-	g.reader.Threads(ctx, t)
-	g.readAt[t.PID] = time.Now()
-	return list, engine
-}
-
 // follow reads what diagnose needs until it needs no more. Past the deadline each read fails at once,
 // which records it as a gap, so the loop still ends with every need answered.
 func (g *graph) follow() {
-	ctx, r := g.job.reading, g.reader
 	for range maxFollowRounds {
+		g.world.Patience = g.job.patience()
 		needs := diagnose.Wants(g.world)
 		if needs.None() {
 			return
 		}
-		for pid, fds := range needs.Descriptors {
-			r.MoreDescriptors(ctx, g.targets[pid], fds)
-		}
-		for pid, inodes := range needs.Sockets {
-			r.Sockets(ctx, g.targets[pid], g.world, inodes, needs.Abroad)
-		}
-		for _, pid := range needs.Children {
-			r.Children(ctx, g.targets[pid])
-		}
-		for _, pid := range needs.Maps {
-			r.Maps(ctx, g.targets[pid])
-		}
-		for pid, ids := range needs.HostIDs {
-			r.HostIDs(ctx, g.targets[pid], ids)
-		}
-		if needs.Holders {
-			r.Holders(ctx, g.world, os.Getpid())
+		for _, need := range needs.Reads {
+			g.reader.Read(g.job.reading, g.world, g.targets[need.PID], *need)
 		}
 		for _, pid := range needs.Processes {
 			g.relate(pid)
 		}
-		for pid, ranges := range needs.Memory {
-			r.WaitMemory(ctx, g.targets[pid], ranges)
-		}
-		if len(needs.LookAgain) > 0 {
-			g.lookAgain(needs)
+		if needs.Look != nil {
+			g.lookAgain(*needs.Look)
 		}
 	}
 }
 
-// relate pins and reads another process. Its memory and binaries are left alone unless a wait needs them.
+// patience is how long the collection may still wait for something to happen: about a third of its time, and
+// none in its second half, which a large selection can reach.
+func (j *job) patience() time.Duration {
+	left := time.Until(j.deadline)
+	if left < j.options.Timeout*2/5 || j.reading.Err() != nil {
+		return 0
+	}
+	return min(j.options.Timeout*7/20, left/2)
+}
+
+// relate pins and reads another process. Its memory and binaries are left alone unless the verdict needs them.
 func (g *graph) relate(pid int) {
-	ctx := g.job.reading
-	g.world.Related[pid] = nil
+	ctx, r := g.job.reading, g.reader
+	g.world.Processes[pid] = nil
 	pin, err := g.job.direct.Pin(ctx, g.job.host, pid, g.job.options.SurfaceTimeout)
 	if thread, ok := errors.AsType[*identity.ThreadError](err); ok { // a tracer is named by its thread
 		g.world.Leaders[pid] = thread.PID
@@ -114,70 +102,78 @@ func (g *graph) relate(pid int) {
 		pin.Close()
 		return
 	}
-	t := g.reader.Target(ctx, pin)
-	g.targets[pid], g.world.Related[pid] = t, t.Process
-	g.reader.HoldAddressSpace(ctx, t)
-	_, _ = g.readThreads(t) // only the subject has a universe; a failure shows in the thread surfaces
-	g.reader.Context(ctx, t)
+	t := r.Target(ctx, pin)
+	_, engine := g.job.readThreads(r, t) // only a seed has a universe; a failure shows in the thread surfaces
+	t.Stacks.EBPF = func() bool { return engine.fetchesRegisters(g.job, r) }
+	g.add(t, time.Now())
+	r.Context(ctx, g.world, t)
 }
 
 // lookAgain is the second look. For a cycle the order is what makes it a proof: first what the
 // processes hold, and only then whether their threads have run.
-func (g *graph) lookAgain(needs diagnose.Needs) {
+func (g *graph) lookAgain(look observe.Look) {
 	ctx := g.job.reading
 	var latest time.Time
-	for _, pid := range needs.LookAgain {
+	for _, pid := range look.PIDs {
 		if g.readAt[pid].After(latest) {
 			latest = g.readAt[pid]
 		}
 	}
-	// User stacks are still to come, and in a selection other members, so a look never takes much of the
-	// time that is left. A reread is sound without a pause, and gets none in the second half.
-	left := time.Until(g.job.deadline)
-	pause := min(time.Until(latest.Add(needs.Gap)), left/4)
-	if needs.Confirm && left < g.job.options.Timeout/2 {
-		pause = 0
+	// A look never takes much of the time that is left. A reread is sound without a pause.
+	pause := min(time.Until(latest.Add(look.Gap)), time.Until(g.job.deadline)/4)
+	if look.Confirm {
+		pause = min(pause, g.world.Patience)
 	}
 	select {
 	case <-time.After(pause):
 	case <-ctx.Done():
 	}
-	if needs.Confirm {
-		g.rereadHoldings(needs.LookAgain)
+	if look.Confirm {
+		g.reread(look.PIDs)
 	}
-	for _, pid := range needs.LookAgain {
-		g.reader.LookAgain(ctx, g.targets[pid])
+	for _, pid := range look.PIDs {
+		g.reader.Read(ctx, g.world, g.targets[pid], observe.Need{Surface: observe.SecondLook})
 		g.targets[pid].AgainAfter = time.Since(g.readAt[pid])
 	}
 }
 
-func (g *graph) rereadHoldings(pids []int) {
+func (g *graph) reread(pids []int) {
 	ctx, w := g.job.reading, g.world
-	earlier := *w
-	earlier.Earlier, earlier.Related, earlier.Holdings = nil, maps.Clone(w.Related), slices.Clone(w.Holdings)
+	earlier, held := *w, map[int][]observe.Descriptor{}
+	earlier.Earlier, earlier.Processes, earlier.Readings = nil, maps.Clone(w.Processes), slices.Clone(w.Readings)
 	for _, pid := range pids {
-		t := g.targets[pid]
-		then := *t.Process
-		then.Memory, then.Readings = maps.Clone(then.Memory), slices.Clone(then.Readings)
-		if t == g.subject {
-			earlier.Subject = &then
-		} else {
-			earlier.Related[pid] = &then
-		}
-		g.reader.RereadHoldings(ctx, t, w)
+		then := *w.Processes[pid]
+		then.Peeks, then.Readings = maps.Clone(then.Peeks), slices.Clone(then.Readings)
+		earlier.Processes[pid], held[pid] = &then, g.reader.Reread(ctx, w, g.targets[pid])
 	}
-	g.reader.Locks(ctx, w)
-	w.Earlier, w.Confirmed, w.Rereads = &earlier, pids, w.Rereads+1
+	g.reader.Read(ctx, w, nil, observe.Need{Surface: observe.Locks})
+	w.Holdings, w.Earlier, w.Confirmed, w.Rereads = w.Holdings.With(held), &earlier, pids, w.Rereads+1
 }
 
-// recheck reads every identity again, and sums up the threads, which will not be read any more.
-func (g *graph) recheck(thread *observe.Thread) {
-	g.subject.Pin().Recheck(g.job.closing, thread)
-	for _, t := range g.targets {
-		if t != g.subject {
-			t.Pin().Recheck(g.job.closing, nil)
-		}
+// conclude reads every identity again, and hands on the bundle of each seed.
+func (g *graph) conclude(leaks []evidence.LeakedHelper, each func(*evidence.Bundle)) error {
+	threads := map[int]*observe.Thread{}
+	for _, s := range g.seeds {
+		threads[s.target.PID] = s.thread
+	}
+	for pid, t := range g.targets {
+		t.Pin().Recheck(g.job.closing, threads[pid])
 		t.SumUpThreads()
 	}
-	surfaces.KeepHolders(g.world)
+	if out := g.job.options.Record; out != nil {
+		if err := observe.Record(out, g.world); err != nil {
+			return fmt.Errorf("cannot write the recording: %w", err)
+		}
+	}
+	analysis := diagnose.Analyse(g.world)
+	for _, s := range g.seeds {
+		s.addLeaks(leaks)
+		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.list)
+		s.engine.record(s.assembly)
+		s.finish()
+		diagnose.Conclude(analysis, s.id(), s.bundle)
+		each(s.bundle)
+		s.assembly = nil // a batch holds one bundle at a time
+	}
+	return nil
 }

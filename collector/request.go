@@ -3,6 +3,7 @@ package collector
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -43,6 +44,8 @@ type Options struct {
 	Engine         Engine
 	// Progress, if set, is told what is being read. It may be called from several goroutines.
 	Progress func(doing string)
+	// Record, if set, gets a line of JSON for each analysis: what it was based on, for a bug report or a test.
+	Record io.Writer
 }
 
 // Request selects what to collect: exactly one of PID, Unit, Cgroup, Name, Tree and Connection.

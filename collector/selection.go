@@ -1,7 +1,6 @@
 package collector
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,12 +11,6 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
-)
-
-const (
-	maxMembers = 1024
-	// membersAtOnce is small, so that a selection leaves most of the leak budget to others.
-	membersAtOnce = 4
 )
 
 // selectionFacts accounts for every process that the selector matched.
@@ -62,17 +55,24 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	}
 	reading := observe.Reading{ID: observe.Selection, Source: "/proc/*/{status,cgroup}", Outcome: listed, Duration: time.Since(started)}
 
-	stuck, err := j.collectMembers(a, &facts, emit, func(pid int) (*evidence.Bundle, error) {
+	m := &members{job: j, host: a, facts: &facts, emit: emit, pin: func(pid int) (*seed, error) {
 		member := Request{PID: pid, Ptrace: request.Ptrace}
 		if pid == request.Tree {
 			member.ExpectStartTicks = rootTicks
 		}
+		pinned, _, err := j.newSeed(member)
+		if pinned == nil {
+			return nil, err
+		}
 		// The list is older than the pin, and a PID can have changed hands in between.
-		return j.process(member, func(p *observe.Process) bool {
-			return s.matches(surfaces.Listed{PID: p.PID, PPID: p.PPID, Name: p.Name, Cgroups: p.Cgroups}) || !p.Readings.Outcome(observe.Cgroup).IsOK()
-		})
-	})
-	if err != nil {
+		p := pinned.pin.Process
+		if !s.matches(surfaces.Listed{PID: p.PID, PPID: p.PPID, Name: p.Name, Cgroups: p.Cgroups}) && p.Readings.Outcome(observe.Cgroup).IsOK() {
+			pinned.pin.Close()
+			return nil, noTarget(fmt.Sprintf("PID %d is no longer selected", pid))
+		}
+		return pinned, nil
+	}}
+	if err := m.collect(); err != nil {
 		return nil, err
 	}
 	ended := listed
@@ -91,60 +91,9 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	a.setUniverse(s.text, countIf(listed, len(facts.Matched)), len(facts.Collected)+len(facts.Gone), ended, observe.Selection)
 	a.finish()
 	summary := fmt.Sprintf("%s matched %d: %d collected, of which %d not idle or running and %d partial; %d gone; %d missed",
-		s.flag, len(facts.Matched), len(facts.Collected), stuck, len(facts.Partial), len(facts.Gone), len(facts.Missed))
+		s.flag, len(facts.Matched), len(facts.Collected), m.stuck, len(facts.Partial), len(facts.Gone), len(facts.Missed))
 	diagnose.ConcludeWith(evidence.KindUnclassified, summary, "procwitness collect "+s.flag, a.bundle)
 	return a.bundle, nil
-}
-
-// collectMembers collects a few at a time, emits them in order, and counts those that are stuck.
-func (j *job) collectMembers(a *assembly, facts *selectionFacts, emit Emit, collect func(pid int) (*evidence.Bundle, error)) (stuck int, failure error) {
-	type result struct {
-		pid    int
-		bundle *evidence.Bundle
-		err    error
-	}
-	queue := make(chan chan result, membersAtOnce-1)
-	go func() {
-		defer close(queue)
-		for i, pid := range facts.Matched {
-			done := make(chan result, 1)
-			queue <- done
-			if i >= maxMembers || j.reading.Err() != nil {
-				done <- result{pid: pid}
-				continue
-			}
-			go func() {
-				bundle, err := collect(pid)
-				done <- result{pid, bundle, err}
-			}()
-		}
-	}()
-	for done := range queue {
-		r := <-done
-		switch {
-		case errors.Is(r.err, ErrNoTarget):
-			facts.Gone = append(facts.Gone, r.pid)
-			continue
-		case r.bundle == nil || r.bundle.Subject.Kind == evidence.SubjectHost || failure != nil:
-			facts.Missed = append(facts.Missed, r.pid)
-			continue
-		}
-		facts.Collected = append(facts.Collected, r.pid)
-		if evidence.BuiltinContract().Completeness(r.bundle) == evidence.Partial {
-			facts.Partial = append(facts.Partial, r.pid)
-		}
-		if len(r.bundle.Diagnosis.Chain) > 0 {
-			stuck++
-		}
-		subject := r.bundle.Subject
-		if digest, err := emit(r.bundle); err != nil {
-			failure = err
-			j.cancel()
-		} else if digest != "" {
-			a.bundle.Links = append(a.bundle.Links, evidence.Link{Relation: "member", Digest: digest, Subject: subject})
-		}
-	}
-	return stuck, failure
 }
 
 // helperPIDs returns the helpers, live and leaked, of every collector that shares the budget.

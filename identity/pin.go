@@ -179,10 +179,12 @@ func (p *Pin) readEssentials(ctx context.Context) error {
 	}
 	process.Name, process.UID, process.PPID = status.Name, status.UID, status.PPID
 	process.NSPIDs, process.CoreDumping = status.NSPIDs, status.CoreDumping
+	process.CatchesAlarm = status.Caught&(1<<(unix.SIGALRM-1)) != 0
 	if p.stat, err = readFile(ctx, p, observe.Stat, "stat", procfile.ParseStat); err != nil {
 		return err
 	}
 	process.StartTicks, process.ThreadCount = p.stat.StartTicks, p.stat.Threads
+	process.Terminal, process.Background = p.stat.Terminal, p.stat.Terminal != "" && p.stat.Group != p.stat.Foreground
 	process.Kernel = p.stat.Flags&procfile.FlagKernel != 0
 	process.Zombie = exited(p.stat)
 	process.Leaderless = p.stat.State == 'Z' && !process.Zombie

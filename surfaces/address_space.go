@@ -11,21 +11,24 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
+var addressSpaceSource = source{
+	id: observe.AddressSpace, from: "/proc/PID/pagemap", blocks: execLock, whyEmpty: "held_not_read",
+	jobs: []helper.Servable{addressSpaceJob},
+	read: func(rd *read) observe.Outcome {
+		result := run(rd, addressSpaceJob, helper.Call[bool, bool]{Each: func(bool) {}})
+		if len(result.Files) > 0 {
+			rd.target.pin.AddressSpace = result.Files[0]
+		}
+		return result.Outcome
+	},
+}
+
 // HoldAddressSpace gives the pin a handle on the process's memory, by which the recheck sees an exec.
 // Opening it takes the exec lock, so this is also where a stuck exec costs its one timeout.
-func (r *Reader) HoldAddressSpace(ctx context.Context, t *Target) {
-	if _, none := t.noUserSide(); none {
-		return
+func (r *Reader) HoldAddressSpace(ctx context.Context, w *observe.World, t *Target) {
+	if _, none := t.noUserSide(); !none {
+		r.Read(ctx, w, t, observe.Need{Surface: observe.AddressSpace})
 	}
-	end := stopwatch(observe.AddressSpace, t.path("pagemap"))
-	result := ask(ctx, r, t, execLock, addressSpaceJob, helper.Call[bool, bool]{Surface: observe.AddressSpace, Each: func(bool) {}})
-	if len(result.Files) > 0 {
-		t.pin.AddressSpace = result.Files[0]
-		result.Outcome = observe.Empty("held_not_read")
-	}
-	reading := end(result.Outcome)
-	attach(&reading, nil, "")
-	t.Readings.Put(reading)
 }
 
 var addressSpaceJob = helper.Job[bool, bool]{Name: "address_space", Run: func(_ bool, out *helper.Stream[bool]) error {

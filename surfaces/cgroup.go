@@ -1,6 +1,7 @@
 package surfaces
 
 import (
+	"bytes"
 	"context"
 	"path"
 	"slices"
@@ -47,17 +48,17 @@ type cgroupFacts struct {
 	Files        int    `json:"files"`
 }
 
-func (r *Reader) cgroupCounters(ctx context.Context, t *Target) {
-	end := stopwatch(observe.CgroupCounters, "cgroup filesystems")
-	state, text, outcome := r.readCgroups(ctx, t)
-	t.Control = state
-	reading := end(outcome)
-	attach(&reading, text, "root_cgroup")
-	observe.SetFacts(&reading, cgroupFacts{
-		evidence.EscapeText(t.Cgroups.Path()), evidence.EscapeText(state.FrozenBy), evidence.EscapeText(state.MemoryHighBy),
-		strings.Count(string(text), " <==\n"),
-	})
-	t.Readings.Put(reading)
+var cgroupSource = source{
+	id: observe.CgroupCounters, from: "cgroup filesystems", when: forEvery, whyEmpty: "root_cgroup",
+	read: func(rd *read) (outcome observe.Outcome) {
+		t := rd.target
+		t.Control, rd.out.Artifact, outcome = rd.readCgroups(rd.ctx, t)
+		observe.SetFacts(&rd.out, cgroupFacts{
+			evidence.EscapeText(t.Cgroups.Path()), evidence.EscapeText(t.Control.FrozenBy), evidence.EscapeText(t.Control.MemoryHighBy),
+			bytes.Count(rd.out.Artifact, []byte(" <==\n")),
+		})
+		return outcome
+	},
 }
 
 func (r *Reader) readCgroups(ctx context.Context, t *Target) (state observe.CgroupState, text []byte, outcome observe.Outcome) {

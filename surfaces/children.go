@@ -1,7 +1,6 @@
 package surfaces
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"strconv"
@@ -12,31 +11,33 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// Children reads the child processes of every thread.
-func (r *Reader) Children(ctx context.Context, t *Target) {
-	end := stopwatch(observe.Children, t.path("task/*/children"))
+var childrenSource = source{
+	id: observe.Children, from: "/proc/PID/task/*/children", whyEmpty: "no_child", jobs: []helper.Servable{childrenJob},
+	read: readChildren,
+}
+
+// readChildren reads the child processes of every thread.
+func readChildren(rd *read) observe.Outcome {
+	t := rd.target
 	t.Children = nil
-	outcome := ask(ctx, r, t, 0, childrenJob, helper.Call[int, observe.Child]{
-		Surface: observe.Children, Request: len(t.NSPIDs) - 1, Files: []*os.File{t.pin.Dir},
+	outcome := run(rd, childrenJob, helper.Call[int, observe.Child]{
+		Request: len(t.NSPIDs) - 1, Files: []*os.File{t.pin.Dir},
 		Each: func(child observe.Child) { t.Children = append(t.Children, child) },
 	}).Outcome
 	if outcome.Status == evidence.StatusUnsupported {
 		var all []Listed
-		all, outcome = r.Processes(ctx, nil)
+		all, outcome = rd.Processes(rd.ctx, nil)
 		for _, process := range all {
 			if process.PPID == t.PID {
 				t.Children = append(t.Children, observe.Child{PID: process.PID})
 			}
 		}
 	}
-	var text []byte
 	for _, child := range t.Children {
-		text = fmt.Appendf(text, "%d\tof thread %d\n", child.PID, child.Parent)
+		rd.out.Artifact = fmt.Appendf(rd.out.Artifact, "%d\tof thread %d\n", child.PID, child.Parent)
 	}
-	reading := end(outcome)
-	attach(&reading, text, "no_child")
-	observe.SetFacts(&reading, count{len(t.Children)})
-	t.Readings.Put(reading)
+	observe.SetFacts(&rd.out, count{len(t.Children)})
+	return outcome
 }
 
 // The request is how many PID namespaces lie between the collector and the parent.

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -26,48 +28,58 @@ type descriptorsRequest struct {
 	Table bool
 }
 
-// descriptorRecord is a descriptor, or with no target the path of the executable.
+// descriptorRecord is one of three things: a descriptor, the path of the executable, or the size of the table.
 type descriptorRecord struct {
 	Descriptor observe.Descriptor
 	Exe        string
+	Open       int
 }
 
-// Descriptors reads the descriptor table, starting with those that the threads are blocked on.
-func (r *Reader) Descriptors(ctx context.Context, t *Target) {
-	first := map[int]bool{}
+var descriptorsSource = source{
+	id: observe.FDs, from: "/proc/PID/fd", when: forEvery, userOnly: true, whyEmpty: "no_descriptor_open",
+	jobs: []helper.Servable{descriptorsJob},
+	read: func(rd *read) (outcome observe.Outcome) {
+		t, open := rd.target, 0
+		if len(rd.need.IDs) > 0 {
+			outcome = readMoreDescriptors(rd)
+		} else {
+			outcome = readDescriptorTable(rd)
+		}
+		for _, fd := range slices.Sorted(maps.Keys(t.Descriptors)) {
+			if d := t.Descriptors[fd]; d.Target != "" {
+				rd.out.Artifact, open = appendDescriptor(rd.out.Artifact, d), open+1
+			}
+		}
+		observe.SetFacts(&rd.out, count{open})
+		return outcome
+	},
+}
+
+// readDescriptorTable starts with the descriptors that the threads are blocked on.
+func readDescriptorTable(rd *read) observe.Outcome {
+	t, first := rd.target, map[int]bool{}
 	for i := range t.Threads {
 		if fd, ok := t.Threads[i].Call.FD(); ok {
 			first[fd] = true
 		}
 	}
 	// Those of an earlier look were asked for by a wait.
-	if t.Readings.Outcome(observe.FDs).Status != "" && len(t.Descriptors) > maxDescriptors {
+	if len(t.Descriptors) > maxDescriptors {
 		for _, fd := range slices.Sorted(maps.Keys(t.Descriptors))[maxDescriptors:] {
 			first[fd] = true
 		}
 	}
 	t.Descriptors = map[int]observe.Descriptor{}
-	end := stopwatch(observe.FDs, t.path("fd"))
-	reason, none := t.noUserSide()
-	outcome := observe.Empty(reason)
-	if !none {
-		outcome = r.readDescriptors(ctx, t, t.Descriptors, descriptorsRequest{slices.Sorted(maps.Keys(first)), true})
-	}
-	t.recordDescriptors(end(outcome))
+	return rd.readDescriptors(rd.ctx, t, t.Descriptors, descriptorsRequest{slices.Sorted(maps.Keys(first)), true})
 }
 
-// MoreDescriptors reads descriptors that a truncated table lacks. One that is not open gets an entry
-// without a target.
-func (r *Reader) MoreDescriptors(ctx context.Context, t *Target, fds []int) {
-	outcome := r.readDescriptors(ctx, t, t.Descriptors, descriptorsRequest{First: fds})
-	for _, fd := range fds {
-		if _, found := t.Descriptors[fd]; !found {
-			t.Descriptors[fd] = observe.Descriptor{FD: fd}
-		}
+// readMoreDescriptors reads those that a truncated table lacks. One that is not open gets an entry without a target.
+func readMoreDescriptors(rd *read) observe.Outcome {
+	t, request := rd.target, descriptorsRequest{}
+	for _, fd := range rd.need.IDs {
+		t.Descriptors[int(fd)], request.First = observe.Descriptor{FD: int(fd)}, append(request.First, int(fd))
 	}
-	reading := *t.Readings.Find(observe.FDs)
-	reading.Outcome = worse(reading.Outcome, outcome)
-	t.recordDescriptors(reading)
+	return worse(t.Readings.Outcome(observe.FDs), rd.readDescriptors(rd.ctx, t, t.Descriptors, request))
 }
 
 func (r *Reader) readDescriptors(ctx context.Context, t *Target, into map[int]observe.Descriptor, request descriptorsRequest) observe.Outcome {
@@ -75,33 +87,25 @@ func (r *Reader) readDescriptors(ctx context.Context, t *Target, into map[int]ob
 	return ask(ctx, r, t, 0, descriptorsJob, helper.Call[descriptorsRequest, descriptorRecord]{
 		Surface: observe.FDs, Request: request,
 		Each: func(record descriptorRecord) {
-			if record.Exe != "" {
+			switch {
+			case record.Exe != "":
 				t.ExePath = record.Exe
-			} else {
+			case record.Open > 0:
+				t.FilesOpen = record.Open
+			default:
 				into[record.Descriptor.FD] = record.Descriptor
 			}
 		},
 	}).Outcome
 }
 
-func (t *Target) recordDescriptors(reading observe.Reading) {
-	var text []byte
-	open := 0
-	for _, fd := range slices.Sorted(maps.Keys(t.Descriptors)) {
-		if d := t.Descriptors[fd]; d.Target != "" {
-			text = appendDescriptor(text, d)
-			open++
-		}
-	}
-	attach(&reading, text, "no_descriptor_open")
-	observe.SetFacts(&reading, count{open})
-	t.Readings.Put(reading)
-}
-
 func appendDescriptor(text []byte, d observe.Descriptor) []byte {
 	text = fmt.Appendf(text, "%d\t%s\tflags=0%o mnt_id=%d ino=%d", d.FD, cell(d.Target), d.Flags, d.MountID, d.Inode)
 	if d.FUSEDevice != "" {
 		text = append(text, " fuse_connection="+d.FUSEDevice...)
+	}
+	if d.Slave != "" {
+		text = append(text, " master_of="+d.Slave...)
 	}
 	for _, l := range d.Locks {
 		text = fmt.Appendf(text, " lock=%s,write:%t,pid:%d,%s:%d,%d-%d", cell(l.Class), l.Write, l.PID, l.Device, l.Inode, l.Start, l.End)
@@ -138,11 +142,28 @@ var descriptorsJob = helper.Job[descriptorsRequest, descriptorRecord]{Name: "des
 	if err := send(fds, req.First); err != nil {
 		return err
 	}
+	if open := countDescriptors(dir, fds, listErr); open > 0 {
+		out.Send(descriptorRecord{Open: open})
+	}
 	if errors.Is(listErr, procfile.ErrTooLong) {
 		return truncated(fmt.Sprintf("only the first %d descriptors, and those that threads wait on, were read", maxDescriptors))
 	}
 	return listErr
 }}
+
+// countDescriptors returns the size of a table whose listing may have been cut.
+func countDescriptors(dir procfile.Dir, listed []int, listErr error) int {
+	const maxCounted = 1 << 17
+	if !errors.Is(listErr, procfile.ErrTooLong) {
+		return len(listed)
+	}
+	var stat unix.Stat_t // since Linux 6.2 the size of the folder is the count
+	if err := unix.Fstatat(int(dir), "fd", &stat, 0); err == nil && stat.Size > 0 {
+		return int(stat.Size)
+	}
+	listed, _ = dir.Numbers("fd", maxCounted) // a count that is too low claims nothing
+	return len(listed)
+}
 
 // descriptorReader reads a link and its fdinfo. Neither touches the file, as stat would.
 type descriptorReader struct {

@@ -23,38 +23,21 @@ type processFile struct {
 	parse func(p *observe.Process, r *observe.Reading) error
 }
 
-// Process reads what there is to know of the subject besides its threads. The reads that need
-// mmap_lock come last, so that everything else is in hand if they stall.
-func (r *Reader) Process(ctx context.Context, t *Target) {
-	r.Context(ctx, t)
-	for _, file := range []processFile{limitsFile, ioFile, mapsFile, cmdlineFile} {
-		r.readFile(ctx, t, file)
+// source makes a line of the table out of a file.
+func (file processFile) source(when occasion) *source {
+	return &source{
+		id: file.id, from: "/proc/PID/" + file.name, when: when, blocks: file.needs, userOnly: file.userOnly, whyEmpty: "empty_file",
+		read: func(rd *read) observe.Outcome {
+			got := rd.fetch(rd.ctx, rd.target, file.needs, file.id, file.limit, file.name)[0]
+			if rd.out.Artifact = got.Data; len(got.Data) == 0 {
+				return got.Outcome
+			}
+			if err := file.parse(rd.target.Process, &rd.out); err != nil {
+				return worse(got.Outcome, observe.OutcomeOf(fmt.Errorf("%s: %w", file.name, err)))
+			}
+			return got.Outcome
+		},
 	}
-}
-
-// Context reads what it takes to understand the waits of a process. It touches no memory.
-func (r *Reader) Context(ctx context.Context, t *Target) {
-	r.Descriptors(ctx, t)
-	r.readFile(ctx, t, mountsFile)
-	r.cgroupCounters(ctx, t)
-}
-
-func (r *Reader) readFile(ctx context.Context, t *Target, file processFile) {
-	end := stopwatch(file.id, t.path(file.name))
-	got := fileContent{Outcome: observe.OK}
-	if reason, none := t.noUserSide(); none && file.userOnly {
-		got.Outcome = observe.Empty(reason)
-	} else {
-		got = r.fetch(ctx, t, file.needs, file.id, file.limit, file.name)[0]
-	}
-	reading := end(got.Outcome)
-	attach(&reading, got.Data, "empty_file")
-	if len(got.Data) > 0 {
-		if err := file.parse(t.Process, &reading); err != nil {
-			reading.Outcome = worse(reading.Outcome, observe.OutcomeOf(fmt.Errorf("%s: %w", file.name, err)))
-		}
-	}
-	t.Readings.Put(reading)
 }
 
 type filesRequest struct {

@@ -57,42 +57,47 @@ type glanceFacts struct {
 	Moved int `json:"moved"`
 }
 
-// LookAgain tells whether threads have run since they were read, and for a process under a CPU quota
-// whether it has been throttled since.
-func (r *Reader) LookAgain(ctx context.Context, t *Target) {
-	end := stopwatch(observe.SecondLook, t.path("task/*/status"))
+var secondLookSource = source{
+	id: observe.SecondLook, from: "/proc/PID/task/*/status", whyEmpty: "no_thread_ran",
+	jobs: []helper.Servable{glanceJob, countersJob}, read: lookAgain,
+}
+
+// lookAgain tells whether threads have run since they were read. If so it also tells whether the process has
+// moved any data, and under a CPU quota whether it has been throttled.
+func lookAgain(rd *read) (outcome observe.Outcome) {
+	t, text := rd.target, &rd.out.Artifact
 	var tids []int
 	for i := range t.Threads {
 		if thread := &t.Threads[i]; thread.State != 0 && !thread.Dead() {
 			tids = append(tids, thread.TID)
 		}
 	}
-	var (
-		outcome observe.Outcome
-		facts   glanceFacts
-		text    []byte
-	)
-	t.Again, outcome = r.glance(ctx, t, observe.SecondLook, tids)
+	var facts glanceFacts
+	t.Again, outcome = rd.glance(rd.ctx, t, observe.SecondLook, tids)
 	for _, tid := range tids {
 		glance, seen := t.Again[tid]
 		switch thread := t.Thread(tid); {
 		case !seen:
 		case glance.Moved(thread):
 			facts.Moved++
-			text = fmt.Appendf(text, "thread %d ran: switches %d, then %d\n", tid, thread.Switches, glance.Switches)
+			*text = fmt.Appendf(*text, "thread %d ran: switches %d, then %d\n", tid, thread.Switches, glance.Switches)
 		default:
 			facts.Still++
 		}
 	}
-	if len(t.Control.Quotas) > 0 {
-		state, _, _ := r.readCgroups(ctx, t)
-		t.Control.QuotasAgain = state.Quotas
-		for _, quota := range state.Quotas {
-			text = fmt.Appendf(text, "cgroup %s nr_throttled %d\n", cell(quota.Cgroup), quota.Throttled)
+	if t.IOAgain = t.IO; facts.Moved > 0 && t.Readings.Outcome(observe.IO).IsOK() {
+		if now, err := parseIO(rd.fetch(rd.ctx, t, ioFile.needs, observe.SecondLook, ioFile.limit, ioFile.name)[0].Data); err == nil {
+			t.IOAgain = observe.IOBytes{Read: now.ReadChars, Written: now.WriteChars}
+			*text = fmt.Appendf(*text, "rchar %d wchar %d\n", now.ReadChars, now.WriteChars)
 		}
 	}
-	reading := end(outcome)
-	attach(&reading, text, "no_thread_ran")
-	observe.SetFacts(&reading, facts)
-	t.Readings.Put(reading)
+	if len(t.Control.Quotas) > 0 {
+		state, _, _ := rd.readCgroups(rd.ctx, t)
+		t.Control.QuotasAgain = state.Quotas
+		for _, quota := range state.Quotas {
+			*text = fmt.Appendf(*text, "cgroup %s nr_throttled %d\n", cell(quota.Cgroup), quota.Throttled)
+		}
+	}
+	observe.SetFacts(&rd.out, facts)
+	return outcome
 }

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
@@ -20,45 +21,59 @@ const (
 	maxSearchedPerProcess  = 65_536
 )
 
-// Holders makes the one pass over the descriptors of the host that tells who has the other end of a
-// pipe or socket, holds a lock, or serves a FUSE mount. It leaves out the given process: the
-// collector, which may share a pipe with its target.
-func (r *Reader) Holders(ctx context.Context, w *observe.World, except int) {
-	end := stopwatch(observe.Holders, "/proc/*/fd")
-	outcome := sweep(ctx, r, holdersJob, observe.Holders, sweepRequest[bool]{}, func() func(observe.Holding) {
+var holdersSource = source{id: observe.Holders, from: "/proc/*/fd", jobs: []helper.Servable{holdersJob}, read: searchHolders}
+
+// searchHolders makes the one pass over the descriptors of the host that tells who has the other end of a pipe,
+// a socket or a terminal, holds a lock, or serves a FUSE mount. It leaves out the collector, which may share a
+// pipe with its target.
+func searchHolders(rd *read) observe.Outcome {
+	found, options := &observe.Holdings{}, holdersOptions{}
+	if deadline, bounded := rd.ctx.Deadline(); bounded { // what it finds must still be followed
+		options.Until = time.Now().Add(time.Until(deadline) * 2 / 3)
+	}
+	outcome := sweep(rd.ctx, rd.Reader, holdersJob, observe.Holders, sweepRequest[holdersOptions]{Options: options}, func() func(observe.Holding) {
 		return func(holding observe.Holding) {
-			if holding.PID != except {
-				w.Holdings = append(w.Holdings, holding)
+			if holding.PID != os.Getpid() {
+				found.Processes = append(found.Processes, holding)
 			}
 		}
 	}, func(int) {})
+	rd.world.Holdings = found
+	observe.SetFacts(&rd.out, holdersFacts{len(found.Processes)})
 	// Even root is refused some processes, as by a security module. What was found is sound all the
 	// same, and a holder that was not found becomes an unknown.
 	if outcome.Status == evidence.StatusPermissionDenied {
-		outcome = observe.Fail(evidence.StatusTruncated, "some_denied", "not every process could be searched: "+outcome.Detail)
+		return observe.Fail(evidence.StatusTruncated, "some_denied", "not every process could be searched: "+outcome.Detail)
 	}
-	reading := end(outcome)
-	observe.SetFacts(&reading, holdersFacts{len(w.Holdings)})
-	w.Readings.Put(reading)
+	return outcome
 }
+
+type holdersOptions struct{ Until time.Time }
 
 type holdersFacts struct {
 	Processes int `json:"processes_with_candidates"`
 }
 
-// RereadHoldings reads anew what a process has open, its children, and the locks in its memory that
-// were read before.
-func (r *Reader) RereadHoldings(ctx context.Context, t *Target, w *observe.World) {
-	r.Descriptors(ctx, t)
-	if i := slices.IndexFunc(w.Holdings, func(h observe.Holding) bool { return h.PID == t.PID }); i >= 0 {
-		w.Holdings[i].Descriptors = r.stillHeld(ctx, t, w.Holdings[i].Descriptors)
+// Reread reads anew what a process has open, and those of its children, its sockets and the locks in its memory
+// that were read before. It returns what the search for holders would find in the process now.
+func (r *Reader) Reread(ctx context.Context, w *observe.World, t *Target) []observe.Descriptor {
+	r.Read(ctx, w, t, observe.Need{Surface: observe.FDs})
+	for _, surface := range []string{observe.Children, observe.Sockets} {
+		if t.Readings.Find(surface) != nil {
+			r.Read(ctx, w, t, observe.Need{Surface: surface})
+		}
 	}
-	if t.Readings.Find(observe.Children) != nil {
-		r.Children(ctx, t)
+	// The arguments of a call are gone once it returns. A lock stays where it is.
+	locks := slices.DeleteFunc(slices.Collect(maps.Keys(t.Peeks)), func(p observe.Peek) bool {
+		return p.Shape != observe.ShapeMutex && p.Shape != observe.ShapeFutexOwner
+	})
+	if len(locks) > 0 {
+		r.Read(ctx, w, t, observe.Need{Surface: observe.WaitMemory, Peeks: locks})
 	}
-	if len(t.Memory) > 0 {
-		r.WaitMemory(ctx, t, slices.Collect(maps.Keys(t.Memory)))
+	if holding := w.Holdings.Find(t.PID); holding != nil {
+		return r.stillHeld(ctx, t, holding.Descriptors)
 	}
+	return nil
 }
 
 // stillHeld returns what the search would now find in a process whose table has just been read. The
@@ -78,35 +93,31 @@ func (r *Reader) stillHeld(ctx context.Context, t *Target, before []observe.Desc
 	return slices.DeleteFunc(held, func(d observe.Descriptor) bool { return !canHold(d) })
 }
 
-// KeepHolders gives the search its artifact: what it found in the processes on the wait chain. The open
-// files of the rest of the host stay out of the bundle.
-func KeepHolders(w *observe.World) {
-	reading := w.Readings.Find(observe.Holders)
-	if reading == nil {
-		return
-	}
+// HoldersAmong gives the search its artifact: what it found in some processes. The open files of the rest of the
+// host stay out of a bundle.
+func HoldersAmong(search observe.Reading, holdings *observe.Holdings, pids []int) observe.Reading {
 	var text []byte
-	for _, holding := range w.Holdings {
-		if w.Process(holding.PID) != nil {
+	for _, pid := range pids {
+		if holding := holdings.Find(pid); holding != nil {
 			for _, d := range holding.Descriptors[:min(len(holding.Descriptors), maxDescriptors)] {
-				text = appendDescriptor(fmt.Appendf(text, "%d\t", holding.PID), d)
+				text = appendDescriptor(fmt.Appendf(text, "%d\t", pid), d)
 			}
 		}
 	}
-	attach(reading, text, "no_holder_found")
+	attach(&search, text, "no_holder_found")
+	return search
 }
 
 // canHold reports whether a descriptor can be what another process waits for.
 func canHold(d observe.Descriptor) bool {
-	common := d.Target == "/dev/null" || strings.HasPrefix(d.Target, "/dev/pts/")
-	return d.IsPipe() || d.IsSocket() || d.IsPath() && !common
+	return d.IsPipe() || d.IsSocket() || d.IsPath() && d.Target != "/dev/null"
 }
 
-var holdersJob = helper.Job[sweepRequest[bool], observe.Holding]{Name: "holders", Run: func(req sweepRequest[bool], out *helper.Stream[observe.Holding]) error {
-	reader := descriptorReader{wantInfo: func(d observe.Descriptor) bool { return canHold(d) && !d.IsSocket() }}
+var holdersJob = helper.Job[sweepRequest[holdersOptions], observe.Holding]{Name: "holders", Run: func(req sweepRequest[holdersOptions], out *helper.Stream[observe.Holding]) error {
+	reader := descriptorReader{wantInfo: func(d observe.Descriptor) bool { return canHold(d) && !d.IsSocket() && !d.IsTerminal() }}
 	left := maxSearchedDescriptors
 	return eachProcess(req, out.Begin, func(dir procfile.Dir, pid int) error {
-		if left <= 0 {
+		if until := req.Options.Until; left <= 0 || !until.IsZero() && time.Now().After(until) {
 			return errEnough
 		}
 		fds, listErr := dir.Numbers("fd", maxSearchedPerProcess)
@@ -143,7 +154,7 @@ var holdersJob = helper.Job[sweepRequest[bool], observe.Holding]{Name: "holders"
 			if err != nil {
 				return err
 			}
-			holding.Name, holding.StartTicks = stat.Name, stat.StartTicks
+			holding.Name, holding.StartTicks, holding.PPID, holding.Terminal = stat.Name, stat.StartTicks, stat.PPID, stat.Terminal
 			out.Send(holding)
 		}
 		return listErr

@@ -13,8 +13,9 @@ type ioFacts struct {
 
 var ioFile = processFile{
 	id: observe.IO, name: "io", needs: execLock, limit: 4 << 10,
-	parse: func(_ *observe.Process, r *observe.Reading) error {
+	parse: func(p *observe.Process, r *observe.Reading) error {
 		facts, err := parseIO(r.Artifact)
+		p.IO = observe.IOBytes{Read: facts.ReadChars, Written: facts.WriteChars}
 		observe.SetFacts(r, facts)
 		return err
 	},

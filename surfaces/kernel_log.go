@@ -1,7 +1,6 @@
 package surfaces
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -19,17 +18,21 @@ const (
 	maxLogRecords = 200_000
 )
 
-func (r *Reader) kernelLog(ctx context.Context, w *observe.World) {
-	end := stopwatch(observe.KernelLog, kernelLogPath)
-	outcome := ask(ctx, r, nil, 0, kernelLogJob, helper.Call[bool, observe.LogCensus]{
-		Surface: observe.KernelLog, Each: func(census observe.LogCensus) { w.KernelLog = census },
-	}).Outcome
-	if outcome.Status == evidence.StatusNotFound {
-		outcome = observe.Fail(evidence.StatusUnsupported, "no_such_file", "there is no "+kernelLogPath+" here")
-	}
-	for _, reading := range kmsg.Readings(end(outcome), w.KernelLog) {
-		w.Readings.Put(reading)
-	}
+var kernelLogSource = source{
+	id: observe.KernelLog, from: kernelLogPath, when: forHost, jobs: []helper.Servable{kernelLogJob},
+	read: func(rd *read) observe.Outcome {
+		w, log := rd.world, rd.out
+		log.Outcome = run(rd, kernelLogJob, helper.Call[bool, observe.LogCensus]{Each: func(c observe.LogCensus) { w.KernelLog = c }}).Outcome
+		if log.Status == evidence.StatusNotFound {
+			log.Outcome = observe.Fail(evidence.StatusUnsupported, "no_such_file", "there is no "+kernelLogPath+" here")
+		}
+		readings := kmsg.Readings(log, w.KernelLog)
+		for _, reading := range readings {
+			w.Readings.Put(reading)
+		}
+		rd.out = readings[0]
+		return rd.out.Outcome
+	},
 }
 
 // The log is opened for reading only, at its oldest record. Each read returns one record.

@@ -2,6 +2,7 @@ package surfaces
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/procwitness/procwitness/internal/observe"
@@ -20,8 +21,13 @@ type limitsFacts struct {
 
 var limitsFile = processFile{
 	id: observe.Limits, name: "limits", limit: 64 << 10,
-	parse: func(_ *observe.Process, r *observe.Reading) error {
+	parse: func(p *observe.Process, r *observe.Reading) error {
 		limits, err := parseLimits(r.Artifact)
+		for _, l := range limits {
+			if l.Name == "Max open files" {
+				p.FileLimit, _ = strconv.Atoi(l.Soft) // "unlimited" is no limit, as 0 is
+			}
+		}
 		observe.SetFacts(r, limitsFacts{limits})
 		return err
 	},

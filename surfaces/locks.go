@@ -1,7 +1,6 @@
 package surfaces
 
 import (
-	"context"
 	"errors"
 	"math"
 	"strings"
@@ -14,25 +13,25 @@ type locksFacts struct {
 	Waiting int `json:"waiting"`
 }
 
-// Locks reads the file locks of the host.
-func (r *Reader) Locks(ctx context.Context, w *observe.World) {
-	const path = "/proc/locks"
-	end := stopwatch(observe.Locks, path)
-	got := r.fetch(ctx, nil, 0, observe.Locks, 4<<20, path)[0]
-	var err error
-	w.Locks, err = parseLines(got.Data, parseLock)
-	reading := end(worse(got.Outcome, observe.OutcomeOf(err)))
-	attach(&reading, got.Data, "no_lock_held")
-	var facts locksFacts
-	for _, lock := range w.Locks {
-		if lock.Waiting {
-			facts.Waiting++
-		} else {
-			facts.Held++
+const locksPath = "/proc/locks"
+
+var locksSource = source{
+	id: observe.Locks, from: locksPath, when: forHost, whyEmpty: "no_lock_held",
+	read: func(rd *read) observe.Outcome {
+		got := rd.fetch(rd.ctx, nil, 0, observe.Locks, 4<<20, locksPath)[0]
+		locks, err := parseLines(got.Data, parseLock)
+		var facts locksFacts
+		for _, lock := range locks {
+			if lock.Waiting {
+				facts.Waiting++
+			} else {
+				facts.Held++
+			}
 		}
-	}
-	observe.SetFacts(&reading, facts)
-	w.Readings.Put(reading)
+		rd.world.Locks, rd.out.Artifact = locks, got.Data
+		observe.SetFacts(&rd.out, facts)
+		return worse(got.Outcome, observe.OutcomeOf(err))
+	},
 }
 
 // parseLock parses a row of /proc/locks (fs/locks.c):

@@ -1,13 +1,11 @@
 package surfaces
 
 import (
-	"context"
 	"encoding/binary"
 	"os"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -75,51 +73,6 @@ func (m *memory) resident(addr uint64, length int) int {
 	return int(min(uint64(length), max(end, addr)-addr))
 }
 
-type memoryFacts struct {
-	Ranges int `json:"ranges"`
-}
-
-// Maps reads the memory map, unless it has been read.
-func (r *Reader) Maps(ctx context.Context, t *Target) {
-	if t.Readings.Find(observe.Maps) == nil {
-		r.readFile(ctx, t, mapsFile)
-	}
-}
-
-// WaitMemory reads the few bytes that explain a wait: a mutex, a poll set, a path. The bytes never
-// enter a bundle.
-func (r *Reader) WaitMemory(ctx context.Context, t *Target, ranges []observe.Range) {
-	end := stopwatch(observe.WaitMemory, t.path("mem"))
-	r.Maps(ctx, t)
-	if t.Memory == nil {
-		t.Memory = map[observe.Range][]byte{}
-	}
-	var (
-		spans []span
-		asked []observe.Range
-	)
-	for _, want := range ranges {
-		t.Memory[want] = nil
-		if s, ok := spanAt(t.Maps, want.Addr, want.Len); ok {
-			spans, asked = append(spans, s), append(asked, want)
-		}
-	}
-	outcome := t.mapsOutcome()
-	if outcome.Usable() {
-		outcome = ask(ctx, r, t, execLock|mmapLock, memoryJob, helper.Call[[]span, []byte]{
-			Surface: observe.WaitMemory, Request: spans,
-			Each: func(data []byte) {
-				if len(asked) > 0 {
-					t.Memory[asked[0]], asked = data, asked[1:]
-				}
-			},
-		}).Outcome
-	}
-	reading := end(worse(t.Readings.Outcome(observe.WaitMemory), outcome))
-	observe.SetFacts(&reading, memoryFacts{len(t.Memory)})
-	t.Readings.Put(reading)
-}
-
 // mapsOutcome is the outcome of the memory map as it bears on a read that cannot do without it.
 func (t *Target) mapsOutcome() observe.Outcome {
 	outcome := t.Readings.Outcome(observe.Maps)
@@ -128,15 +81,3 @@ func (t *Target) mapsOutcome() observe.Outcome {
 	}
 	return outcome
 }
-
-var memoryJob = helper.Job[[]span, []byte]{Name: "memory", Run: func(spans []span, out *helper.Stream[[]byte]) error {
-	mem, err := openMemory(out.Dir(0))
-	if err != nil {
-		return err
-	}
-	defer mem.close()
-	for _, s := range spans {
-		out.Send(mem.read(s, make([]byte, s.Len)))
-	}
-	return nil
-}}

@@ -1,7 +1,6 @@
 package surfaces
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -19,27 +18,27 @@ type hostIDsRequest struct {
 
 type hostID struct{ Inner, Host int }
 
-// HostIDs finds the threads that have the given IDs in the PID namespace of a process.
-func (r *Reader) HostIDs(ctx context.Context, t *Target, ids []int) {
-	end := stopwatch(observe.HostIDs, "/proc/*/task/*/status")
+var hostIDsSource = source{
+	id: observe.HostIDs, from: "/proc/*/task/*/status", adds: true, whyEmpty: "no_such_thread",
+	jobs: []helper.Servable{hostIDsJob}, read: findHostIDs,
+}
+
+// findHostIDs finds the threads that have the given IDs in the PID namespace of a process.
+func findHostIDs(rd *read) observe.Outcome {
+	t := rd.target
 	if t.HostIDs == nil {
 		t.HostIDs = map[int]int{}
 	}
-	for _, id := range ids {
-		t.HostIDs[id] = 0
+	request := sweepRequest[hostIDsRequest]{Options: hostIDsRequest{Namespace: t.Namespaces["pid"], Level: len(t.NSPIDs) - 1}}
+	for _, id := range rd.need.IDs {
+		t.HostIDs[int(id)], request.Options.IDs = 0, append(request.Options.IDs, int(id))
 	}
-	var text []byte
-	if earlier := t.Readings.Find(observe.HostIDs); earlier != nil {
-		text = earlier.Artifact
-	}
-	request := sweepRequest[hostIDsRequest]{Options: hostIDsRequest{t.Namespaces["pid"], len(t.NSPIDs) - 1, ids}}
-	reading := end(sweep(ctx, r, hostIDsJob, observe.HostIDs, request, func() func(hostID) {
+	return sweep(rd.ctx, rd.Reader, hostIDsJob, observe.HostIDs, request, func() func(hostID) {
 		return func(id hostID) {
-			t.HostIDs[id.Inner], text = id.Host, fmt.Appendf(text, "%d\tis thread %d\n", id.Inner, id.Host)
+			t.HostIDs[id.Inner] = id.Host
+			rd.out.Artifact = fmt.Appendf(rd.out.Artifact, "%d\tis thread %d\n", id.Inner, id.Host)
 		}
-	}, func(int) {}))
-	attach(&reading, text, "no_such_thread")
-	t.Readings.Put(reading)
+	}, func(int) {})
 }
 
 var hostIDsJob = helper.Job[sweepRequest[hostIDsRequest], hostID]{Name: "host_ids", Run: func(req sweepRequest[hostIDsRequest], out *helper.Stream[hostID]) error {

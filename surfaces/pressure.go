@@ -1,7 +1,6 @@
 package surfaces
 
 import (
-	"context"
 	"errors"
 	"strconv"
 	"strings"
@@ -25,28 +24,24 @@ type pressureFacts struct {
 	Stalls []stall `json:"stalls"`
 }
 
-func (r *Reader) pressure(ctx context.Context, w *observe.World) {
-	const dir = "/proc/pressure/"
-	end := stopwatch(observe.Pressure, dir+"*")
-	paths := []string{dir + "cpu", dir + "memory", dir + "io"}
-	var (
-		text    []byte
-		facts   pressureFacts
-		outcome = observe.OK
-	)
-	for i, file := range r.fetch(ctx, nil, 0, observe.Pressure, 4096, paths...) {
-		stalls, err := parsePressure(strings.TrimPrefix(paths[i], dir), file.Data)
+const pressureDir = "/proc/pressure/"
+
+var pressureSource = source{id: observe.Pressure, from: pressureDir + "*", when: forHost, whyEmpty: "empty_file", read: readPressure}
+
+func readPressure(rd *read) observe.Outcome {
+	paths := []string{pressureDir + "cpu", pressureDir + "memory", pressureDir + "io"}
+	facts, outcome := pressureFacts{}, observe.OK
+	for i, file := range rd.fetch(rd.ctx, nil, 0, observe.Pressure, 4096, paths...) {
+		stalls, err := parsePressure(strings.TrimPrefix(paths[i], pressureDir), file.Data)
 		outcome = worse(worse(outcome, file.Outcome), observe.OutcomeOf(err))
 		facts.Stalls = append(facts.Stalls, stalls...)
-		text = appendFile(text, paths[i], file.Data)
+		rd.out.Artifact = appendFile(rd.out.Artifact, paths[i], file.Data)
 	}
+	observe.SetFacts(&rd.out, facts)
 	if outcome.Status == evidence.StatusNotFound {
-		outcome = observe.Fail(evidence.StatusUnsupported, "not_in_this_kernel", "pressure accounting is off; boot with psi=1")
+		return observe.Fail(evidence.StatusUnsupported, "not_in_this_kernel", "pressure accounting is off; boot with psi=1")
 	}
-	reading := end(outcome)
-	attach(&reading, text, "empty_file")
-	observe.SetFacts(&reading, facts)
-	w.Readings.Put(reading)
+	return outcome
 }
 
 // appendFile adds a file to an artifact that holds several.

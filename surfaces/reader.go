@@ -18,13 +18,6 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// A helper takes over here rather than in main, so that it does not pay for the start-up of the
-// packages that only servers use, and so that any program which can collect is its own helper.
-func init() {
-	helper.Serve(filesJob, addressSpaceJob, threadListJob, threadsJob, glanceJob, tasksJob, countersJob, descriptorsJob, childrenJob,
-		memoryJob, copyJob, binariesJob, ptraceJob, socketsJob, holdersJob, hostIDsJob, kernelLogJob, processesJob, scanJob)
-}
-
 // Reader reads the surfaces of one collection. It is not safe for concurrent use.
 type Reader struct {
 	session *helper.Session
@@ -62,6 +55,8 @@ type Target struct {
 	state   threadState
 	// TID, if set, is the one thread that the bundle is about. The others are read only to follow its wait.
 	TID int
+	// Stacks says what the read of its user stacks may use.
+	Stacks StackOptions
 }
 
 // Target prepares a pin for reading. Closing the target closes the pin.

@@ -24,26 +24,30 @@ type socketsRequest struct {
 	Abroad bool
 }
 
-// Sockets reads sockets of a process, and finds their other ends. It adds to what it read before.
-func (r *Reader) Sockets(ctx context.Context, t *Target, w *observe.World, inodes []uint64, abroad bool) {
-	end := stopwatch(observe.Sockets, "sock_diag")
-	if w.Sockets == nil {
-		w.Sockets = map[uint64]observe.Socket{}
+var socketsSource = source{
+	id: observe.Sockets, from: "sock_diag", whyEmpty: "other_protocol", jobs: []helper.Servable{socketsJob}, read: readSockets,
+}
+
+// readSockets reads every socket that a process is known to have open, and finds their other ends.
+func readSockets(rd *read) observe.Outcome {
+	t, request := rd.target, socketsRequest{}
+	t.Sockets = map[uint64]observe.Socket{}
+	for _, d := range t.Descriptors {
+		if d.IsSocket() {
+			t.Sockets[d.Inode] = observe.Socket{Inode: d.Inode}
+		}
 	}
-	for _, inode := range inodes {
-		w.Sockets[inode] = observe.Socket{Inode: inode}
+	for i := range t.Threads {
+		if fd, ok := t.Threads[i].Call.FD(); ok && t.Descriptors[fd].IsSocket() {
+			request.Abroad = true
+		}
 	}
-	var text []byte
-	found, outcome := r.findSockets(ctx, t, observe.Sockets, socketsRequest{inodes, abroad})
+	request.Inodes = slices.Sorted(maps.Keys(t.Sockets))
+	found, outcome := rd.findSockets(rd.ctx, t, observe.Sockets, request)
 	for _, s := range found {
-		w.Sockets[s.Inode], text = s, appendSocket(text, s)
+		t.Sockets[s.Inode], rd.out.Artifact = s, appendSocket(rd.out.Artifact, s)
 	}
-	if earlier := t.Readings.Find(observe.Sockets); earlier != nil {
-		text, outcome = append(earlier.Artifact, text...), worse(earlier.Outcome, outcome)
-	}
-	reading := end(outcome)
-	attach(&reading, text, "other_protocol")
-	t.Readings.Put(reading)
+	return outcome
 }
 
 func (r *Reader) findSockets(ctx context.Context, t *Target, surface string, request socketsRequest) (found []observe.Socket, outcome observe.Outcome) {

@@ -4,25 +4,30 @@ import (
 	"context"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // maxRounds caps how often one stack is copied and unwound, with more memory or registers each time.
 const maxRounds = 6
 
-// StackOptions says what UserStacks may use.
+// StackOptions says what the read of user stacks may use.
 type StackOptions struct {
 	// EBPF is asked, once a stack needs a register that /proc lacks, whether the iterator may fetch it.
 	EBPF   func() bool
 	Ptrace bool
 }
 
-// UserStacks reads the build ID of the executable and the user stack of every thread.
-func (r *Reader) UserStacks(ctx context.Context, t *Target, options StackOptions) {
-	started := time.Now()
+var userStackSource = source{
+	id: observe.UserStack, from: "/proc/PID/mem", when: forSeeds, after: []string{observe.Maps},
+	jobs: []helper.Servable{copyJob, binariesJob, ptraceJob}, read: readUserStacks,
+}
+
+// readUserStacks reads the build ID of the executable and the user stack of every thread.
+func readUserStacks(rd *read) observe.Outcome {
+	ctx, r, t, options := rd.ctx, rd.Reader, rd.target, rd.target.Stacks
 	binaries := newBinaries(t)
 	pending, running := t.planStacks()
 	scratch, err := newScratch()
@@ -38,7 +43,8 @@ func (r *Reader) UserStacks(ctx context.Context, t *Target, options StackOptions
 	binaries.readExe(ctx, r)
 
 	surface := threadSurface{id: observe.UserStack, stack: func(t *observe.Thread) *evidence.Stack { return t.UserStack }}
-	t.Readings.Put(surface.reading(t.Only(t.TID), t.path("mem"), time.Since(started), worse(t.state.list, binaries.outcome)))
+	rd.out = surface.reading(t.Only(t.TID), rd.out.Source, 0, worse(t.state.list, binaries.outcome))
+	return rd.out.Outcome
 }
 
 // planStacks returns the threads whose registers are known, and those that were running. Every other

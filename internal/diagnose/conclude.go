@@ -47,17 +47,18 @@ func newConclusion(b *evidence.Bundle, again string) *conclusion {
 
 // Conclude fills in the waits, diagnosis, claims, unknowns and transition of the bundle of a process
 // or a thread.
-func Conclude(w *observe.World, b *evidence.Bundle) {
-	subject := w.Subject
+func Conclude(analysis Analysis, seed observe.Seed, b *evidence.Bundle) {
+	w := analysis.world
+	subject := w.Processes[seed.PID]
 	c := newConclusion(b, fmt.Sprintf("procwitness collect %d --expect-start-ticks %d", subject.PID, subject.StartTicks))
-	if w.TID != 0 {
-		c.again += fmt.Sprint(" --tid ", w.TID)
+	if seed.TID != 0 {
+		c.again += fmt.Sprint(" --tid ", seed.TID)
 	}
 	if subject.Raced {
-		c.raced(w)
+		c.raced(w, subject)
 		return
 	}
-	a := analyse(w)
+	a := analyse(w, seed)
 	v := a.verdict()
 	deadlock := v.cycle != nil && a.confirmed(v.cycle)
 
@@ -71,7 +72,7 @@ func Conclude(w *observe.World, b *evidence.Bundle) {
 	}
 	d := &evidence.Diagnosis{Cycle: deadlock, Culprits: holdersOf(v.culprits)}
 	for i, one := range waits {
-		if b.Waits = append(b.Waits, c.waitOf(w, one)); i < len(v.chain) {
+		if b.Waits = append(b.Waits, c.waitOf(seed, one)); i < len(v.chain) {
 			d.Chain = append(d.Chain, i)
 		}
 	}
@@ -93,14 +94,14 @@ func Conclude(w *observe.World, b *evidence.Bundle) {
 	c.askAboutVerdict(a, v, deadlock)
 }
 
-func (c *conclusion) raced(w *observe.World) {
-	why := w.Subject.Readings.Outcome(observe.Recheck).Detail
+func (c *conclusion) raced(w *observe.World, subject *observe.Process) {
+	why := subject.Readings.Outcome(observe.Recheck).Detail
 	c.bundle.Diagnosis = &evidence.Diagnosis{
 		Kind:    evidence.KindUnclassified,
-		Summary: evidence.EscapeText(fmt.Sprintf("Identity changed, so nothing that was read of %s can be relied on: %s", label(w.Subject.Name, w.Subject.PID), why)),
+		Summary: evidence.EscapeText(fmt.Sprintf("Identity changed, so nothing that was read of %s can be relied on: %s", label(subject.Name, subject.PID), why)),
 	}
 	c.claimKernelLog(w.KernelLog)
-	c.ask("identity", fmt.Sprintf("Which process, if any, has PID %d now?", w.Subject.PID), fmt.Sprint("procwitness collect ", w.Subject.PID),
+	c.ask("identity", fmt.Sprintf("Which process, if any, has PID %d now?", subject.PID), fmt.Sprint("procwitness collect ", subject.PID),
 		"Exit 1 means that it is gone. A bundle gives the new subject, which must not be compared with this one.")
 }
 
@@ -171,14 +172,14 @@ func (c *conclusion) cite(pid int, ids ...string) (cited []string) {
 	return cited
 }
 
-func (c *conclusion) waitOf(world *observe.World, w *wait) evidence.Wait {
+func (c *conclusion) waitOf(seed observe.Seed, w *wait) evidence.Wait {
 	out := evidence.Wait{
 		Waiter: evidence.Waiter{PID: w.process.PID, TID: w.threads[0].TID}, Kind: w.kind,
 		Action: evidence.EscapeText(w.action), Resource: evidence.EscapeText(w.resource), Holders: holdersOf(w.holders), Inferred: w.falsifier != "",
 		Evidence: c.cite(w.process.PID, slices.Concat([]string{observe.Status, observe.ThreadState, observe.Syscall}, w.evidence, []string{observe.SecondLook})...),
 	}
-	if w.process == world.Subject && slices.ContainsFunc(w.threads, func(t *observe.Thread) bool { return t.TID == world.TID }) {
-		out.Waiter.TID = world.TID
+	if w.process.PID == seed.PID && slices.ContainsFunc(w.threads, func(t *observe.Thread) bool { return t.TID == seed.TID }) {
+		out.Waiter.TID = seed.TID
 	}
 	if len(w.holders) > 0 {
 		out.Relation = w.relation

@@ -45,7 +45,7 @@ func TestUninterruptibleStacks(t *testing.T) {
 		{[]string{"acme_wait_for_firmware.isra.0 [acme]", "acme_ioctl [acme]"}, evidence.KindUnclassified, "acme_wait_for_firmware"},
 	} {
 		p := &observe.Process{Identity: observe.Identity{PID: 7}, Threads: []observe.Thread{{PID: 7, TID: 7, State: 'D', KernelStack: stack(c.frames...)}}}
-		a := analyse(&observe.World{Subject: p})
+		a := analyse(worldOf(p), observe.Seed{PID: 7})
 		v := a.verdict()
 		if kind, summary := a.summary(v, false, false); kind != c.kind || !strings.Contains(summary, c.says) || len(v.culprits) > 0 {
 			t.Errorf("%v: got %s, %q; want %s, %q", c.frames, kind, summary, c.kind, c.says)
@@ -58,14 +58,12 @@ func TestAPipeIsFollowedWithoutTheCall(t *testing.T) {
 		return observe.Descriptor{FD: fd, Target: fmt.Sprintf("pipe:[%d]", inode), Inode: inode, Flags: flags}
 	}
 	for stderr, want := range map[uint64]int{11: 1, 12: 0} { // the same pipe as stdout, or a second one
-		w := &observe.World{
-			Subject: &observe.Process{
-				Identity: observe.Identity{PID: 7}, Threads: []observe.Thread{{PID: 7, TID: 7, State: 'S', Wchan: "pipe_write"}},
-				Descriptors: map[int]observe.Descriptor{0: end(0, 10, 0), 1: end(1, 11, 1), 2: end(2, stderr, 1)},
-			},
-			Holdings: []observe.Holding{{PID: 8, Descriptors: []observe.Descriptor{end(0, 11, 0)}}},
-		}
-		if v := analyse(w).verdict(); v.last.kind != evidence.KindPipe || len(v.culprits) != want || v.last.falsifier == "" {
+		w := worldOf(&observe.Process{
+			Identity: observe.Identity{PID: 7}, Threads: []observe.Thread{{PID: 7, TID: 7, State: 'S', Wchan: "pipe_write"}},
+			Descriptors: map[int]observe.Descriptor{0: end(0, 10, 0), 1: end(1, 11, 1), 2: end(2, stderr, 1)},
+		})
+		w.Holdings = &observe.Holdings{Processes: []observe.Holding{{PID: 8, Descriptors: []observe.Descriptor{end(0, 11, 0)}}}}
+		if v := analyse(w, w.Seeds[0]).verdict(); v.last.kind != evidence.KindPipe || len(v.culprits) != want || v.last.falsifier == "" {
 			t.Errorf("with stderr on pipe %d: got %+v, want %d inferred culprits", stderr, v.last, want)
 		}
 	}
@@ -124,9 +122,9 @@ func looked(p *observe.Process, ran bool) {
 
 // circle is two processes that each wait for a POSIX lock. Process 1 holds inode 1 and wants inode 2.
 func circle() *observe.World {
-	w := &observe.World{Related: map[int]*observe.Process{}}
+	w := &observe.World{Processes: map[int]*observe.Process{}}
 	for pid, wants := range map[int]uint64{1: 2, 2: 1} {
-		w.Related[pid] = &observe.Process{
+		w.Processes[pid] = &observe.Process{
 			Identity:    observe.Identity{PID: pid},
 			Threads:     []observe.Thread{{PID: pid, TID: pid, State: 'S', Call: observe.Call{Known: true, Name: "fcntl", Args: [6]uint64{3, setLockWait}}}},
 			Descriptors: map[int]observe.Descriptor{3: {FD: 3, Target: fmt.Sprint("/", wants), Inode: wants}},
@@ -136,7 +134,7 @@ func circle() *observe.World {
 		waiting.Waiting, waiting.Inode = true, wants
 		w.Locks = append(w.Locks, row, waiting)
 	}
-	w.Subject = w.Related[1]
+	w.Seeds = []observe.Seed{{PID: 1}}
 	return w
 }
 
@@ -149,22 +147,22 @@ func TestOnlyASecondLookProvesADeadlock(t *testing.T) {
 		"nothing changed":         {func(*observe.World) {}, true},
 		"there was no reread":     {func(w *observe.World) { w.Earlier = nil }, false},
 		"one was not reread":      {func(w *observe.World) { w.Confirmed = []int{1} }, false},
-		"the subject ran":         {func(w *observe.World) { looked(w.Subject, true) }, false},
-		"the other ran":           {func(w *observe.World) { looked(w.Related[2], true) }, false},
-		"a look failed":           {func(w *observe.World) { w.Related[2].Again = nil }, false},
-		"the other exited":        {func(w *observe.World) { w.Related[2].Raced = true }, false},
+		"the subject ran":         {func(w *observe.World) { looked(w.Processes[1], true) }, false},
+		"the other ran":           {func(w *observe.World) { looked(w.Processes[2], true) }, false},
+		"a look failed":           {func(w *observe.World) { w.Processes[2].Again = nil }, false},
+		"the other exited":        {func(w *observe.World) { w.Processes[2].Raced = true }, false},
 		"a lock was let go":       {func(w *observe.World) { w.Locks = withoutLockOf(2, w.Locks) }, false},
 		"a lock was not held yet": {func(w *observe.World) { w.Earlier.Locks = withoutLockOf(2, w.Earlier.Locks) }, false},
 	} {
 		w := circle()
-		if needs := Wants(w); !needs.Confirm || len(needs.LookAgain) != 2 {
+		if needs := Wants(w); needs.Look == nil || !needs.Look.Confirm || len(needs.Look.PIDs) != 2 {
 			t.Fatalf("a suspected cycle asks for %+v", needs)
 		}
 		w.Earlier, w.Confirmed = circle(), []int{1, 2}
-		looked(w.Subject, false)
-		looked(w.Related[2], false)
+		looked(w.Processes[1], false)
+		looked(w.Processes[2], false)
 		c.change(w)
-		a := analyse(w)
+		a := analyse(w, w.Seeds[0])
 		if v := a.verdict(); (v.cycle != nil && a.confirmed(v.cycle)) != c.deadlock {
 			t.Errorf("%s: want deadlock %t", name, c.deadlock)
 		}
@@ -175,34 +173,6 @@ func withoutLockOf(pid int, locks []observe.Lock) []observe.Lock {
 	return slices.DeleteFunc(locks, func(l observe.Lock) bool { return l.PID == pid && !l.Waiting })
 }
 
-// BenchmarkWants gives each of 10,000 threads a wait of its own, so that none can share the work of another.
-func BenchmarkWants(b *testing.B) {
-	const threads = 10_000
-	frames := stack("wait_here", "vfs_something", "ksys_something", "__x64_sys_something", "do_syscall_64", "entry_SYSCALL_64_after_hwframe")
-	for name, call := range map[string]func(i uint64) observe.Call{
-		"one futex": func(uint64) observe.Call {
-			return observe.Call{Name: "futex", Args: [6]uint64{64, futexWaitBitset | futexPrivate}}
-		},
-		"own futexes": func(i uint64) observe.Call {
-			return observe.Call{Name: "futex", Args: [6]uint64{64 * i, futexWaitBitset | futexPrivate}}
-		},
-		"own pipes": func(i uint64) observe.Call { return observe.Call{Name: "read", Args: [6]uint64{i}} },
-		"own locks": func(i uint64) observe.Call { return observe.Call{Name: "flock", Args: [6]uint64{i, 2}} },
-	} {
-		p := &observe.Process{Identity: observe.Identity{PID: 1, NSPIDs: []int{1, 1}}, Descriptors: map[int]observe.Descriptor{}}
-		w := &observe.World{Subject: p, Readings: observe.Readings{{ID: observe.Holders}}, Holdings: []observe.Holding{{PID: 1}}}
-		for i := 1; i <= threads; i++ {
-			t := observe.Thread{PID: 1, TID: i, NSTID: i, State: 'S', Call: call(uint64(i)), KernelStack: frames}
-			t.Call.Known = true
-			p.Threads = append(p.Threads, t)
-			p.Descriptors[i] = observe.Descriptor{FD: i, Target: fmt.Sprintf("pipe:[%d]", i), Inode: uint64(i), Flags: 2}
-			w.Holdings[0].Descriptors = append(w.Holdings[0].Descriptors, p.Descriptors[i])
-			w.Locks = append(w.Locks, observe.Lock{Waiting: true, Class: classFlock, PID: 1, Inode: uint64(i)})
-		}
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				Wants(w)
-			}
-		})
-	}
+func worldOf(p *observe.Process) *observe.World {
+	return &observe.World{Seeds: []observe.Seed{{PID: p.PID}}, Processes: map[int]*observe.Process{p.PID: p}}
 }

@@ -11,9 +11,11 @@ import (
 
 // analysis is the wait graph of a world, as far as it has been read.
 type analysis struct {
-	world *observe.World
-	index *index
-	needs Needs
+	world   *observe.World
+	index   *index
+	needs   *observe.Needs
+	subject *observe.Process
+	tid     int
 	// earlier is the analysis of what was known before holdings were read anew, if they were.
 	earlier *analysis
 	// blind is set when nothing more will be read, so a classifier does the best that it can without.
@@ -39,19 +41,20 @@ type node struct {
 	running *wait
 }
 
-func newAnalysis(w *observe.World) *analysis {
+func newAnalysis(w *observe.World, seed observe.Seed) *analysis {
 	return &analysis{
-		world: w, nodes: map[int]*node{}, order: []*observe.Process{w.Subject},
+		world: w, nodes: map[int]*node{}, order: []*observe.Process{w.Processes[seed.PID]},
+		subject: w.Processes[seed.PID], tid: seed.TID, needs: &observe.Needs{},
 		index: &index{own: map[int]map[uint64][]observe.Descriptor{}, threads: map[int]map[int]*observe.Thread{}},
 	}
 }
 
-func analyse(w *observe.World) *analysis {
-	a := newAnalysis(w)
+func analyse(w *observe.World, seed observe.Seed) *analysis {
+	a := newAnalysis(w, seed)
 	if w.Earlier != nil {
-		a.earlier = analyse(w.Earlier)
+		a.earlier = analyse(w.Earlier, seed)
 	}
-	depths := map[int]int{w.Subject.PID: 0}
+	depths := map[int]int{seed.PID: 0}
 	for i := 0; i < len(a.order); i++ {
 		p := a.order[i]
 		a.depth = depths[p.PID]
@@ -61,10 +64,12 @@ func analyse(w *observe.World) *analysis {
 			if i > 0 && w.rank == rankBackground && w.open {
 				continue // the event loops of other processes lead all over the host
 			}
-			if i > 0 && a.world.Subject.Zombie && w.rank < rankBlocked {
+			if i > 0 && a.subject.Zombie && w.rank < rankBlocked {
 				continue // a parent that is not stuck could reap
 			}
-			a.needs.Holders = a.needs.Holders || w.pending && w.searches
+			if w.pending && w.searches && a.world.Readings.Find(observe.Holders) == nil {
+				a.needs.Read(observe.Holders, 0)
+			}
 			for _, h := range w.holders {
 				_, known := depths[h.pid]
 				if next := a.world.Process(h.pid); next == nil {

@@ -10,7 +10,7 @@ import (
 // Glimpse classifies a thread from its state, call and kernel stack alone.
 func Glimpse(t *observe.Thread) evidence.WaitKind {
 	p := &observe.Process{Identity: observe.Identity{PID: t.PID, Zombie: t.State == 'Z'}}
-	a := newAnalysis(&observe.World{Subject: p})
+	a := newAnalysis(&observe.World{Processes: map[int]*observe.Process{p.PID: p}}, observe.Seed{PID: p.PID})
 	a.blind = true
 	return classify(view{a, p, t}).kind
 }

@@ -9,40 +9,9 @@ import (
 // index keeps the cost of a join apart from the size of the host: ten thousand waits must not each
 // walk every descriptor and lock. Each part is built when it is first used.
 type index struct {
-	openings map[uint64][]opening
-	locks    map[uint64][]observe.Lock
-	own      map[int]map[uint64][]observe.Descriptor
-	threads  map[int]map[int]*observe.Thread
-}
-
-// opening is a descriptor that the holder search found.
-type opening struct {
-	by *observe.Holding
-	*observe.Descriptor
-}
-
-// fuseServers stands in for an inode number, as each /dev has its own for /dev/fuse.
-const fuseServers = ^uint64(0)
-
-// openingsOf returns the descriptors on the host that have an inode number, in order of PID.
-func (a *analysis) openingsOf(inode uint64) []opening {
-	if a.index.openings == nil {
-		a.index.openings = map[uint64][]opening{}
-		for i := range a.world.Holdings {
-			holding := &a.world.Holdings[i]
-			for j := range holding.Descriptors {
-				d := &holding.Descriptors[j]
-				key := d.Inode
-				if d.IsFUSEServer() {
-					key = fuseServers
-				} else if len(d.Locks) > 0 { // older kernels give the inode only there
-					key = d.Locks[0].Inode
-				}
-				a.index.openings[key] = append(a.index.openings[key], opening{holding, d})
-			}
-		}
-	}
-	return a.index.openings[inode]
+	locks   map[uint64][]observe.Lock
+	own     map[int]map[uint64][]observe.Descriptor
+	threads map[int]map[int]*observe.Thread
 }
 
 // locksOn returns the distinct rows of /proc/locks for an inode number, or with 0 those of all waiters.

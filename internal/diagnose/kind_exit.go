@@ -32,9 +32,9 @@ func (v view) findCoreHandler(w *wait) {
 	const kthreadd = 2
 	w.searches, w.pending = true, v.world.Readings.Find(observe.Holders) == nil
 	input := func(d observe.Descriptor) bool {
-		return d.FD == 0 && d.IsPipe() && !slices.ContainsFunc(v.openingsOf(d.Inode), func(o opening) bool { return o.IsPipe() && o.Writable() })
+		return d.FD == 0 && d.IsPipe() && !slices.ContainsFunc(v.world.Holdings.Of(d.Key()), func(o observe.Opening) bool { return o.IsPipe() && o.Writable() })
 	}
-	for _, reader := range v.world.Holdings {
+	for _, reader := range v.world.Holdings.All() {
 		switch p := v.world.Process(reader.PID); {
 		case reader.StartTicks < v.p.StartTicks || !slices.ContainsFunc(reader.Descriptors, input):
 		case p == nil:

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -91,7 +90,7 @@ func (v view) lockHolders(w *wait, own observe.Descriptor, requests []observe.Lo
 		if len(passable) == 0 && len(w.holders)+w.more > 0 {
 			continue
 		}
-		v.search(w, inode, func(other observe.Descriptor) bool { return slices.ContainsFunc(other.Locks, blocks) })
+		v.search(w, observe.FileKey{Inode: inode}, func(other observe.Descriptor) bool { return slices.ContainsFunc(other.Locks, blocks) })
 		// An open file's own lock is never in its way, as when it asks to turn a shared lock into an exclusive one.
 		if slices.ContainsFunc(own.Locks, blocks) && len(w.holders) > 1 {
 			w.preferOthers(v.p.PID)
@@ -177,7 +176,7 @@ func narrow(locks []observe.Lock, fits func(observe.Lock) bool) []observe.Lock {
 
 // askedLock decodes the arguments of the call.
 func (v view) askedLock(class string) (asked observe.Lock, known bool) {
-	const lockExclusive, writeLock, flockBytes = 2, 1, 24
+	const lockExclusive = 2
 	asked = observe.Lock{Waiting: true, Class: class, End: math.MaxInt64}
 	if class == classFlock {
 		asked.Write = v.t.Call.Args[1]&lockExclusive != 0
@@ -186,17 +185,9 @@ func (v view) askedLock(class string) (asked observe.Lock, known bool) {
 	if class == "" || v.t.Call.Compat {
 		return asked, false
 	}
-	data := v.memory(v.t.Call.Args[2], flockBytes) // struct flock: type, whence, start, length
-	if len(data) < flockBytes {
-		return asked, false
-	}
-	order := binary.NativeEndian
-	length := int64(order.Uint64(data[16:]))
-	asked.Write, asked.Start = order.Uint16(data) == writeLock, int64(order.Uint64(data[8:]))
-	if length > 0 {
-		asked.End = asked.Start + length - 1
-	}
-	return asked, order.Uint16(data[2:]) == 0 && length >= 0 // counted from the start of the file
+	got := v.peek(observe.ShapeFlock, v.t.Call.Args[2], 0)
+	asked.Write, asked.Start, asked.End = got.Lock.Write, got.Lock.Start, got.Lock.End
+	return asked, got.Known
 }
 
 // conflict reports whether a lock that is held stands in the way of a request by a process.

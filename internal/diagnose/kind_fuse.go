@@ -22,11 +22,11 @@ func fuse(v view) *wait {
 		anyOne: true, shallow: true,
 		blame: "is|are not answering", cause: "the FUSE server of " + at.mountName() + " is not answering, and could not be found",
 	})
-	v.search(w, fuseServers, func(d observe.Descriptor) bool {
+	v.search(w, observe.FUSEServers, func(d observe.Descriptor) bool {
 		return slices.ContainsFunc(at.mounts, func(m observe.Mount) bool { return m.Device == d.FUSEDevice })
 	})
 	if len(w.holders) == 0 { // older kernels do not say which connection a descriptor serves
-		v.search(w, fuseServers, func(d observe.Descriptor) bool {
+		v.search(w, observe.FUSEServers, func(d observe.Descriptor) bool {
 			return d.IsFUSEServer() && (d.FUSEDevice == "" || len(at.mounts) == 0)
 		})
 		confidence := likely

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,13 +35,13 @@ func futex(v view) *wait {
 	asGlibc := command == futexWait || command == futexWaitBitset && w.open
 	switch {
 	case command == futexLockPI || command == futexLockPI2: // the kernel itself takes the word for the owner's TID
-		if word := v.memory(args[0], 4); len(word) == 4 {
-			return v.ownedBy(w, int(binary.NativeEndian.Uint32(word)&futexTIDMask), private)
+		if word := v.peek(observe.ShapeFutexOwner, args[0], 0); word.Known {
+			return v.ownedBy(w, word.Owner, private)
 		}
 		return ownerless(w)
 	case asGlibc && (value == contended || value&futexWaiters != 0 && !private):
-		data := v.memory(args[0], glibcMutexBytes)
-		if owner, ok := glibcOwner(data); ok {
+		if mutex := v.peek(observe.ShapeMutex, args[0], 0); mutex.Known {
+			owner := mutex.Owner
 			w.infer(likely, "The futex is not the start of a glibc pthread_mutex_t, or the owner's stack shows no sign of holding it.")
 			return v.ownedBy(w, owner, private)
 		}
@@ -108,23 +107,6 @@ func sleepOf(t *observe.Thread) sleep {
 		}
 	}
 	return onUnknown
-}
-
-const glibcMutexBytes = 20
-
-// glibcOwner reads the start of a 64-bit pthread_mutex_t: lock, count, owner, users and kind.
-func glibcOwner(data []byte) (owner int, ok bool) {
-	const maxTID, maxUsers, kindBits, robustKind = 1 << 22, 1 << 20, 0x3ff, 0x10
-	if len(data) < glibcMutexBytes {
-		return 0, false
-	}
-	field := func(i int) uint32 { return binary.NativeEndian.Uint32(data[4*i:]) }
-	owner = int(field(2))
-	locked := field(0) == contended
-	if field(4)&robustKind != 0 { // the word of a robust mutex is its owner's ID
-		locked = field(0)&futexWaiters != 0 && int(field(0)&futexTIDMask) == owner
-	}
-	return owner, locked && field(1) < maxUsers && owner > 0 && owner <= maxTID && field(3) > 0 && field(3) < maxUsers && field(4)&^kindBits == 0
 }
 
 func ownerless(w *wait) *wait {

@@ -112,7 +112,7 @@ func opposite(other observe.Descriptor, writing bool) bool {
 
 func (v view) pipeWait(d observe.Descriptor, writing bool) *wait {
 	w := newPipeWait(v.action(), d.Target, writing)
-	v.search(w, d.Inode, otherEnd(d, writing))
+	v.search(w, observe.FileKey{Inode: d.Inode}, otherEnd(d, writing))
 	if d.IsPipe() {
 		w.preferOthers(v.p.PID)
 		return w
@@ -122,7 +122,7 @@ func (v view) pipeWait(d observe.Descriptor, writing bool) *wait {
 	both := w.holds(v.p.PID)
 	w.holders = slices.DeleteFunc(w.holders, func(h holder) bool { return h.pid == v.p.PID })
 	if len(w.holders) == 0 && d.Inode != 0 { // through a bind mount the same FIFO has another mount and path
-		v.search(w, d.Inode, func(other observe.Descriptor) bool {
+		v.search(w, observe.FileKey{Inode: d.Inode}, func(other observe.Descriptor) bool {
 			return other.IsPath() && other.MountID != d.MountID && path.Base(other.Target) == path.Base(d.Target) && opposite(other, writing)
 		})
 		if len(w.holders) > 0 {

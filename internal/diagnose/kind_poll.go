@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -37,19 +36,12 @@ func (v view) watched() (watches []observe.Watch, timed, isCall bool) {
 	return nil, false, false
 }
 
-func (v view) pollSet() (watches []observe.Watch) {
-	const entryBytes = 8 // struct pollfd
+func (v view) pollSet() []observe.Watch {
 	count := uint32(v.t.Call.Args[1])
 	if count == 0 || count > maxWatched {
 		return nil
 	}
-	data := v.memory(v.t.Call.Args[0], int(count)*entryBytes)
-	for ; len(data) >= entryBytes; data = data[entryBytes:] {
-		if fd := int32(binary.NativeEndian.Uint32(data)); fd >= 0 {
-			watches = append(watches, observe.Watch{FD: int(fd), Events: uint32(binary.NativeEndian.Uint16(data[4:]))})
-		}
-	}
-	return watches
+	return v.peek(observe.ShapePollSet, v.t.Call.Args[0], int(count)).Watches
 }
 
 func (v view) selectSet(addr uint64, events uint32) (watches []observe.Watch) {
@@ -58,11 +50,8 @@ func (v view) selectSet(addr uint64, events uint32) (watches []observe.Watch) {
 	if addr == 0 || count == 0 {
 		return nil
 	}
-	data := v.memory(addr, (count+7)/8)
-	for fd := range min(count, len(data)*8) {
-		if data[fd/8]&(1<<(fd%8)) != 0 {
-			watches = append(watches, observe.Watch{FD: fd, Events: events})
-		}
+	for _, watch := range v.peek(observe.ShapeFDSet, addr, count).Watches {
+		watches = append(watches, observe.Watch{FD: watch.FD, Events: events})
 	}
 	return watches
 }
@@ -144,7 +133,7 @@ func (v view) watchWait(watch observe.Watch) (w *wait) {
 		}
 		w = v.socketWait(d, s, writing)
 		// A program that polls is in the middle of an exchange. An epoll set also keeps connections for later.
-		w.asks = awaitsAnswer(s)
+		w.asks = s.AwaitsAnswer()
 		w.expected = w.asks || s.Protocol == "tcp" && !strings.HasPrefix(v.t.Call.Name, "epoll")
 		level = level || w.expected
 		w.expected = w.expected || s.Protocol == "unix" && s.Local+s.Remote == "" && v.heldByChild(w) // libuv's pipes are socket pairs

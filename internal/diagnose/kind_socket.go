@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -28,7 +27,6 @@ func socket(v view) *wait {
 		return nil
 	}
 	s, pending := v.socketInfo(d.Inode)
-	v.needs.Abroad = v.needs.Abroad || pending
 	// What sock_diag does not know, as a netlink or packet socket, has no one peer to wait for.
 	if other := !pending && s.Protocol == "" && v.p.Readings.Outcome(observe.Sockets).IsOK(); !writing && (s.Listening || other) {
 		return &wait{kind: evidence.KindIdle, action: v.action(), resource: cmp.Or(s.Local, d.Target), serving: s.Listening}
@@ -49,16 +47,7 @@ func socket(v view) *wait {
 
 // unixAddress returns the name that the thread's connect call asks for.
 func (v view) unixAddress() string {
-	const familyBytes, maxBytes = 2, 110 // struct sockaddr_un
-	data := v.memory(v.t.Call.Args[1], int(min(v.t.Call.Args[2], maxBytes)))
-	if len(data) <= familyBytes {
-		return ""
-	}
-	if data[familyBytes] == 0 {
-		return "@" + strings.TrimRight(string(data[familyBytes+1:]), "\x00")
-	}
-	name, _, _ := strings.Cut(string(data[familyBytes:]), "\x00")
-	return name
+	return v.peek(observe.ShapeUnixAddress, v.t.Call.Args[1], int(uint32(v.t.Call.Args[2]))).Text
 }
 
 // listenerAt picks the listener with a name, or else the only one with its last part: client and server
@@ -110,7 +99,7 @@ func (v view) socketWait(d observe.Descriptor, s observe.Socket, writing bool) *
 		w.blame = "listens|listen there and has|have not accepted the connection"
 	}
 	if s.Peer != 0 {
-		v.search(w, s.Peer, observe.Descriptor.IsSocket)
+		v.search(w, observe.FileKey{Inode: s.Peer}, observe.Descriptor.IsSocket)
 		w.preferOthers(v.p.PID)
 	} else if s.Protocol == "tcp" {
 		w.steps = []string{fmt.Sprintf("The other end was not found on this host. Look at the process behind %s, or keep the connection's counters: procwitness collect --connection %d:%d", s.Remote, v.p.PID, d.FD)}
@@ -126,10 +115,4 @@ func socketName(d observe.Descriptor, s observe.Socket) string {
 		return s.Protocol + " " + s.Local + " -> " + s.Remote
 	}
 	return d.Target
-}
-
-// awaitsAnswer reports whether the client of a TCP connection was the last to speak.
-func awaitsAnswer(s observe.Socket) bool {
-	const syn = 1 // counts as a byte
-	return s.Protocol == "tcp" && !s.Accepted && s.TCP.BytesAcked > syn && (s.TCP.BytesRecv == 0 || s.TCP.LastSendMS < s.TCP.LastRecvMS)
 }

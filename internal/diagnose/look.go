@@ -50,7 +50,7 @@ func settle(v view, moved bool) *wait {
 		return w
 	}
 	blind := *v.analysis // nothing needs to be read to explain a wait that is over
-	blind.blind, blind.needs = true, Needs{}
+	blind.blind, blind.needs = true, &observe.Needs{}
 	switch w := classify(view{&blind, v.p, v.t}); {
 	case w.recurs:
 		return classify(v)
@@ -137,19 +137,19 @@ func (a *analysis) wantSecondLook(v verdict) {
 	for _, p := range a.order {
 		// A deadlock also rests on the holders beside the cycle, any of which might have ended it.
 		inDeadlock := v.cycle != nil && slices.ContainsFunc(a.nodes[p.PID].waits, func(w *wait) bool { return a.deadlocked[w] })
-		if !involved[p.PID] && !inDeadlock && (p != a.world.Subject || quotaGap(p) == 0) {
+		if !involved[p.PID] && !inDeadlock && (p != a.subject || quotaGap(p) == 0) {
 			continue
 		}
 		if all = append(all, p.PID); p.Readings.Find(observe.SecondLook) == nil {
 			unseen, gap = append(unseen, p.PID), max(gap, quotaGap(p))
 		}
 	}
-	switch n := &a.needs; {
+	switch n := a.needs; {
 	case v.cycle != nil && a.world.Rereads < maxRereads && !a.confirmed(v.cycle):
-		n.LookAgain, n.Gap, n.Confirm = all, max(gap, cycleGap), true
+		n.Look = &observe.Look{PIDs: all, Gap: max(gap, cycleGap), Confirm: true}
 	case len(unseen) > 0:
-		n.LookAgain, n.Gap = unseen, gap
+		n.Look = &observe.Look{PIDs: unseen, Gap: gap}
 	case a.world.Rereads == 0 && a.mayPass(v):
-		n.LookAgain, n.Gap, n.Confirm = all, longGap, true
+		n.Look = &observe.Look{PIDs: all, Gap: longGap, Confirm: true}
 	}
 }

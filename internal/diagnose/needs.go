@@ -5,9 +5,8 @@
 package diagnose
 
 import (
-	"bytes"
+	"maps"
 	"slices"
-	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -22,43 +21,33 @@ const (
 	maxRanges   = 4096
 )
 
-// Needs is what must be read before the analysis can go further. The maps are by PID.
-type Needs struct {
-	Processes   []int
-	Holders     bool
-	Children    []int
-	Maps        []int
-	HostIDs     map[int][]int // threads, as the PID namespace of each process numbers them
-	Descriptors map[int][]int
-	Sockets     map[int][]uint64
-	Memory      map[int][]observe.Range
-	// Abroad says that a thread is blocked on a socket, so its peer is worth a search of other
-	// network namespaces.
-	Abroad bool
-
-	// LookAgain comes last and alone: the threads of these processes, no sooner than Gap after they
-	// were read. With Confirm, what they hold is to be read anew first.
-	LookAgain []int
-	Gap       time.Duration
-	Confirm   bool
-}
-
-// None reports whether the analysis is as complete as it can be.
-func (n *Needs) None() bool {
-	return !n.Holders && len(n.Processes)+len(n.Children)+len(n.Maps)+len(n.HostIDs)+len(n.Descriptors)+len(n.Sockets)+len(n.Memory)+len(n.LookAgain) == 0
-}
-
 // Wants returns what to read next.
-func Wants(w *observe.World) Needs {
-	a := analyse(w)
-	if a.needs.None() {
-		a.wantSecondLook(a.verdict())
+func Wants(w *observe.World) (needs observe.Needs) {
+	for _, seed := range w.Seeds {
+		a := analyse(w, seed)
+		if a.needs.None() {
+			a.wantSecondLook(a.verdict())
+		}
+		if needs = *a.needs; !needs.None() {
+			break
+		}
 	}
 	// What the cheap reads show can make the pass over the host needless.
-	if n := &a.needs; len(n.Descriptors)+len(n.Sockets)+len(n.Memory) > 0 {
-		n.Holders = false
+	if needs.Has(observe.FDs, observe.Sockets, observe.WaitMemory) {
+		needs.Drop(observe.Holders)
 	}
-	return a.needs
+	return needs
+}
+
+// Analysis is the findings about a world.
+type Analysis struct{ world *observe.World }
+
+// Analyse follows the waits of every seed.
+func Analyse(w *observe.World) Analysis { return Analysis{w} }
+
+// Related returns the other processes that were read for a seed.
+func (a Analysis) Related(seed observe.Seed) []int {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.world.Processes)), func(pid int) bool { return pid == seed.PID })
 }
 
 func add[T comparable](list []T, item T) []T {
@@ -68,20 +57,13 @@ func add[T comparable](list []T, item T) []T {
 	return append(list, item)
 }
 
-func addTo[T comparable](lists *map[int][]T, pid int, item T) {
-	if *lists == nil {
-		*lists = map[int][]T{}
-	}
-	(*lists)[pid] = add((*lists)[pid], item)
-}
-
 // Each accessor below returns what has been read, and otherwise asks for it.
 
 // descriptor returns an open file of the thread's process.
 func (v view) descriptor(fd int) (observe.Descriptor, bool) {
 	d, read := v.p.Descriptors[fd]
 	if !read && !v.blind && v.p.Readings.Outcome(observe.FDs).Status == evidence.StatusTruncated {
-		addTo(&v.needs.Descriptors, v.p.PID, fd)
+		v.needs.ReadID(observe.FDs, v.p.PID, uint64(fd))
 	}
 	return d, d.Target != ""
 }
@@ -94,47 +76,35 @@ func (v view) file() (observe.Descriptor, bool) {
 	return observe.Descriptor{}, false
 }
 
-// memory returns bytes of the process, fewer than asked if they could not be read or are still to come.
-func (v view) memory(addr uint64, length int) []byte {
-	want := observe.Range{Addr: addr, Len: length}
-	data, tried := v.p.Memory[want]
-	if !tried && !v.blind && len(v.p.Memory)+len(v.needs.Memory[v.p.PID]) < maxRanges {
-		addTo(&v.needs.Memory, v.p.PID, want)
+// peek returns a value in the memory of the process.
+func (v view) peek(shape observe.Shape, addr uint64, count int) observe.Peeked {
+	want := observe.Peek{Shape: shape, Addr: addr, Count: count}
+	value, tried := v.p.Peeks[want]
+	if !tried && !v.blind && len(v.p.Peeks) < maxRanges {
+		v.needs.ReadMemory(v.p.PID, want, maxRanges-len(v.p.Peeks))
 	}
-	return data
+	return value
 }
-
-const maxPath = 512
 
 // path returns the path that the thread's call works on.
 func (v view) path() string {
 	if addr, ok := v.t.Call.PathAddr(); ok {
-		v.memory(addr, maxPath)
+		return v.peek(observe.ShapePath, addr, 0).Text
 	}
-	return CallPath(v.p, v.t)
-}
-
-// CallPath returns the path argument of a thread's call, if a wait had it read.
-func CallPath(p *observe.Process, t *observe.Thread) string {
-	addr, _ := t.Call.PathAddr()
-	path, _, whole := bytes.Cut(p.Memory[observe.Range{Addr: addr, Len: maxPath}], []byte{0})
-	if !whole {
-		return ""
-	}
-	return string(path)
+	return ""
 }
 
 func (v view) socketInfo(inode uint64) (s observe.Socket, pending bool) {
-	s, tried := v.world.Sockets[inode]
+	s, tried := v.p.Sockets[inode]
 	if !tried && !v.blind {
-		addTo(&v.needs.Sockets, v.p.PID, inode)
+		v.needs.Read(observe.Sockets, v.p.PID)
 	}
 	return s, !tried && !v.blind
 }
 
 func (v view) children() []observe.Child {
 	if v.p.Readings.Find(observe.Children) == nil {
-		v.needs.Children = add(v.needs.Children, v.p.PID)
+		v.needs.Read(observe.Children, v.p.PID)
 	}
 	return v.p.Children
 }
@@ -142,7 +112,7 @@ func (v view) children() []observe.Child {
 // mappings returns the memory map of a process. pending says that it has not been tried yet.
 func (a *analysis) mappings(p *observe.Process) (maps []observe.Mapping, pending bool) {
 	if pending = p.Readings.Find(observe.Maps) == nil && !a.blind; pending {
-		a.needs.Maps = add(a.needs.Maps, p.PID)
+		a.needs.Read(observe.Maps, p.PID)
 	}
 	return p.Maps, pending
 }
@@ -154,20 +124,20 @@ func (v view) hostID(id int) int {
 	}
 	host, tried := v.p.HostIDs[id]
 	if !tried && !v.blind {
-		addTo(&v.needs.HostIDs, v.p.PID, id)
+		v.needs.ReadID(observe.HostIDs, v.p.PID, uint64(id))
 	}
 	return host
 }
 
 // search adds as holders the processes that have a matching descriptor of an inode.
-func (v view) search(w *wait, inode uint64, match func(observe.Descriptor) bool) {
+func (v view) search(w *wait, key observe.FileKey, match func(observe.Descriptor) bool) {
 	w.seeksHolder, w.searches, w.evidence = true, true, add(w.evidence, observe.Holders)
 	w.pending = w.pending || v.world.Readings.Find(observe.Holders) == nil
 	var last *observe.Holding
-	for _, o := range v.openingsOf(inode) {
-		if o.by != last && !w.holds(o.by.PID) && match(*o.Descriptor) {
-			last = o.by
-			v.addHolder(w, holder{pid: o.by.PID, startTicks: o.by.StartTicks, name: o.by.Name})
+	for _, o := range v.world.Holdings.Of(key) {
+		if o.By != last && !w.holds(o.By.PID) && match(*o.Descriptor) {
+			last = o.By
+			v.addHolder(w, holder{pid: o.By.PID, startTicks: o.By.StartTicks, name: o.By.Name})
 		}
 	}
 }
@@ -184,7 +154,7 @@ func (v view) addPID(w *wait, id int) {
 	case p != nil:
 		v.addHolder(w, holder{pid: pid, startTicks: p.StartTicks, name: p.Name})
 	case v.tried(pid):
-		w.lost = w.lost || v.world.Gone[pid] || v.world.Related[pid] != nil
+		w.lost = w.lost || v.world.Gone[pid] || v.world.Processes[pid] != nil
 	default:
 		w.pending = len(w.holders)+w.more < maxWidth && v.pin(pid) || w.pending
 		if w.more++; len(w.unread) < maxWidth {
@@ -194,7 +164,7 @@ func (v view) addPID(w *wait, id int) {
 }
 
 func (v view) addHolder(w *wait, h holder) {
-	p, tried := v.world.Related[h.pid]
+	p, tried := v.world.Processes[h.pid]
 	switch {
 	case tried && p != nil && (p.Raced || p.StartTicks != h.startTicks), v.world.Gone[h.pid]: // it is no longer that process
 		w.lost = true
@@ -208,8 +178,8 @@ func (v view) addHolder(w *wait, h holder) {
 }
 
 func (a *analysis) tried(pid int) bool {
-	_, tried := a.world.Related[pid]
-	return tried || pid == a.world.Subject.PID
+	_, tried := a.world.Processes[pid]
+	return tried || pid == a.subject.PID
 }
 
 // pin asks for a process, and reports whether it is yet to come.
@@ -219,7 +189,7 @@ func (a *analysis) pin(pid int) bool {
 		return false
 	case slices.Contains(a.needs.Processes, pid):
 		return true
-	case a.depth >= maxDepth || len(a.world.Related)+len(a.needs.Processes) >= maxRelated:
+	case a.depth >= maxDepth || len(a.world.Processes)+len(a.needs.Processes) >= maxRelated+len(a.world.Seeds):
 		return false
 	}
 	a.needs.Processes = append(a.needs.Processes, pid)

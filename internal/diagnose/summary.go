@@ -53,8 +53,8 @@ func plural(n int, noun string) string {
 
 // summary returns the kind of the verdict, and the verdict as one sentence of raw text.
 func (a *analysis) summary(v verdict, deadlock, partial bool) (evidence.WaitKind, string) {
-	subject := a.world.Subject
-	who := holder{pid: subject.PID, tid: a.world.TID, name: subject.Name}.String()
+	subject := a.subject
+	who := holder{pid: subject.PID, tid: a.tid, name: subject.Name}.String()
 	if v.last == nil {
 		return a.healthy(who, partial)
 	}
@@ -72,7 +72,7 @@ func (a *analysis) summary(v verdict, deadlock, partial bool) (evidence.WaitKind
 	others := slices.DeleteFunc(slices.Clone(v.culprits), func(h holder) bool { return h.pid == subject.PID && h.tid == 0 })
 	var cause string
 	switch {
-	case deadlock && len(others) == 0 && a.world.TID != 0 && !slices.Contains(v.cycle, v.chain[0]):
+	case deadlock && len(others) == 0 && a.tid != 0 && !slices.Contains(v.cycle, v.chain[0]):
 		cause = label(subject.Name, subject.PID) + " is deadlocked: " + describeCycle(v.cycle)
 	case deadlock && len(others) == 0:
 		return v.last.kind, who + " is deadlocked: " + describeCycle(v.cycle)
@@ -175,10 +175,10 @@ func describeCycle(cycle []*wait) string {
 
 // healthy words the verdict for a process in which nothing is stuck.
 func (a *analysis) healthy(who string, partial bool) (evidence.WaitKind, string) {
-	subject := a.world.Subject
+	subject := a.subject
 	n, busy := a.nodes[subject.PID], 0
 	for tid, w := range n.byThread {
-		if w.kind == evidence.KindRunning && (a.world.TID == 0 || tid == a.world.TID) {
+		if w.kind == evidence.KindRunning && (a.tid == 0 || tid == a.tid) {
 			busy++
 		}
 	}
@@ -187,15 +187,15 @@ func (a *analysis) healthy(who string, partial bool) (evidence.WaitKind, string)
 		return evidence.KindUnclassified, "No thread of " + who + " could be read"
 	case partial:
 		return evidence.KindUnclassified, who + " shows no blocked thread in what was read, which does not prove it healthy"
-	case busy > 0 && n.running.queued && (a.world.TID == 0 || n.byThread[a.world.TID].queued):
+	case busy > 0 && n.running.queued && (a.tid == 0 || n.byThread[a.tid].queued):
 		return evidence.KindRunning, who + " is queueing, not stuck: the lock that it wants, " + n.running.resource + ", keeps changing hands"
-	case busy > 0 && (len(n.byThread) == 1 || a.world.TID != 0):
+	case busy > 0 && (len(n.byThread) == 1 || a.tid != 0):
 		return evidence.KindRunning, who + " is running, not blocked"
 	case busy > 0:
 		return evidence.KindRunning, fmt.Sprintf("%s is running, not blocked: %d of its %d threads are active", who, busy, len(n.byThread))
 	}
 	serving, waits, detail := n.serving, n.waits, "no thread is stuck"
-	if own := n.byThread[a.world.TID]; own != nil {
+	if own := n.byThread[a.tid]; own != nil {
 		serving, waits, detail = own.serving, []*wait{own}, "it is asleep in "+cmp.Or(own.threads[0].Call.Name, "the kernel")
 	}
 	switch {
@@ -212,7 +212,7 @@ func (a *analysis) healthy(who string, partial bool) (evidence.WaitKind, string)
 // steps suggests what to do next.
 func (a *analysis) steps(v verdict, deadlock bool) (steps []string) {
 	const maxCulprits = 3
-	subject := a.world.Subject
+	subject := a.subject
 	if v.last == nil {
 		for i := range subject.Threads {
 			if gap, _ := subject.Threads[i].Gap(observe.UserStack); gap.Reason == observe.ReasonRunning {

@@ -51,7 +51,7 @@ func (c *conclusion) askAboutLeaks(w *observe.World, s evidence.Surface) {
 		if w == nil || len(leak.Devices) == 0 {
 			continue
 		}
-		if mount, ok := w.Subject.MountByDevice(leak.Devices[0]); ok {
+		if mount, ok := w.Processes[c.bundle.Subject.PID].MountByDevice(leak.Devices[0]); ok {
 			probe, sign := "procwitness scan", "Other threads are blocked on the same filesystem."
 			if mount.IsFUSE() {
 				probe, sign = "find /proc/[0-9]*/fd -lname /dev/fuse", "It lists the FUSE servers; the one for this mount is stuck, stopped or not reading."

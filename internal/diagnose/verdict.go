@@ -23,8 +23,8 @@ type root struct {
 }
 
 func (a *analysis) verdict() verdict {
-	subject := a.world.Subject
-	first := a.principal(holder{pid: subject.PID, tid: a.world.TID}, rankUnknown)
+	subject := a.subject
+	first := a.principal(holder{pid: subject.PID, tid: a.tid}, rankUnknown)
 	if first == nil {
 		return verdict{}
 	}
@@ -116,7 +116,7 @@ func (a *analysis) goesOn(w, wrapper *wait, depth int) bool {
 // waiterAsCulprit names the process at the end of a chain when what holds it up is no process: a
 // holder that is stopped, or stuck on a disk, is as far as blame can be followed.
 func (a *analysis) waiterAsCulprit(w *wait) *holder {
-	if w.process == a.world.Subject {
+	if w.process == a.subject {
 		return nil
 	}
 	return &holder{pid: w.process.PID, startTicks: w.process.StartTicks, name: w.process.Name}
@@ -129,7 +129,7 @@ func (a *analysis) cycleCulprits(cycle []*wait) (culprits []holder) {
 			culprits = add(culprits, *h)
 		}
 	}
-	if subject := a.world.Subject; len(culprits) == 0 {
+	if subject := a.subject; len(culprits) == 0 {
 		return []holder{{pid: subject.PID, startTicks: subject.StartTicks, name: subject.Name}}
 	}
 	return culprits

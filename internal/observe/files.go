@@ -18,6 +18,8 @@ type Descriptor struct {
 	// kernel says so.
 	FUSEDevice string
 	PIDFD      int // the process that a pidfd stands for
+	// Slave is the terminal whose master side this is, as "/dev/pts/3".
+	Slave string
 }
 
 // Watch is a descriptor in an epoll set.
@@ -46,6 +48,17 @@ func (d Descriptor) IsPath() bool { return strings.HasPrefix(d.Target, "/") }
 // IsFUSEServer reports whether it is the server's end of a FUSE connection.
 func (d Descriptor) IsFUSEServer() bool {
 	return d.FUSEDevice != "" || strings.HasSuffix(strings.TrimSuffix(d.Target, " (deleted)"), "/dev/fuse")
+}
+
+// IsTerminal reports whether it is a terminal, as a program that runs in one has it open.
+func (d Descriptor) IsTerminal() bool {
+	pseudo := strings.HasPrefix(d.Target, "/dev/pts/") && !d.IsTerminalMaster()
+	return pseudo || strings.HasPrefix(d.Target, "/dev/tty") || d.Target == "/dev/console"
+}
+
+// IsTerminalMaster reports whether it is the side of a pseudoterminal that sshd, tmux or an emulator has.
+func (d Descriptor) IsTerminalMaster() bool {
+	return d.Target == "/dev/ptmx" || d.Target == "/dev/pts/ptmx"
 }
 
 // Lock is a row of /proc/locks, or a "lock:" line of fdinfo.

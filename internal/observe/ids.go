@@ -17,6 +17,8 @@ const (
 	KernelStack = "thread.kernel_stack"
 	UserStack   = "thread.user_stack"
 	SecondLook  = "thread.second_look"
+	Samples     = "thread.samples"
+	Ages        = "thread.ages"
 
 	AddressSpace = "process.address_space"
 	Cmdline      = "process.cmdline"
@@ -31,6 +33,8 @@ const (
 	WaitMemory   = "process.wait_memory"
 	Sockets      = "process.sockets"
 	Ptrace       = "process.ptrace"
+	Calls        = "process.calls"
+	TimersID     = "process.timers"
 
 	CgroupCounters = "cgroup.counters"
 

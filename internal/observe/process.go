@@ -9,18 +9,21 @@ import (
 
 // Identity is what the direct reads say about a process.
 type Identity struct {
-	PID, PPID   int
-	StartTicks  uint64
-	UID         uint32
-	Name        string
-	Kernel      bool // a kernel thread
-	Zombie      bool // every thread has exited
-	Leaderless  bool // the first thread has exited and others live
-	CoreDumping bool
-	ThreadCount int
-	NSPIDs      []int             // its PID in each namespace, from the collector's inwards
-	Namespaces  map[string]string // "net" to "net:[4026531833]"
-	Cgroups     Cgroups
+	PID, PPID    int
+	StartTicks   uint64
+	UID          uint32
+	Name         string
+	Kernel       bool // a kernel thread
+	Zombie       bool // every thread has exited
+	Leaderless   bool // the first thread has exited and others live
+	CoreDumping  bool
+	ThreadCount  int
+	Terminal     string            // its controlling terminal, as "/dev/pts/3"
+	Background   bool              // its process group is not the one that the terminal serves
+	CatchesAlarm bool              // it has a handler for SIGALRM
+	NSPIDs       []int             // its PID in each namespace, from the collector's inwards
+	Namespaces   map[string]string // "net" to "net:[4026531833]"
+	Cgroups      Cgroups
 }
 
 // Process is everything that was read about one pinned process.
@@ -37,9 +40,15 @@ type Process struct {
 	Mounts      []Mount
 	Maps        []Mapping
 	Control     CgroupState
+	IO          IOBytes
+	// FileLimit is the soft limit on descriptors, and FilesOpen how many are open.
+	FileLimit, FilesOpen int
 
 	// These are read only when a wait needs them. An entry that is present and empty was tried.
-	Memory   map[Range][]byte
+	Peeks    map[Peek]Peeked
+	Sockets  map[uint64]Socket // by inode; one that was looked for in vain has no protocol
+	Timers   Timers
+	Watched  Watched
 	Children []Child
 	// HostIDs translates IDs of threads from the process's PID namespace into the collector's.
 	HostIDs map[int]int
@@ -47,6 +56,7 @@ type Process struct {
 	Again map[int]Glance
 	// AgainAfter is how long after the threads were read that look ended.
 	AgainAfter time.Duration
+	IOAgain    IOBytes
 }
 
 // Thread returns the thread with a TID, or nil.
@@ -77,12 +87,6 @@ func (p *Process) Only(tid int) []Thread {
 	return p.Threads[i : i+1]
 }
 
-// Range is a span of a process's memory.
-type Range struct {
-	Addr uint64
-	Len  int
-}
-
 // Child is a child process, and the thread that is its parent.
 type Child struct {
 	PID, Parent int
@@ -103,6 +107,9 @@ type Thread struct {
 	Call       Call
 	Activity   evidence.Activity
 	PauseUS    int64
+	// Still is a lower bound on how long it had not run when it was read, and 0 if that is not known.
+	Still time.Duration
+	Run   *Run // set if it was found running, and was sampled
 
 	// Equal stacks share one pointer.
 	KernelStack, UserStack *evidence.Stack

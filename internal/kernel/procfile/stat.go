@@ -16,12 +16,15 @@ const (
 
 // Stat is what procwitness uses of /proc/PID/stat.
 type Stat struct {
-	Name       string
-	State      byte
-	PPID       int
-	Flags      uint64
-	Threads    int
-	StartTicks uint64
+	Name  string
+	State byte
+	PPID  int
+	// Group is its process group, and Foreground the one that its controlling terminal serves.
+	Group, Foreground int
+	Terminal          string // "/dev/pts/3", or empty if it has none
+	Flags             uint64
+	Threads           int
+	StartTicks        uint64
 	// Image is startcode, endcode and startstack, which exec changes.
 	Image [3]uint64
 }
@@ -46,6 +49,14 @@ func ParseStat(data []byte) (Stat, error) {
 			stat.State = text[0]
 		case 4:
 			stat.PPID, err = strconv.Atoi(string(text))
+		case 5:
+			stat.Group, err = strconv.Atoi(string(text))
+		case 7:
+			var device int
+			device, err = strconv.Atoi(string(text))
+			stat.Terminal = terminalName(uint32(device))
+		case 8:
+			stat.Foreground, err = strconv.Atoi(string(text))
 		case 9:
 			stat.Flags, err = strconv.ParseUint(string(text), 10, 64)
 		case 20:
@@ -63,4 +74,23 @@ func ParseStat(data []byte) (Stat, error) {
 		}
 	}
 	return Stat{}, fmt.Errorf("stat ends after %d fields", field)
+}
+
+// terminalName names a terminal by its device number, as admin-guide/devices.txt assigns them.
+func terminalName(device uint32) string {
+	const consoles, system, pseudo, firstSerial = 4, 5, 136, 64
+	major, minor := device>>8&0xfff, device&0xff|device>>12&0xfff00
+	switch {
+	case device == 0:
+		return ""
+	case major == pseudo:
+		return fmt.Sprint("/dev/pts/", minor)
+	case major == consoles && minor < firstSerial:
+		return fmt.Sprint("/dev/tty", minor)
+	case major == consoles:
+		return fmt.Sprint("/dev/ttyS", minor-firstSerial)
+	case major == system:
+		return "/dev/console"
+	}
+	return "/dev/tty"
 }

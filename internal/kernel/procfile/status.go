@@ -21,6 +21,7 @@ type Status struct {
 	Threads               int
 	NSPIDs                []int
 	CoreDumping           bool
+	Caught                uint64 // the signals that it has a handler for: bit 0 is signal 1
 	Switches              uint64
 }
 
@@ -53,6 +54,8 @@ func ParseStatus(data []byte) (Status, error) {
 			status.Threads, err = strconv.Atoi(string(value))
 		case "CoreDumping":
 			status.CoreDumping = string(value) == "1"
+		case "SigCgt":
+			status.Caught, err = strconv.ParseUint(string(value), 16, 64)
 		case "Uid":
 			first, _, _ := bytes.Cut(value, []byte("\t"))
 			number, err = strconv.ParseUint(string(first), 10, 32)

@@ -1,0 +1,96 @@
+package observe
+
+import (
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+)
+
+var recordOptions = json.JoinOptions(
+	json.Deterministic(true), json.OmitZeroStructFields(true), jsontext.AllowInvalidUTF8(true),
+	jsonv1.FormatDurationAsNano(true),
+)
+
+// Record writes a world as one line of JSON, from which Replay gives the same verdicts. It leaves out what no
+// verdict reads: the artifacts, and the descriptors of processes that have nothing to do with the seeds.
+func Record(out io.Writer, w *World) error {
+	if err := json.MarshalWrite(out, w.trimmed(), recordOptions); err != nil {
+		return err
+	}
+	_, err := io.WriteString(out, "\n")
+	return err
+}
+
+// Replay reads what Record wrote.
+func Replay(in io.Reader) (*World, error) {
+	w := NewWorld(Host{})
+	return w, json.UnmarshalRead(in, w, recordOptions)
+}
+
+func (w *World) trimmed() *World {
+	if w == nil {
+		return nil
+	}
+	short, keys := *w, map[FileKey]bool{}
+	short.Earlier, short.Readings, short.Processes = w.Earlier.trimmed(), w.Readings.bare(), maps.Clone(w.Processes)
+	for pid, p := range w.Processes {
+		if p == nil {
+			continue
+		}
+		one := *p
+		one.Readings, one.Mounts, short.Processes[pid] = p.Readings.bare(), p.mountsInUse(), &one
+		for _, d := range p.Descriptors {
+			keys[d.Key()] = true
+		}
+		for _, s := range p.Sockets {
+			for _, inode := range slices.Concat([]uint64{s.Peer}, s.Candidates, slices.Collect(maps.Values(s.FullListeners))) {
+				keys[FileKey{Inode: inode}] = true
+			}
+		}
+	}
+	if w.Holdings != nil {
+		short.Holdings = &Holdings{}
+	}
+	for _, holding := range w.Holdings.All() {
+		if w.Processes[holding.PID] == nil {
+			holding.Descriptors = slices.DeleteFunc(slices.Clone(holding.Descriptors), func(d Descriptor) bool {
+				return !keys[d.Key()] && !d.IsFUSEServer()
+			})
+		}
+		if len(holding.Descriptors) > 0 {
+			short.Holdings.Processes = append(short.Holdings.Processes, holding)
+		}
+	}
+	return &short
+}
+
+func (rs Readings) bare() Readings {
+	bare := make(Readings, len(rs))
+	for i, r := range rs {
+		bare[i] = Reading{ID: r.ID, Outcome: r.Outcome}
+	}
+	return bare
+}
+
+// mountsInUse returns the mounts that a wait of the process can lead to, without their options.
+func (p *Process) mountsInUse() (mounts []Mount) {
+	used := map[int]bool{}
+	for _, d := range p.Descriptors {
+		used[d.MountID] = true
+	}
+	for _, peeked := range p.Peeks {
+		if m, ok := p.MountByPath(peeked.Text); ok {
+			used[m.ID] = true
+		}
+	}
+	for _, m := range p.Mounts {
+		if m.Options = ""; used[m.ID] || m.IsRemote() {
+			mounts = append(mounts, m)
+		}
+	}
+	return mounts
+}

@@ -1,0 +1,71 @@
+package observe
+
+import "time"
+
+// Socket is what sock_diag says about a socket and its other end.
+type Socket struct {
+	Inode         uint64
+	Protocol      string // "unix", "tcp" or "udp"
+	State         string
+	Local, Remote string
+	Cookie        uint64
+	Datagram      bool
+	Listening     bool // also a datagram socket that has a name and no peer
+	Accepted      bool // the server's end of a connection
+	// For a stream listener, RecvQ counts the connections that wait to be accepted, and SendQ is the limit on them.
+	RecvQ, SendQ uint32
+
+	// Oldest tells the connection that is first in a listener's queue from any other, and is 0 if that is not
+	// known. OldestFor is how long it has been there, which only TCP says.
+	Oldest    uint64
+	OldestFor time.Duration
+
+	// Peer is the inode of the other end, if that is on this host. When no one has accepted the
+	// connection yet, it is the listener's, and Backlogged is set.
+	Peer      uint64
+	PeerRecvQ uint32
+	PeerSendQ uint32
+	// Full says that the other end, on this host, has data to send and this end has closed its window.
+	Full       bool
+	Backlogged bool
+	// Candidates are the listeners that may have the connection in their queue, where the kernel does not say which.
+	Candidates []uint64
+	// FullListeners is set for a Unix socket that is not connected: the listeners whose queue is full,
+	// as inodes by name. The kernel does not say which of them it is connecting to.
+	FullListeners map[string]uint64
+
+	TCP TCPInfo
+}
+
+// TCPInfo is the part of struct tcp_info that tells a stalled connection from a quiet one.
+type TCPInfo struct {
+	ZeroWindow   bool   `json:"zero_window"`
+	Retransmits  uint8  `json:"retransmits"` // of the segment now outstanding
+	Backoff      uint8  `json:"backoff"`
+	Unacked      uint32 `json:"unacked_segments"`
+	TotalRetrans uint32 `json:"total_retransmits"`
+	RTTUS        uint32 `json:"rtt_us"`
+	Cwnd         uint32 `json:"congestion_window"`
+	LastSendMS   uint32 `json:"last_send_ms"`
+	LastRecvMS   uint32 `json:"last_receive_ms"`
+	BytesAcked   uint64 `json:"bytes_acked,string"`
+	BytesRecv    uint64 `json:"bytes_received,string"`
+}
+
+// AwaitsAnswer reports whether this is the client's end of a TCP connection, and the client spoke last.
+func (s Socket) AwaitsAnswer() bool {
+	const syn = 1 // counts as a byte
+	spoke := s.TCP.BytesAcked > syn && (s.TCP.BytesRecv == 0 || s.TCP.LastSendMS < s.TCP.LastRecvMS)
+	return s.Protocol == "tcp" && !s.Accepted && s.State == "established" && spoke
+}
+
+// OwesAnswer reports whether this is the server's end of a TCP connection, and the client spoke last.
+func (s Socket) OwesAnswer() bool {
+	spoke := s.TCP.BytesRecv > 0 && (s.TCP.BytesAcked == 0 || s.TCP.LastRecvMS < s.TCP.LastSendMS)
+	return s.Protocol == "tcp" && s.Accepted && s.State == "established" && s.SendQ == 0 && spoke
+}
+
+// Silence returns how long a TCP connection has carried no data.
+func (s Socket) Silence() time.Duration {
+	return time.Duration(min(s.TCP.LastSendMS, s.TCP.LastRecvMS)) * time.Millisecond
+}

@@ -1,0 +1,164 @@
+package surfaces
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// sources is the table of surfaces, in the order read. A new surface is one file and one line here.
+var sources []*source
+
+// A helper takes over here rather than in main, so that it does not pay for the start-up of the
+// packages that only servers use, and so that any program which can collect is its own helper.
+func init() {
+	sources = []*source{
+		&addressSpaceSource,
+		&descriptorsSource,
+		mountsFile.source(forEvery),
+		&cgroupSource,
+		limitsFile.source(forEvery),
+		ioFile.source(forEvery),
+		// These two need mmap_lock, and come last so that everything else is in hand if they stall.
+		mapsFile.source(forSeeds),
+		cmdlineFile.source(forSeeds),
+		&userStackSource,
+
+		&locksSource,
+		&pressureSource,
+		&kernelLogSource,
+
+		&childrenSource,
+		&socketsSource,
+		&hostIDsSource,
+		&waitMemorySource,
+		&holdersSource,
+		&secondLookSource,
+	}
+	// The threads and the list of processes are what the surfaces are read for.
+	jobs := []helper.Servable{filesJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob}
+	for _, s := range sources {
+		jobs = append(jobs, s.jobs...)
+	}
+	helper.Serve(jobs...)
+}
+
+// occasion says when a surface is read without the analysis asking for it.
+type occasion uint8
+
+const (
+	onDemand occasion = iota
+	forEvery          // process that is pinned
+	forSeeds
+	forHost
+)
+
+// A source says how one surface is read. The runner times it, and records how it ended.
+type source struct {
+	id string
+	// from is what is read, in the words of the bundle. "PID" stands for the process.
+	from string
+	when occasion
+	// after names the surfaces that it cannot do without.
+	after []string
+	// blocks is the target's locks that the read can wait on.
+	blocks lock
+	// userOnly marks a surface that says nothing about a zombie or a kernel thread.
+	userOnly bool
+	// adds says that a later read adds to the artifact of an earlier one, and does not replace it.
+	adds bool
+	// whyEmpty is the reason for an empty artifact. A surface without one has facts alone.
+	whyEmpty string
+	// jobs are its work in a helper, and read is its side in the collector: it runs them and parses the results.
+	jobs []helper.Servable
+	read func(*read) observe.Outcome
+}
+
+// read is one read of a surface, under way.
+type read struct {
+	*Reader
+	*source
+	ctx    context.Context
+	world  *observe.World
+	target *Target // nil for a surface of the host
+	need   observe.Need
+	// out takes the artifact and the facts.
+	out observe.Reading
+}
+
+// run does a job for a read, which can wait on the locks that its source names.
+func run[Req, Rec any](rd *read, job helper.Job[Req, Rec], call helper.Call[Req, Rec]) helper.Result {
+	call.Surface = rd.id
+	return ask(rd.ctx, rd.Reader, rd.target, rd.blocks, job, call)
+}
+
+// Read reads a surface, or the part of it that is needed. t is nil for a surface of the host.
+func (r *Reader) Read(ctx context.Context, w *observe.World, t *Target, need observe.Need) {
+	s := sources[slices.IndexFunc(sources, func(s *source) bool { return s.id == need.Surface })]
+	readings, from, reason := &w.Readings, s.from, ""
+	if t != nil {
+		readings, from = &t.Readings, strings.Replace(from, "PID", strconv.Itoa(t.PID), 1)
+		reason, _ = t.noUserSide()
+	}
+	for _, id := range s.after {
+		if readings.Find(id) == nil {
+			r.Read(ctx, w, t, observe.Need{Surface: id})
+		}
+	}
+	rd := &read{Reader: r, source: s, ctx: ctx, world: w, target: t, need: need, out: observe.Reading{ID: s.id, Source: from}}
+	started, outcome := time.Now(), observe.Empty(reason)
+	if reason == "" || !s.userOnly {
+		outcome = s.read(rd)
+	}
+	out := &rd.out
+	out.Outcome, out.Duration = worse(outcome, out.Outcome), time.Since(started)
+	if earlier := readings.Find(s.id); earlier != nil && s.adds {
+		if len(earlier.Artifact) > 0 {
+			out.Artifact = slices.Concat(earlier.Artifact, out.Artifact)
+		}
+		if out.Duration += earlier.Duration; !earlier.IsOK() {
+			out.Outcome = worse(earlier.Outcome, out.Outcome)
+		}
+	}
+	if s.whyEmpty != "" {
+		attach(out, out.Artifact, s.whyEmpty)
+	}
+	readings.Put(*out)
+}
+
+func (r *Reader) readAll(ctx context.Context, w *observe.World, t *Target, when occasion) {
+	for _, s := range sources {
+		if s.when == when {
+			r.Read(ctx, w, t, observe.Need{Surface: s.id})
+		}
+	}
+}
+
+// Context reads what it takes to understand the waits of a process. It touches no memory.
+func (r *Reader) Context(ctx context.Context, w *observe.World, t *Target) {
+	r.readAll(ctx, w, t, forEvery)
+}
+
+// Seed reads the rest of what there is to know of a process that a bundle is about.
+func (r *Reader) Seed(ctx context.Context, w *observe.World, t *Target) {
+	r.readAll(ctx, w, t, forSeeds)
+}
+
+// Host starts on the surfaces of the host, and returns the function that waits for them. They run beside the
+// other reads if a slot is free: /proc/locks spends most of its time waiting for an RCU grace period.
+func (r *Reader) Host(ctx context.Context) (finish func() observe.Host) {
+	var w observe.World
+	wait := r.session.Beside(ctx, func(session *helper.Session) {
+		NewReader(session, r.host, r.program, func(string) {}).readAll(ctx, &w, nil, forHost)
+	})
+	return func() observe.Host {
+		r.doing(observe.Locks)
+		wait()
+		return w.Host
+	}
+}

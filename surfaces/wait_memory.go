@@ -1,0 +1,172 @@
+package surfaces
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/runtimes/libc"
+)
+
+var waitMemorySource = source{
+	id: observe.WaitMemory, from: "/proc/PID/mem", after: []string{observe.Maps}, blocks: execLock | mmapLock, adds: true,
+	jobs: []helper.Servable{peekJob}, read: readWaitMemory,
+}
+
+type memoryFacts struct {
+	Ranges int `json:"ranges"`
+}
+
+type peekRequest struct {
+	Shape observe.Shape
+	Count int
+	Span  span
+}
+
+// readWaitMemory reads the few bytes that explain a wait: a mutex, a poll set, a path, a timeout.
+func readWaitMemory(rd *read) observe.Outcome {
+	t := rd.target
+	if t.Peeks == nil {
+		t.Peeks = map[observe.Peek]observe.Peeked{}
+	}
+	var (
+		requests []peekRequest
+		asked    []observe.Peek
+	)
+	for _, peek := range rd.need.Peeks {
+		t.Peeks[peek] = observe.Peeked{}
+		if s, ok := spanAt(t.Maps, peek.Addr, sizeOf(peek)); ok {
+			requests, asked = append(requests, peekRequest{peek.Shape, peek.Count, s}), append(asked, peek)
+		}
+	}
+	observe.SetFacts(&rd.out, memoryFacts{len(t.Peeks)})
+	if outcome := t.mapsOutcome(); !outcome.Usable() {
+		return outcome
+	}
+	return run(rd, peekJob, helper.Call[[]peekRequest, observe.Peeked]{
+		Request: requests,
+		Each: func(value observe.Peeked) {
+			if len(asked) > 0 {
+				t.Peeks[asked[0]], asked = value, asked[1:]
+			}
+		},
+	}).Outcome
+}
+
+var peekJob = helper.Job[[]peekRequest, observe.Peeked]{Name: "peek", Run: func(requests []peekRequest, out *helper.Stream[observe.Peeked]) error {
+	mem, err := openMemory(out.Dir(0))
+	if err != nil {
+		return err
+	}
+	defer mem.close()
+	for _, r := range requests {
+		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, mem.read(r.Span, make([]byte, r.Span.Len))))
+	}
+	return nil
+}}
+
+const pollEntryBytes = 8 // struct pollfd
+
+func sizeOf(peek observe.Peek) int {
+	const maxPath, maxUnixAddress, flockBytes, timeBytes = 512, 110, 24, 16
+	switch peek.Shape {
+	case observe.ShapePath:
+		return maxPath
+	case observe.ShapeUnixAddress:
+		return min(peek.Count, maxUnixAddress)
+	case observe.ShapePollSet:
+		return peek.Count * pollEntryBytes
+	case observe.ShapeFDSet:
+		return (peek.Count + 7) / 8
+	case observe.ShapeFutexOwner:
+		return 4
+	case observe.ShapeMutex:
+		return libc.MutexBytes
+	case observe.ShapeFlock:
+		return flockBytes
+	default:
+		return timeBytes
+	}
+}
+
+// parsePeek parses a value of a 64-bit process. The memory may be cut short, and may hold anything.
+func parsePeek(peek observe.Peek, data []byte) (value observe.Peeked) {
+	order := binary.NativeEndian
+	if peek.Shape == observe.ShapePath {
+		if path, _, whole := bytes.Cut(data, []byte{0}); whole {
+			return observe.Peeked{Known: true, Text: string(path)}
+		}
+		return value
+	}
+	if value.Known = len(data) >= sizeOf(peek); !value.Known {
+		return value
+	}
+	switch peek.Shape {
+	case observe.ShapeUnixAddress:
+		value.Text = unixName(data)
+	case observe.ShapePollSet:
+		for ; len(data) >= pollEntryBytes; data = data[pollEntryBytes:] {
+			if fd := int32(order.Uint32(data)); fd >= 0 {
+				value.Watches = append(value.Watches, observe.Watch{FD: int(fd), Events: uint32(order.Uint16(data[4:]))})
+			}
+		}
+	case observe.ShapeFDSet:
+		for fd := range peek.Count {
+			if data[fd/8]&(1<<(fd%8)) != 0 {
+				value.Watches = append(value.Watches, observe.Watch{FD: fd})
+			}
+		}
+	case observe.ShapeFutexOwner:
+		value.Owner = libc.FutexOwner(order.Uint32(data))
+	case observe.ShapeMutex:
+		if value.Owner, value.Known = libc.MutexOwner(data); !value.Known {
+			value.Owner = 0
+		}
+	case observe.ShapeFlock:
+		value.Lock, value.Known = parseFlock(data)
+	case observe.ShapeTimespec:
+		value.Time, value.Known = parseTime(data, time.Nanosecond)
+	default:
+		value.Time, value.Known = parseTime(data, time.Microsecond)
+	}
+	return value
+}
+
+// unixName returns the name in a struct sockaddr_un.
+func unixName(data []byte) string {
+	const familyBytes = 2
+	switch {
+	case len(data) <= familyBytes:
+		return ""
+	case data[familyBytes] == 0:
+		return "@" + strings.TrimRight(string(data[familyBytes+1:]), "\x00")
+	}
+	name, _, _ := strings.Cut(string(data[familyBytes:]), "\x00")
+	return name
+}
+
+// parseFlock parses a struct flock: type, whence, start and length. Only a range that is counted from the start
+// of the file can be known.
+func parseFlock(data []byte) (lock observe.Lock, known bool) {
+	const writeLock = 1
+	order := binary.NativeEndian
+	lock = observe.Lock{Write: order.Uint16(data) == writeLock, Start: int64(order.Uint64(data[8:])), End: math.MaxInt64}
+	length := int64(order.Uint64(data[16:]))
+	if length > 0 {
+		lock.End = lock.Start + length - 1
+	}
+	return lock, order.Uint16(data[2:]) == 0 && length >= 0
+}
+
+// parseTime parses whole seconds and a fraction. A time too far off to count stands at the longest that can be.
+func parseTime(data []byte, unit time.Duration) (value time.Duration, known bool) {
+	seconds, fraction := binary.NativeEndian.Uint64(data), binary.NativeEndian.Uint64(data[8:])
+	if fraction >= uint64(time.Second/unit) {
+		return 0, false
+	}
+	return time.Duration(min(seconds, uint64(math.MaxInt64/time.Second)-1))*time.Second + time.Duration(fraction)*unit, true
+}
