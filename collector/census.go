@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/kinds"
 )
 
 // Sample is one thread in a Census. Its text is escaped as by evidence.EscapeText.
@@ -43,15 +43,9 @@ func (c *Collector) Census(ctx context.Context, request ScanRequest) (Census, er
 	defer j.cancel()
 	s := j.scan(request.States)
 	census := Census{Status: s.Outcome.Status, Reason: evidence.EscapeText(s.Outcome.Detail)}
-	type look struct {
-		stack *evidence.Stack
-		state byte
-		call  string
-		args  [3]uint64
-	}
 	var (
 		names   = map[*evidence.Stack][]string{}
-		kinds   = map[look]evidence.WaitKind{}
+		guesses = kinds.Guesses{}
 		process evidence.Process
 	)
 	for i := range s.Threads {
@@ -67,11 +61,7 @@ func (c *Collector) Census(ctx context.Context, request ScanRequest) (Census, er
 				names[t.KernelStack] = append(names[t.KernelStack], frame.Function)
 			}
 		}
-		key := look{t.KernelStack, t.State, t.Call.Name, [3]uint64{0, t.Call.Args[1], t.Call.Args[2]}}
-		if t.KernelStack == nil || kinds[key] == "" {
-			kinds[key] = diagnose.Glimpse(t)
-		}
-		kind := kinds[key]
+		kind := guesses.KindOf(t)
 		if s.Frozen[t.TID] {
 			kind = evidence.KindFrozenCgroup
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -56,7 +56,7 @@ func (j *job) connection(request Request) (*evidence.Bundle, error) {
 	a.finish()
 	if !reading.IsOK() { // without its addresses there is no stream to be the subject
 		a.setUniverse("connection="+request.Connection, new(1), 0, reading.Outcome, observe.Connection)
-		diagnose.ConcludeWith(evidence.KindUnclassified, "The connection "+request.Connection+" could not be read: "+reading.Detail, again, b)
+		explain.ConcludeWith(evidence.KindUnclassified, "The connection "+request.Connection+" could not be read: "+reading.Detail, again, b)
 		return b, nil
 	}
 	// A socket's cookie is never reused within one boot, as its addresses and its inode are.
@@ -65,6 +65,6 @@ func (j *job) connection(request Request) (*evidence.Bundle, error) {
 		FlowID: fmt.Sprintf("%s/%x", j.host.Subject.BootID, socket.Cookie),
 	}
 	a.setUniverse("connection="+request.Connection, new(1), 1, observe.OK, observe.Connection)
-	diagnose.ConcludeConnection(socket, again, b)
+	explain.ConcludeConnection(socket, again, b)
 	return b, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/identity"
 	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
 )
@@ -55,7 +56,7 @@ func (g *graph) close() {
 // which records it as a gap, so the loop still ends with every need answered.
 func (g *graph) follow() {
 	for range maxFollowRounds {
-		g.world.Patience = g.job.patience()
+		g.world.Patience, g.world.Clock = g.job.patience(), surfaces.Now()
 		needs := diagnose.Wants(g.world)
 		if needs.None() {
 			return
@@ -120,7 +121,7 @@ func (g *graph) lookAgain(look observe.Look) {
 		}
 	}
 	// A look never takes much of the time that is left. A reread is sound without a pause.
-	pause := min(time.Until(latest.Add(look.Gap)), time.Until(g.job.deadline)/4)
+	pause := min(max(time.Until(latest.Add(look.Gap)), look.Pause), time.Until(g.job.deadline)/3)
 	if look.Confirm {
 		pause = min(pause, g.world.Patience)
 	}
@@ -143,6 +144,9 @@ func (g *graph) reread(pids []int) {
 	earlier.Earlier, earlier.Processes, earlier.Readings = nil, maps.Clone(w.Processes), slices.Clone(w.Readings)
 	for _, pid := range pids {
 		then := *w.Processes[pid]
+		if p := w.Processes[pid]; p.FirstSockets == nil && p.Sockets != nil {
+			p.FirstSockets, p.FirstSocketsAt = p.Sockets, p.Readings.Find(observe.Sockets).At
+		}
 		then.Peeks, then.Readings = maps.Clone(then.Peeks), slices.Clone(then.Readings)
 		earlier.Processes[pid], held[pid] = &then, g.reader.Reread(ctx, w, g.targets[pid])
 	}
@@ -171,7 +175,7 @@ func (g *graph) conclude(leaks []evidence.LeakedHelper, each func(*evidence.Bund
 		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.list)
 		s.engine.record(s.assembly)
 		s.finish()
-		diagnose.Conclude(analysis, s.id(), s.bundle)
+		explain.Conclude(analysis, s.id(), s.bundle)
 		each(s.bundle)
 		s.assembly = nil // a batch holds one bundle at a time
 	}

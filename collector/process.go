@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -35,6 +35,6 @@ func (a *assembly) unidentified(p *observe.Process, why observe.Outcome) *eviden
 	a.setUniverse(fmt.Sprint("pid=", p.PID), new(1), 0, why)
 	a.finish()
 	summary := fmt.Sprintf("The identity of PID %d could not be read, so nothing else was tried: %s", p.PID, why.Detail)
-	diagnose.ConcludeWith(evidence.KindUnclassified, summary, fmt.Sprint("procwitness collect ", p.PID), a.bundle)
+	explain.ConcludeWith(evidence.KindUnclassified, summary, fmt.Sprint("procwitness collect ", p.PID), a.bundle)
 	return a.bundle
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
 )
@@ -84,7 +84,7 @@ func (c *Collector) Scan(ctx context.Context, request ScanRequest, emit Emit) er
 	s.engine.record(a)
 	a.addUniverse("state="+s.states, s.Outcome, s.Threads, s.Readings.Outcome(observe.ThreadState), observe.ThreadState, observe.KernelStack)
 	a.finish()
-	diagnose.ConcludeScan(s.Threads, s.states, b)
+	explain.ConcludeScan(s.Threads, s.states, b)
 	_, err = emit(b)
 	return err
 }

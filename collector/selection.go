@@ -8,7 +8,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
-	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
 )
@@ -92,7 +92,7 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	a.finish()
 	summary := fmt.Sprintf("%s matched %d: %d collected, of which %d not idle or running and %d partial; %d gone; %d missed",
 		s.flag, len(facts.Matched), len(facts.Collected), m.stuck, len(facts.Partial), len(facts.Gone), len(facts.Missed))
-	diagnose.ConcludeWith(evidence.KindUnclassified, summary, "procwitness collect "+s.flag, a.bundle)
+	explain.ConcludeWith(evidence.KindUnclassified, summary, "procwitness collect "+s.flag, a.bundle)
 	return a.bundle, nil
 }
 

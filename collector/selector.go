@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
 )
@@ -20,7 +20,7 @@ type selector struct {
 
 func newSelector(request Request, all []surfaces.Listed) selector {
 	build := func(name, value string, matches func(surfaces.Listed) bool) selector {
-		return selector{name + "=" + value, "--" + name + " " + diagnose.Quote(value), matches}
+		return selector{name + "=" + value, "--" + name + " " + explain.Quote(value), matches}
 	}
 	inCgroup := func(test func(path string) bool) func(surfaces.Listed) bool {
 		return func(p surfaces.Listed) bool {

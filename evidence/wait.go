@@ -27,12 +27,18 @@ const (
 	KindCoredump         WaitKind = "coredump"
 	KindPIDNamespaceExit WaitKind = "pid_namespace_exit"
 	KindZombie           WaitKind = "zombie"
+	KindTerminal         WaitKind = "terminal"
+	KindUnserved         WaitKind = "unserved"
+	KindDescriptorLimit  WaitKind = "descriptor_limit"
+	KindRetry            WaitKind = "retry"
+	KindRuntimeLock      WaitKind = "runtime_lock"
 	KindIdle             WaitKind = "idle"
 	KindRunning          WaitKind = "running"
 	KindUnclassified     WaitKind = "unclassified"
 )
 
-// Waiter names a waiting thread.
+// Waiter names a waiting thread. A TID of 0 stands for work of the process that has no thread, such as a request
+// in an event loop.
 type Waiter struct {
 	PID int `json:"pid"`
 	TID int `json:"tid"`

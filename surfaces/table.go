@@ -116,7 +116,7 @@ func (r *Reader) Read(ctx context.Context, w *observe.World, t *Target, need obs
 		outcome = s.read(rd)
 	}
 	out := &rd.out
-	out.Outcome, out.Duration = worse(outcome, out.Outcome), time.Since(started)
+	out.Outcome, out.Duration, out.At = worse(outcome, out.Outcome), time.Since(started), Now().Monotonic
 	if earlier := readings.Find(s.id); earlier != nil && s.adds {
 		if len(earlier.Artifact) > 0 {
 			out.Artifact = slices.Concat(earlier.Artifact, out.Artifact)

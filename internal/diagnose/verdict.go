@@ -3,134 +3,117 @@ package diagnose
 import (
 	"slices"
 
-	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/kinds"
+	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// verdict is the part of the graph that explains the subject.
-type verdict struct {
-	chain    []*wait // from the subject outwards; empty for a healthy process
-	last     *wait   // the wait that gives the verdict its kind
-	culprits []holder
-	cycle    []*wait // the deadlocked loop, confirmed or not
-	// circular says that the chain leads back into itself, and something could still end it.
-	circular bool
+// Verdict is the part of the graph that explains a seed.
+type Verdict struct {
+	Seed  observe.Seed
+	Node  *kinds.Node   // nil if the seed's identity changed
+	Chain []*kinds.Wait // from the seed outwards; empty if it is idle or running
+	Last  *kinds.Wait   // the wait that gives the verdict its kind
+	// Culprits are at fault. Awaited are at the end of the chain, and are not known to be.
+	Culprits, Awaited []graph.Actor
+
+	// Cycle is a loop that nothing in the graph can end, and Deadlock says that a second look has proved it.
+	Cycle    []*kinds.Wait
+	Deadlock bool
+	// Circular says that the chain leads back into itself, and something could still end it.
+	Circular bool
+	// Fleeting says that the waits may be the brief ones of a healthy program, and there was no time to find out.
+	Fleeting bool
 }
 
-// root is an end of the chain: a holder that waits for nothing, or a wait that no process holds up.
-type root struct {
-	wait    *wait
-	culprit *holder
-}
-
-func (a *analysis) verdict() verdict {
-	subject := a.subject
-	first := a.principal(holder{pid: subject.PID, tid: a.tid}, rankUnknown)
-	if first == nil {
-		return verdict{}
-	}
-	v, roots := verdict{chain: []*wait{first}}, []root(nil)
-	for i := 0; i < len(v.chain); i++ {
-		w := v.chain[i]
-		if a.deadlocked[w] {
-			chain, cycle := a.walkToCycle(w)
-			before := slices.DeleteFunc(v.chain[:i], func(earlier *wait) bool { return slices.Contains(chain, earlier) })
-			return verdict{chain: slices.Concat(before, chain), last: closing(cycle), cycle: cycle, culprits: a.cycleCulprits(cycle)}
-		}
-		if len(w.holders) == 0 {
-			roots = append(roots, root{w, a.waiterAsCulprit(w)})
-		}
-		for _, h := range w.holders {
-			switch next := a.next(w, h); {
-			case next == nil, wraps(w, next) && !a.goesOn(w, next, 0):
-				roots = append(roots, root{w, &h})
-			case wraps(w, next):
-			case !slices.Contains(v.chain, next):
-				v.chain = append(v.chain, next)
-			}
-		}
-	}
-	if len(roots) == 0 {
-		v.last, v.culprits, v.circular = v.chain[len(v.chain)-1], a.cycleCulprits(v.chain), true
-		return v
-	}
-	// A root that is stuck outweighs one that merely keeps quiet. Among equals the nearest counts.
-	v.last = roots[0].wait
-	for _, r := range roots {
-		if r.wait.rank >= rankBlocked && r.wait.rank > v.last.rank {
-			v.last = r.wait
-		}
-	}
-	for _, r := range roots {
-		if r.culprit != nil && r.wait.kind == v.last.kind && r.wait.blame == v.last.blame && (len(r.wait.holders) == 0) == (len(v.last.holders) == 0) {
-			v.culprits = add(v.culprits, *r.culprit)
-		}
+// Verdict traces a seed's waits.
+func (a *Analysis) Verdict(seed observe.Seed) Verdict {
+	v := a.trace(seed)
+	if v.Fleeting = a.mayPass(v) && !a.lookedLong(v); v.Fleeting {
+		v.Awaited, v.Culprits = slices.Concat(v.Culprits, v.Awaited), nil
 	}
 	return v
 }
 
-// closing returns the wait that gives a cycle its kind: the last one, unless that is only a parent's
-// wait for its child, which says nothing about what they contend for.
-func closing(cycle []*wait) *wait {
-	for _, w := range slices.Backward(cycle) {
-		if w.kind != evidence.KindChild {
-			return w
-		}
+func (a *Analysis) trace(seed observe.Seed) Verdict {
+	v := Verdict{Seed: seed, Node: a.Nodes[seed.PID]}
+	if v.Node == nil {
+		return v
 	}
-	return cycle[len(cycle)-1]
+	t := a.Graph.Trace(kinds.ActorOf(v.Node.Process, seed.TID))
+	v.Chain, v.Last, v.Cycle = a.waitsOf(t.Chain), a.waits[t.Last], a.waitsOf(t.Cycle)
+	v.Culprits, v.Awaited, v.Circular = t.Culprits, t.Awaited, t.Circular
+	v.Deadlock = v.Cycle != nil && a.confirmed(v.Cycle)
+	return v
 }
 
-// next returns the wait through which a chain goes on from a holder, or nil if it ends there.
-func (a *analysis) next(w *wait, h holder) *wait {
-	floor := rankPassive
-	if w.shallow {
-		floor = rankBlocked
-	} else if w.kind == evidence.KindMutex { // whatever its owner waits for, it does so with the mutex held
-		floor = rankBackground
+func (a *Analysis) waitsOf(edges []*graph.Edge) (waits []*kinds.Wait) {
+	for _, e := range edges {
+		waits = append(waits, a.waits[e])
 	}
-	next := a.principal(h, floor)
-	if next == nil || next.kind == evidence.KindZombie || next.kind == evidence.KindUnclassified && next.rank == rankUnknown {
-		return nil
-	}
-	// A child that cannot be named is no better an answer than its parent.
-	if next.kind == evidence.KindChild && len(next.holders)+next.more == 0 {
-		return nil
-	}
-	return next
+	return waits
 }
 
-// wraps reports whether a holder only waits for children that are holders too, as flock(1) does for its
-// command. That wait adds nothing to a chain.
-func wraps(w, next *wait) bool {
-	return next != nil && next.kind == evidence.KindChild && len(next.holders) > 0 &&
-		!slices.ContainsFunc(next.holders, func(child holder) bool { return !w.holds(child.pid) })
+// Unsure reports whether the seed may be at rest, and may be stuck.
+func (v Verdict) Unsure() bool {
+	return len(v.Chain) == 1 && v.Last.Overall == graph.Unsure && v.Cycle == nil && len(v.Culprits) == 0 &&
+		(v.Seed.TID == 0 || v.Last.Posture <= graph.Unsure) && (len(v.Awaited) == 0 || v.Last.Posture == graph.Unsure)
 }
 
-// goesOn reports whether the chain goes on from any of the children that a wrapper waits for.
-func (a *analysis) goesOn(w, wrapper *wait, depth int) bool {
-	return slices.ContainsFunc(wrapper.holders, func(child holder) bool {
-		next := a.next(w, child)
-		return next != nil && (!wraps(w, next) || depth < maxWidth && a.goesOn(w, next, depth+1))
-	})
-}
+// Ends returns those at the end of the chain, at fault or not.
+func (v Verdict) Ends() []graph.Actor { return slices.Concat(v.Culprits, v.Awaited) }
 
-// waiterAsCulprit names the process at the end of a chain when what holds it up is no process: a
-// holder that is stopped, or stuck on a disk, is as far as blame can be followed.
-func (a *analysis) waiterAsCulprit(w *wait) *holder {
-	if w.process == a.subject {
-		return nil
+// confirmed reports whether a second look bears out a cycle.
+//
+// The holders were read again after every waiter had been read, and the waiters' switch counters after
+// that. A thread that had run would no longer be in its wait here. So if the holders are the same, all
+// these waits stood at one and the same moment.
+func (a *Analysis) confirmed(cycle []*kinds.Wait) bool {
+	if a.Earlier == nil {
+		return false
 	}
-	return &holder{pid: w.process.PID, startTicks: w.process.StartTicks, name: w.process.Name}
-}
-
-// cycleCulprits names the other processes in a cycle, or the subject if it is alone in it.
-func (a *analysis) cycleCulprits(cycle []*wait) (culprits []holder) {
 	for _, w := range cycle {
-		if h := a.waiterAsCulprit(w); h != nil {
-			culprits = add(culprits, *h)
+		n, p := a.Earlier.Nodes[w.Of.PID], w.Of
+		if n == nil || !p.Readings.Outcome(observe.SecondLook).IsOK() || !slices.Contains(a.World.Confirmed, p.PID) {
+			return false
+		}
+		if _, looked := p.Again[w.Waiters[0].TID]; !looked && !w.IsTask() {
+			return false
+		}
+		if !slices.ContainsFunc(n.Waits, func(then *kinds.Wait) bool {
+			return then.Resource == w.Resource && slices.Equal(then.Holders, w.Holders) && slices.Contains(then.Waiters, w.Waiters[0])
+		}) {
+			return false
 		}
 	}
-	if subject := a.subject; len(culprits) == 0 {
-		return []holder{{pid: subject.PID, startTicks: subject.StartTicks, name: subject.Name}}
+	return true
+}
+
+// involved returns the processes that a verdict rests on.
+func (a *Analysis) involved(v Verdict) (nodes []*kinds.Node) {
+	meet := func(pid int) {
+		if n := a.Nodes[pid]; n != nil && !slices.Contains(nodes, n) {
+			nodes = append(nodes, n)
+		}
 	}
-	return culprits
+	meet(v.Seed.PID)
+	for _, end := range v.Ends() {
+		meet(end.Process.PID)
+	}
+	for _, w := range v.Chain {
+		meet(w.Of.PID)
+		for _, h := range w.Holders {
+			meet(h.Process.PID)
+		}
+	}
+	if v.Cycle == nil {
+		return nodes
+	}
+	// A deadlock also rests on the holders beside the cycle, any of which might have ended it.
+	for _, n := range a.Reach(v.Seed) {
+		if slices.ContainsFunc(n.Waits, func(w *kinds.Wait) bool { return a.Graph.Deadlocked(&w.Edge) }) {
+			meet(n.PID)
+		}
+	}
+	return nodes
 }

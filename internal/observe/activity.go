@@ -64,6 +64,8 @@ type Try struct {
 	Address string // for connect and bind: "127.0.0.1:80", "[::1]:80", a path or "@name"
 	Lock    *Lock  // what flock or fcntl asked for, with the device and inode as /proc/locks has them
 
+	Status int // for a wait for a child: the exit status, or 128 and the signal
+
 	Count       int
 	Returned    uint64        // the sum of the results above 0, which for a read or a write is bytes
 	First, Last time.Duration // since the first watch began

@@ -34,6 +34,7 @@ const (
 	Sockets      = "process.sockets"
 	Ptrace       = "process.ptrace"
 	Calls        = "process.calls"
+	BoundSockets = "process.bound_sockets"
 	TimersID     = "process.timers"
 
 	CgroupCounters = "cgroup.counters"

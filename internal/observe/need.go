@@ -10,6 +10,7 @@ type Need struct {
 	Surface string
 	PID     int      // 0 for a surface of the host
 	IDs     []uint64 // descriptors, inodes or threads, as the surface has them
+	Names   []string
 	Peeks   []Peek
 	Watch   *WatchOrder
 }
@@ -25,12 +26,12 @@ type Needs struct {
 	parts map[needKey]bool
 }
 
-// Look asks whether the threads of some processes have run, no sooner than Gap after they were read. With
-// Confirm, what the processes hold is to be read anew first.
+// Look asks whether the threads of some processes have run, no sooner than Gap after they were read and Pause
+// from now. With Confirm, what the processes hold is to be read anew first.
 type Look struct {
-	PIDs    []int
-	Gap     time.Duration
-	Confirm bool
+	PIDs       []int
+	Gap, Pause time.Duration
+	Confirm    bool
 }
 
 type needKey struct {

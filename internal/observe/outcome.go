@@ -106,8 +106,9 @@ type Reading struct {
 	ID, Source string
 	Outcome
 	Duration time.Duration
-	Artifact []byte // nil: the read gave nothing
-	Facts    []byte // a JSON object
+	At       time.Duration // on the monotonic clock, when the read ended
+	Artifact []byte        // nil: the read gave nothing
+	Facts    []byte        // a JSON object
 }
 
 // SetFacts records a struct as the reading's facts. Its strings must be escaped already.

@@ -45,11 +45,15 @@ type Process struct {
 	FileLimit, FilesOpen int
 
 	// These are read only when a wait needs them. An entry that is present and empty was tried.
-	Peeks    map[Peek]Peeked
-	Sockets  map[uint64]Socket // by inode; one that was looked for in vain has no protocol
-	Timers   Timers
-	Watched  Watched
-	Children []Child
+	Peeks   map[Peek]Peeked
+	Sockets map[uint64]Socket // by inode; one that was looked for in vain has no protocol
+	// FirstSockets is Sockets as it was first read, once it has been read again.
+	FirstSockets   map[uint64]Socket
+	FirstSocketsAt time.Duration
+	Bound          map[string][]uint64 // the sockets that have an address which the process wants
+	Timers         Timers
+	Watched        Watched
+	Children       []Child
 	// HostIDs translates IDs of threads from the process's PID namespace into the collector's.
 	HostIDs map[int]int
 	// Again is the second look at some of its threads, by TID.

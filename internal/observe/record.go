@@ -71,7 +71,7 @@ func (w *World) trimmed() *World {
 func (rs Readings) bare() Readings {
 	bare := make(Readings, len(rs))
 	for i, r := range rs {
-		bare[i] = Reading{ID: r.ID, Outcome: r.Outcome}
+		bare[i] = Reading{ID: r.ID, Outcome: r.Outcome, At: r.At}
 	}
 	return bare
 }

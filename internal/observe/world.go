@@ -25,7 +25,11 @@ type World struct {
 
 	// Patience is how long the collection can still afford to wait for something to happen.
 	Patience time.Duration
+	Clock    Clock // when it was last added to
 }
+
+// Clock is one moment on the clocks that a timeout can count by.
+type Clock struct{ Monotonic, Wall time.Duration }
 
 // Host is what was read of the host. The analyses of one selection share it.
 type Host struct {

@@ -1,0 +1,113 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/kinds"
+	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// The confidence scale of docs/diagnosis.md.
+const (
+	stated  = 0.95 // every join is stated by the kernel
+	likely  = 0.8  // read from frames, from a layout or from timing
+	guessed = 0.5  // chosen among candidates
+)
+
+var confidences = map[graph.Basis]float64{graph.Stated: stated, graph.Inferred: likely, graph.Guessed: guessed}
+
+// claim adds a claim whose statement is raw text. With a falsifier it is an inference. One that has
+// nothing to rest on is not made.
+func (c *conclusion) claim(id, statement string, cited []string, confidence float64, falsifier string) {
+	if len(cited) == 0 {
+		return
+	}
+	claim := evidence.Claim{ID: id, Type: evidence.Fact, Statement: evidence.EscapeText(statement), Evidence: cited, State: evidence.Open}
+	if falsifier != "" {
+		claim.Type, claim.Confidence, claim.Falsifier = evidence.Inference, &confidence, new(evidence.EscapeText(falsifier))
+	}
+	c.bundle.Claims = append(c.bundle.Claims, claim)
+}
+
+func (c *conclusion) claimIdentity(p *observe.Process) {
+	if c.usable[observe.Recheck] {
+		c.claim("identity", fmt.Sprintf("PID %d was one and the same process from the first read to the last.", p.PID),
+			c.cite(p.PID, observe.BootID, observe.Stat, observe.Status, observe.Recheck), 0, "")
+	}
+}
+
+func (c *conclusion) claimWait(t *teller, w *kinds.Wait, sealed evidence.Wait) {
+	p, waiter := phraseOf(w), label(w.Of.Name, w.Of.PID)
+	id := fmt.Sprintf("wait.%d.%s", cmp.Or(sealed.Waiter.TID, sealed.Waiter.PID), sealed.Kind)
+	if sealed.Waiter.TID != 0 {
+		waiter = fmt.Sprintf("Thread %d of %s", sealed.Waiter.TID, waiter)
+	}
+	statement := waiter + ": " + p.action + ": " + p.resource
+	if len(w.Holders) > 0 {
+		statement += ", " + p.relation + " " + t.list(w.Responsible(), w.Missing, "and")
+	}
+	if !slices.ContainsFunc(c.bundle.Claims, func(earlier evidence.Claim) bool { return earlier.ID == id }) {
+		c.claim(id, statement+".", sealed.Evidence, confidences[w.Basis], p.falsifier)
+	}
+}
+
+// claimVerdict states the verdict, which is always a reading of the waits, and as sure as the weakest.
+func (c *conclusion) claimVerdict(t *teller, summary string) {
+	b := c.bundle
+	if b.Diagnosis.Kind == evidence.KindUnclassified {
+		return
+	}
+	cited := c.cite(b.Subject.PID, observe.ThreadState, observe.Syscall, observe.Sockets, observe.Samples, observe.Calls)
+	confidence, falsifier := likely, "The process fails to answer a request, or a later collection shows a thread in a lock or in state D without having run."
+	if t.Last != nil {
+		confidence, falsifier = stated, "A later collection shows that the waiting thread has run while the root cause stands, or that it is still blocked after the root cause has gone."
+	}
+	for i, w := range t.Chain {
+		for _, id := range b.Waits[i].Evidence {
+			cited = add(cited, id)
+		}
+		confidence = min(confidence, confidences[w.Basis])
+		// The kernel does not say which thread of a process would release what it holds, nor whether a
+		// signal is due to end a cycle.
+		byThread := i > 0 && slices.ContainsFunc(t.Chain[i-1].Holders, func(h graph.Holder) bool { return !h.Whole() })
+		inCycle := slices.Contains(t.Cycle, w)
+		anyThread := len(w.Of.Threads) > 1 && !byThread && (i > 0 || inCycle) && w.Posture != graph.Halted
+		if anyThread || inCycle && w.Posture < graph.Blocked || i > 0 && w.IsTask() {
+			confidence = min(confidence, likely)
+		}
+	}
+	if t.Circular || t.Fleeting || t.Cycle != nil && !t.Deadlock {
+		confidence = guessed
+	}
+	c.claim("verdict", summary+".", cited, confidence, falsifier)
+}
+
+// claimKernelLog says what the log holds. It says what the log does not hold only where the log was
+// read whole, by a parser that found the planted record.
+func (c *conclusion) claimKernelLog(census observe.LogCensus) {
+	whole, control := false, false
+	for _, s := range c.bundle.Surfaces {
+		whole = whole || s.ID == observe.KernelLog && s.Status == evidence.StatusOK
+		control = control || s.ID == observe.KernelLogControl && s.Status == evidence.StatusOK
+	}
+	window := fmt.Sprintf("the %s of the kernel log from %.1f s to %.1f s after boot", plural(census.Records, "record"), float64(census.FromUS)/1e6, float64(census.ToUS)/1e6)
+	names := strings.NewReplacer("hung_task", "a hung task", "io_error", "an I/O error", "oom", "an OOM kill", "nfs", "a silent NFS server")
+	for _, sign := range census.Signs {
+		switch {
+		case sign.Count > 0:
+			c.claim("kernel_log."+sign.Name, fmt.Sprintf("%d of %s tell of %s. They need not concern this subject.", sign.Count, window, names.Replace(sign.Name)),
+				c.cite(0, observe.KernelLog), 0, "")
+		case whole && control && sign.ControlFound && census.Records > 0:
+			c.bundle.Claims = append(c.bundle.Claims, evidence.Claim{
+				ID: "kernel_log.absent." + sign.Name, Type: evidence.Absence, State: evidence.Open,
+				Statement: fmt.Sprintf("None of %s tells of %s. Older records are not covered.", window, names.Replace(sign.Name)),
+				Evidence:  []string{observe.KernelLog}, NegativeControl: new(observe.KernelLogControl),
+			})
+		}
+	}
+}

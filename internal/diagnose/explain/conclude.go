@@ -1,0 +1,214 @@
+// Package explain words a verdict: its summary, its chain, its claims and what is still unknown. All the English
+// of the diagnosis is here.
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/kinds"
+	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// maxWaits caps the waits in a bundle. Those behind the verdict are always there.
+const maxWaits = 256
+
+// conclusion writes the findings into a bundle that has its surfaces and its universe.
+type conclusion struct {
+	bundle  *evidence.Bundle
+	gaps    []evidence.Surface // those that make it partial
+	partial bool
+	usable  map[string]bool // the surfaces that a claim may rest on
+	again   string          // the command that collects the subject anew
+}
+
+// unknownsDue is how long an open question about a hang stays worth asking.
+const unknownsDue = 15 * time.Minute
+
+func newConclusion(b *evidence.Bundle, again string) *conclusion {
+	c := &conclusion{bundle: b, again: again, usable: map[string]bool{}}
+	c.partial = evidence.BuiltinContract().Completeness(b) == evidence.Partial
+	for _, s := range b.Surfaces {
+		c.usable[s.ID] = s.Status == evidence.StatusOK || s.Status == evidence.StatusTruncated
+		covers := slices.Contains(b.Universe.CoverageSurfaces, s.ID)
+		switch s.Status {
+		case evidence.StatusOK:
+		case evidence.StatusTimeout, evidence.StatusUnreapedHelper, evidence.StatusPermissionDenied, evidence.StatusSelfError:
+			c.gaps = append(c.gaps, s)
+		default:
+			if covers {
+				c.gaps = append(c.gaps, s)
+			}
+		}
+	}
+	b.Transition = evidence.Transition{Name: "DISCRIMINATE", SuccessReceipt: "follow_up_bundle"}
+	return c
+}
+
+// Conclude fills in the waits, diagnosis, claims, unknowns and transition of the bundle of a seed.
+func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
+	subject := a.World.Processes[seed.PID]
+	c := newConclusion(b, fmt.Sprintf("procwitness collect %d --expect-start-ticks %d", subject.PID, subject.StartTicks))
+	if seed.TID != 0 {
+		c.again += fmt.Sprint(" --tid ", seed.TID)
+	}
+	if subject.Raced {
+		c.raced(a.World, subject)
+		return
+	}
+	t := &teller{Analysis: a, Verdict: a.Verdict(seed), subject: subject, who: label(subject.Name, subject.PID)}
+	if seed.TID != 0 {
+		t.who = fmt.Sprintf("thread %d of %s", seed.TID, t.who)
+	}
+	d := &evidence.Diagnosis{Cycle: t.Deadlock, Culprits: t.holders(t.Culprits)}
+	for i, w := range t.waits() {
+		if b.Waits = append(b.Waits, c.waitOf(t, w)); i < len(t.Chain) {
+			d.Chain = append(d.Chain, i)
+		}
+	}
+	var summary string
+	d.Kind, summary = t.summary(c.partial)
+	d.Summary = c.opening() + evidence.EscapeText(summary)
+	for _, step := range t.steps() {
+		d.NextSteps = append(d.NextSteps, evidence.EscapeText(step))
+	}
+	b.Diagnosis = d
+
+	c.claimIdentity(subject)
+	for i, w := range t.Chain {
+		c.claimWait(t, w, b.Waits[i])
+	}
+	c.claimVerdict(t, summary)
+	c.claimKernelLog(a.World.KernelLog)
+	c.askAboutGaps(subject)
+	c.askAboutVerdict(t)
+}
+
+// waits returns the chain, and then the other waits that are worth keeping: any of the seed's that is not rest, and
+// those of the other processes that are stuck.
+func (t *teller) waits() []*kinds.Wait {
+	waits := slices.Clone(t.Chain)
+	for _, n := range t.Reach(t.Seed) {
+		for _, w := range n.Waits {
+			worth := w.Posture.Stuck() || n == t.Node && w.Posture >= graph.Watches
+			if worth && len(waits) < maxWaits && !slices.Contains(t.Chain, w) {
+				waits = append(waits, w)
+			}
+		}
+	}
+	return waits
+}
+
+func (c *conclusion) raced(w *observe.World, subject *observe.Process) {
+	why := subject.Readings.Outcome(observe.Recheck).Detail
+	c.bundle.Diagnosis = &evidence.Diagnosis{
+		Kind:    evidence.KindUnclassified,
+		Summary: evidence.EscapeText(fmt.Sprintf("Identity changed, so nothing that was read of %s can be relied on: %s", label(subject.Name, subject.PID), why)),
+	}
+	c.claimKernelLog(w.KernelLog)
+	c.ask("identity", fmt.Sprintf("Which process, if any, has PID %d now?", subject.PID), fmt.Sprint("procwitness collect ", subject.PID),
+		"Exit 1 means that it is gone. A bundle gives the new subject, which must not be compared with this one.")
+}
+
+// opening is what the verdict of a partial bundle starts with.
+func (c *conclusion) opening() string {
+	const named = 3
+	if !c.partial {
+		return ""
+	}
+	// What a complete bundle must cover is named first.
+	gaps, covers := slices.Clone(c.gaps), c.bundle.Universe.CoverageSurfaces
+	slices.SortStableFunc(gaps, func(x, y evidence.Surface) int { return slices.Index(covers, y.ID) - slices.Index(covers, x.ID) })
+	var ids []string
+	for _, s := range gaps {
+		ids = add(ids, inWords(s.ID))
+	}
+	switch {
+	case len(ids) == 0:
+		return "Partial: not everything that was selected could be read. "
+	case len(ids) > named:
+		ids = append(ids[:named], fmt.Sprint(len(ids)-named, " more"))
+	}
+	return "Partial: could not read " + enumerate(ids, "and") + ". "
+}
+
+// inWords names a surface for a sentence.
+func inWords(id string) string {
+	if strings.Contains(id, "@") {
+		return "parts of other processes"
+	}
+	switch id {
+	case observe.ThreadState:
+		return "thread states"
+	case observe.Wchan:
+		return "wait channels"
+	case observe.Syscall:
+		return "system calls"
+	case observe.KernelStack:
+		return "kernel stacks"
+	case observe.UserStack:
+		return "user stacks"
+	case observe.Cmdline:
+		return "the command line"
+	case observe.Maps:
+		return "the memory map"
+	case observe.AddressSpace, observe.WaitMemory:
+		return "memory"
+	case observe.FDs:
+		return "open files"
+	case observe.Exe:
+		return "the executable"
+	case observe.KernelLog:
+		return "the kernel log"
+	}
+	return id
+}
+
+// cite returns those of the surfaces of a process that a claim may rest on.
+func (c *conclusion) cite(pid int, ids ...string) (cited []string) {
+	for _, id := range ids {
+		if pid != c.bundle.Subject.PID && !strings.HasPrefix(id, "host.") {
+			id = observe.RelatedID(id, pid)
+		}
+		if c.usable[id] {
+			cited = add(cited, id)
+		}
+	}
+	return cited
+}
+
+func (c *conclusion) waitOf(t *teller, w *kinds.Wait) evidence.Wait {
+	p := phraseOf(w)
+	rests := slices.Concat([]string{observe.Status, observe.ThreadState, observe.Syscall}, w.Surfaces, []string{observe.SecondLook})
+	out := evidence.Wait{
+		Waiter: evidence.Waiter{PID: w.Of.PID, TID: waiterTID(w)}, Kind: w.Kind,
+		Action: evidence.EscapeText(p.action), Resource: evidence.EscapeText(p.resource), Inferred: w.Basis != graph.Stated,
+		Evidence: c.cite(w.Of.PID, rests...),
+	}
+	if w.Kind == evidence.KindIdle { // it is here because it may not be
+		out.Kind = evidence.KindUnclassified
+	}
+	if t.Node.ByThread[t.Seed.TID] == w {
+		out.Waiter.TID = t.Seed.TID
+	}
+	if out.Holders = t.holders(w.Responsible()); len(out.Holders) > 0 {
+		out.Relation = p.relation
+	}
+	if len(w.Threads) > 1 {
+		out.Threads = len(w.Threads)
+	}
+	return out
+}
+
+func (t *teller) holders(actors []graph.Actor) (out []evidence.Holder) {
+	for _, a := range actors {
+		name := evidence.EscapeText(nameOf(t.World, a.Process.PID))
+		out = append(out, evidence.Holder{PID: a.Process.PID, StartTicks: a.Process.Start, TID: a.TID, Name: name})
+	}
+	return out
+}

@@ -1,0 +1,130 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/kinds"
+	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// ask adds an unknown, from raw text, unless there is one with its ID.
+func (c *conclusion) ask(id, question, probe, discriminator string) {
+	b := c.bundle
+	if slices.ContainsFunc(b.Unknowns, func(u evidence.Unknown) bool { return u.ID == id }) {
+		return
+	}
+	b.Unknowns = append(b.Unknowns, evidence.Unknown{
+		ID: id, Question: evidence.EscapeText(question), Probe: evidence.EscapeText(probe), Discriminator: evidence.EscapeText(discriminator),
+		BlockedTransitions: []string{"SOURCE_FIXED", "REALIZED", "VERIFIED", "CLOSED"},
+		Owner:              "the operator of " + b.Subject.Host,
+		Deadline:           b.FinishedAt.Add(unknownsDue),
+		AbortConditions:    []string{"The probe does not return within a minute.", "The subject's identity has changed."},
+	})
+}
+
+// askAboutGaps adds one unknown for each cause of a partial bundle. subject is nil for a host bundle.
+func (c *conclusion) askAboutGaps(subject *observe.Process) {
+	for _, s := range c.gaps {
+		leaked := s.Status == evidence.StatusUnreapedHelper || s.Reason == observe.ReasonQuarantined || s.Reason == "leak_budget_exhausted"
+		switch {
+		case s.Reason == observe.ReasonBlockedBehind: // the read that it waited behind asks the question
+		case leaked:
+			c.askAboutLeaks(subject, s)
+		case s.Status == evidence.StatusPermissionDenied && c.bundle.Collector.UID != 0:
+			c.ask("gap.permission", "What do the surfaces show that this user may not read?", "sudo "+c.again, "As root they are ok.")
+		case s.Status == evidence.StatusTimeout:
+			c.ask("gap.timeout", "Is the read of "+s.ID+" slow, or blocked for good?", c.again+" --surface-timeout 10s --timeout 40s",
+				"If it is ok the host was slow. If it times out again, a lock that it needs is held.")
+		default:
+			c.ask("gap."+string(s.Status), "Why did the read of "+s.ID+" end as "+string(s.Status)+"?", "procwitness doctor",
+				"It names what this host lacks, or shows that the failure was passing.")
+		}
+	}
+	if c.partial && len(c.bundle.Unknowns) == 0 {
+		c.ask("gap.universe", "What is in the part that was not read?", c.again+" --timeout 40s", "A complete bundle.")
+	}
+}
+
+func (c *conclusion) askAboutLeaks(subject *observe.Process, s evidence.Surface) {
+	for _, leak := range c.bundle.LeakedHelpers {
+		if subject == nil || len(leak.Devices) == 0 {
+			continue
+		}
+		if mount, ok := subject.MountByDevice(leak.Devices[0]); ok {
+			probe, sign := "procwitness scan", "Other threads are blocked on the same filesystem."
+			if mount.IsFUSE() {
+				probe, sign = "find /proc/[0-9]*/fd -lname /dev/fuse", "It lists the FUSE servers; the one for this mount is stuck, stopped or not reading."
+			}
+			c.ask("gap.mount."+mount.Device, fmt.Sprintf("Why does the %s mount %s (%s), which holds code of the process, not answer?", mount.Type, mount.Point, mount.Source), probe, sign)
+			return
+		}
+	}
+	c.ask("gap.leak", "What holds the helpers that keep "+s.ID+" from being read?", "procwitness leaks", "It names each leaked helper and its read. Once they are gone the read is tried again.")
+}
+
+func (c *conclusion) askAboutVerdict(t *teller) {
+	last := t.Last
+	if last == nil {
+		return
+	}
+	collect := func(pid int) string { return fmt.Sprint("procwitness collect ", pid) }
+	p, isRoot, holders := phraseOf(last), c.bundle.Collector.UID == 0, last.Responsible()
+	switch {
+	case t.Unsure(), last.Kind == evidence.KindUnclassified:
+		c.askWhatItWaitsFor(t, p)
+	case !t.Deadlock && (t.Cycle != nil || t.Circular):
+		c.ask("cycle", "Does the circle of waits last?", c.again, "In a deadlock the same threads have the same switch counts.")
+	case t.cutAt() != 0:
+		c.ask("beyond_cap", fmt.Sprintf("What does PID %d wait for?", t.cutAt()), collect(t.cutAt()), "Its verdict continues the chain, which was cut at the cap on related processes.")
+	case len(holders) == 0 && last.Search == kinds.Changed:
+		c.ask("holder", "Does the wait last, now that the process behind it has changed?", c.again, "It names the new holder, or shows the subject running.")
+	case t.Fleeting:
+		c.ask("lasts", "Does the wait last?", c.again+" --timeout 10s", "It has the time to look again, and names the culprit if there is one.")
+	case last.Fault == graph.OfWaiter:
+	case len(holders) == 0 && last.Search != kinds.NoSearch:
+		probe := "procwitness doctor"
+		if !isRoot {
+			probe = "sudo " + c.again
+		}
+		c.ask("holder", "Which process is behind "+p.resource+"?", probe, "The search sees every process only as root, in the host's own PID namespace.")
+	case last.Basis == graph.Guessed && len(holders) == 1 && !isRoot:
+		c.ask("holder", "Is "+t.actor(holders[0])+" really behind "+p.resource+"?", "sudo "+c.again, "As root the descriptors of every process can be read.")
+	case last.Basis == graph.Guessed && len(holders) > 0:
+		c.ask("holder", "Which process is behind "+p.resource+": "+t.list(holders, last.Missing, "or")+", or another?", collect(holders[0].Process.PID),
+			"Its command line, unit or stacks tie it to that resource, or rule it out.")
+	}
+	for _, w := range t.Chain {
+		if len(w.Holders) > 0 && len(w.Unread) > 0 && w.Situation != kinds.Supervises {
+			question := fmt.Sprintf("Is one of the %s that were not followed for %s stuck?", plural(w.Missing, "other process"), phraseOf(w).resource)
+			c.ask("beyond_width", question, collect(w.Unread[0]), "It is the first of them. If it is blocked, its verdict is another root cause.")
+		}
+	}
+}
+
+// askWhatItWaitsFor gives the one probe that would tell rest from a hang.
+func (c *conclusion) askWhatItWaitsFor(t *teller, p phrase) {
+	w := t.Last
+	question := "Is " + label(w.Of.Name, w.Of.PID) + " waiting for work, or stuck?"
+	if len(w.Threads) > 0 {
+		question = fmt.Sprintf("What does thread %d wait for?", w.Threads[0].TID)
+	}
+	calls := w.Of.Readings.Outcome(observe.Calls)
+	switch unwatched := calls.Status != "" && !calls.IsOK(); {
+	case c.bundle.Collector.UID != 0 && (unwatched || len(w.Threads) > 0 && w.Threads[0].KernelStack == nil):
+		p.probe, p.shows = "sudo "+c.again, "As root its system calls and its kernel stack can be read."
+	case w.Situation == kinds.Asleep && unwatched:
+		p.probe = fmt.Sprintf("timeout 60 strace -f -p %d", w.Of.PID)
+	case w.Situation == kinds.Asleep:
+		// A collection waits for about a third of its time.
+		left, _ := t.Due(w.Of, w.Threads[0])
+		p.probe = fmt.Sprintf("%s --timeout %ds", c.again, int64(min(left, time.Hour).Seconds())*3+30)
+	case p.probe == "" && len(w.Threads) > 0:
+		p.probe, p.shows = fmt.Sprintf("procwitness collect %d --tid %d", w.Of.PID, w.Threads[0].TID), "It follows that thread's wait alone."
+	}
+	c.ask("wait", question, cmp.Or(p.probe, c.again), cmp.Or(p.shows, "It shows whether the wait lasts."))
+}

@@ -1,0 +1,213 @@
+package kinds
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/procwitness/procwitness/evidence"
+	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+const (
+	classFlock, classPOSIX, classOFD = "FLOCK", "POSIX", "OFDLCK"
+	setLockWait, setLockWait64       = 7, 14
+	setOFDLockWait                   = 38
+)
+
+// lockClass returns the class of lock that the thread asks for: "" if it is not known, and false if
+// the thread asks for none.
+func (v view) lockClass() (string, bool) {
+	command, isFcntl := v.call.Args[1], v.calls("fcntl", "fcntl64")
+	switch {
+	case v.t.State != 'S' || v.in("fuse_*", "request_wait_answer", "rpc_*"): // a server keeps those locks
+		return "", false
+	case v.calls("flock"):
+		return classFlock, true
+	case isFcntl && (command == setLockWait || command == setLockWait64):
+		return classPOSIX, true
+	case isFcntl && command == setOFDLockWait:
+		return classOFD, true
+	}
+	return "", v.in("__break_lease") || !v.call.Known && v.in("locks_lock_inode_wait", "flock_lock_inode_wait", "fcntl_setlk", "do_lock_file_wait")
+}
+
+// The situations of a file lock.
+const (
+	FileLock       Situation = "file_lock"
+	FileLockUnseen Situation = "file_lock_unseen" // the kernel lists the lock, and no descriptor shows it
+)
+
+// The doubts about a lock's request and its holder.
+const (
+	DoubtLockMapped Doubt = "lock_mapped"
+	DoubtLockTaker  Doubt = "lock_taker"
+	DoubtLockFile   Doubt = "lock_file"
+	DoubtLockRange  Doubt = "lock_range"
+)
+
+func (v view) lockWait(situation Situation, posture graph.Posture) *Wait {
+	w := v.wait(evidence.KindFileLock, situation, posture).cite(observe.FDs, observe.Locks)
+	// A holder that waits for input is at rest with the lock in its hand.
+	w.Search, w.Follow = Searched, graph.Awaits
+	return w
+}
+
+func fileLock(v view) *Wait {
+	class, locking := v.lockClass()
+	if !locking {
+		return nil
+	}
+	d, _ := v.file()
+	w := v.lockWait(FileLock, graph.Locked).on(cmp.Or(d.Target, v.path()), 0)
+	w.timed(v.in("__break_lease")) // the kernel takes a lease away after fs.lease-break-time
+	requests := v.lockRequests(w, class, d)
+	if len(requests) == 0 {
+		return w
+	}
+	if w.Object == "" || len(requests) == 1 {
+		w.Lock = &requests[0]
+	}
+	v.lockHolders(w, d, requests)
+	return w
+}
+
+// lockHolders names those who have the locks in the way. A POSIX lock belongs to the process that took
+// it. The others belong to an open file, which that process may have passed on: only the fdinfo of
+// those who have it now shows them.
+func (v view) lockHolders(w *Wait, own observe.Descriptor, requests []observe.Lock) {
+	blocks := func(held observe.Lock) bool {
+		return slices.ContainsFunc(requests, func(request observe.Lock) bool { return conflict(request, held, v.p.PID) })
+	}
+	var inodes []uint64
+	for _, request := range requests {
+		inodes = add(inodes, request.Inode)
+	}
+	for _, inode := range inodes {
+		var passable []observe.Lock
+		for _, held := range v.locksOn(inode) {
+			if !blocks(held) {
+				continue
+			}
+			if held.PID > 0 {
+				w.Owners = append(w.Owners, held.PID)
+			}
+			if held.Class == classPOSIX {
+				v.addPID(w, held.PID)
+			} else {
+				passable = append(passable, held)
+			}
+		}
+		if len(passable) == 0 && len(w.Holders)+w.Missing > 0 {
+			continue
+		}
+		v.search(w, observe.FileKey{Inode: inode}, func(other observe.Descriptor) bool { return slices.ContainsFunc(other.Locks, blocks) })
+		// An open file's own lock is never in its way, as when it asks to turn a shared lock into an exclusive one.
+		if slices.ContainsFunc(own.Locks, blocks) && len(w.Holders) > 1 {
+			w.preferOthers(v.p.PID)
+		}
+		if len(w.Holders) == 0 && w.Search != Pending {
+			v.lockTakers(w, passable)
+		}
+	}
+	for _, h := range w.Holders { // /proc/locks is read in pieces, and can skip a row on a busy host
+		w.Owners = append(w.Owners, h.Process.PID)
+	}
+}
+
+// lockTakers turns to the processes that took locks which no descriptor shows. The PID in a row outlives
+// its process, so one that can be seen to have nothing to do with the file is not named.
+func (v view) lockTakers(w *Wait, locks []observe.Lock) {
+	for _, held := range locks[:min(len(locks), MaxWidth)] {
+		p := v.World.Process(held.PID)
+		if p == nil {
+			w.pending(held.PID > 0 && v.pin(held.PID))
+			continue
+		}
+		switch {
+		case v.view(p, nil).lacks(observe.Maps):
+			w.pending(true)
+		case slices.ContainsFunc(p.Maps, func(m observe.Mapping) bool { return m.Inode == held.Inode }):
+			v.addPID(w.infer(graph.Inferred, DoubtLockMapped), p.PID)
+		case !p.Zombie && !p.Readings.Outcome(observe.FDs).IsOK():
+			v.addPID(w.infer(graph.Guessed, DoubtLockTaker), p.PID)
+		}
+	}
+	if len(w.Holders) == 0 && len(locks) > 0 && w.Situation == FileLock {
+		w.Situation = FileLockUnseen
+	}
+}
+
+// lockRequests returns the waiter rows that may be this thread's. Files are matched by the device and
+// inode that the lock code prints, never by stat: on btrfs and overlayfs the two disagree.
+func (v view) lockRequests(w *Wait, class string, d observe.Descriptor) (requests []observe.Lock) {
+	for _, row := range v.locksOn(d.Inode) {
+		mine := row.PID == v.p.PID && row.Class != classOFD || class == classOFD && row.Class == classOFD
+		if row.Waiting && mine && (class == "" || row.Class == class) {
+			requests = append(requests, row)
+		}
+	}
+	if len(requests) > 0 && class != classOFD { // an OFD row does not say whose it is
+		w.Waking = Listed
+	}
+	mount, _ := v.p.MountByID(d.MountID)
+	requests = narrow(requests, func(l observe.Lock) bool { return l.Device == mount.Device })
+	if len(requests) == 1 {
+		return requests
+	}
+	// Several rows fit, or none: /proc/locks hides a queue whose holder is outside this PID namespace.
+	asked, known := v.askedLock(class)
+	if len(requests) == 0 && known && d.Inode != 0 {
+		asked.Device, asked.Inode = mount.Device, d.Inode
+		w.infer(graph.Inferred, DoubtLockFile)
+		return []observe.Lock{asked}
+	}
+	requests = narrow(requests, func(l observe.Lock) bool {
+		return known && l.Write == asked.Write && l.Start == asked.Start && l.End == asked.End
+	})
+	if len(requests) > 1 {
+		w.infer(graph.Guessed, DoubtLockRange)
+	}
+	return requests
+}
+
+// narrow keeps the locks that fit, unless none does.
+func narrow(locks []observe.Lock, fits func(observe.Lock) bool) []observe.Lock {
+	if !slices.ContainsFunc(locks, fits) {
+		return locks
+	}
+	return slices.DeleteFunc(locks, func(l observe.Lock) bool { return !fits(l) })
+}
+
+// askedLock decodes the arguments of the call.
+func (v view) askedLock(class string) (asked observe.Lock, known bool) {
+	const lockExclusive = 2
+	asked = observe.Lock{Waiting: true, Class: class, End: math.MaxInt64}
+	if class == classFlock {
+		asked.Write = v.call.Args[1]&lockExclusive != 0
+		return asked, true
+	}
+	if class == "" || v.call.Compat {
+		return asked, false
+	}
+	got, _ := v.peek(observe.ShapeFlock, v.call.Args[2], 0)
+	asked.Write, asked.Start, asked.End = got.Lock.Write, got.Lock.Start, got.Lock.End
+	return asked, got.Known
+}
+
+// conflict reports whether a lock that is held stands in the way of a request by a process.
+func conflict(request, held observe.Lock, pid int) bool {
+	family := func(l observe.Lock) string {
+		switch l.Class {
+		case classOFD:
+			return classPOSIX
+		case "DELEG":
+			return "LEASE"
+		}
+		return l.Class
+	}
+	own := request.Class == classPOSIX && held.Class == classPOSIX && held.PID == pid
+	return !held.Waiting && !own && family(request) == family(held) && held.Device == request.Device && held.Inode == request.Inode &&
+		(request.Write || held.Write) && held.Start <= request.End && request.Start <= held.End
+}

@@ -1,0 +1,49 @@
+package kinds
+
+import (
+	"github.com/procwitness/procwitness/evidence"
+	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// The situations of a runtime that is not read.
+const (
+	HiddenTasks Situation = "hidden_tasks"
+	HiddenLock  Situation = "hidden_lock" // a wait that may be for a lock, or for work
+	SharedLock  Situation = "shared_lock"
+)
+
+// hiddenTasks stands for the goroutines or coroutines of a process, any of which may be stuck.
+func hiddenTasks(v view, _ *Node) []*Wait {
+	if v.program().hides < hidesTasks {
+		return nil
+	}
+	w := v.task(evidence.KindUnclassified, HiddenTasks, graph.Unsure, 0).cite(observe.UserStack, observe.Maps)
+	w.Name, w.Agency = v.program().runtime, graph.Free
+	return []*Wait{w}
+}
+
+// runtimeLock finds a wait for a lock that a program keeps in its own shared memory.
+func runtimeLock(v view) *Wait {
+	if v.meaning() != takesSharedLock {
+		return nil
+	}
+	w := v.wait(evidence.KindRuntimeLock, SharedLock, graph.Locked).cite(observe.UserStack).infer(graph.Inferred, "")
+	w.Name, w.Fault = v.known().name, graph.OfNobody
+	return w
+}
+
+// inRuntime amends a wait that only another thread or a timer can end, where a runtime may have put it there.
+func (v view) inRuntime(w *Wait) *Wait {
+	switch p := v.program(); {
+	case w.Role == Chore:
+	case p.hides == hidesThreads:
+		// Its threads come and go with its tasks, for which hiddenTasks stands.
+		w.atRest(AwaitsWakeUp, graph.Rests).Agency = graph.Housekeeping
+		w.Role = NoRole
+	case p.hides != hidesNothing && w.Role != Sleeper:
+		w.Kind, w.Name = evidence.KindUnclassified, p.runtime
+		w.as(HiddenLock, graph.Unsure)
+	}
+	return w
+}

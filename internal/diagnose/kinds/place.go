@@ -1,0 +1,96 @@
+package kinds
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// place is the file that a thread is blocked on, and the mounts that it may be on.
+type place struct {
+	path   string
+	mounts []observe.Mount
+	sure   bool // the kernel names the mount
+}
+
+// place finds the file from the call's descriptor or path, or for a page fault from the code that
+// was running.
+func (v view) place() place {
+	if d, ok := v.file(); ok {
+		if mount, known := v.p.MountByID(d.MountID); known {
+			return place{d.Target, []observe.Mount{mount}, true}
+		}
+		return place{path: d.Target}
+	}
+	// The path is only a hint: it can lead through links, or the call can be busy with another file.
+	if path := v.path(); strings.HasPrefix(path, "/") {
+		mount, _ := v.p.MountByPath(path)
+		return place{path: path, mounts: []observe.Mount{mount}}
+	} else if path != "" {
+		return place{path: path}
+	}
+	if m, ok := observe.MappingAt(v.p.Maps, v.call.PC); ok && v.call.Number < 0 {
+		if mount, known := v.p.MountByDevice(m.Device); known && mount.IsRemote() {
+			return place{path: m.Path, mounts: []observe.Mount{mount}}
+		}
+	}
+	return place{}
+}
+
+// placeOn returns where a thread is blocked on a type of filesystem. inFrames says that its stack
+// proves the type; otherwise its file must.
+func (v view) placeOn(isType func(observe.Mount) bool, inFrames bool) (p place, ok bool) {
+	if !inFrames && v.t.State != 'D' && (len(v.frames()) > 0 || v.call.Signature() == "") {
+		return p, false
+	}
+	p = v.place()
+	switch {
+	case len(p.mounts) == 1 && isType(p.mounts[0]):
+		return p, true
+	case !inFrames && !v.faultsOn(isType):
+		return p, false
+	}
+	p = place{}
+	for _, mount := range v.p.Mounts {
+		if isType(mount) && !slices.ContainsFunc(p.mounts, func(m observe.Mount) bool { return m.Device == mount.Device }) {
+			p.mounts = append(p.mounts, mount)
+		}
+	}
+	return p, true
+}
+
+// faultsOn reports whether the thread waits for a page of a mapped file, and the process has mapped
+// files of a type. The kernel does not say which address it faulted on.
+func (v view) faultsOn(isType func(observe.Mount) bool) bool {
+	return v.in("filemap_fault") && !v.in("ext4_*", "xfs_*", "__xfs_*", "btrfs_*") && slices.ContainsFunc(v.p.Mounts, func(mount observe.Mount) bool {
+		return isType(mount) && slices.ContainsFunc(v.p.Maps, func(m observe.Mapping) bool { return m.Device == mount.Device })
+	})
+}
+
+// describe names the file and its mount in a wait.
+func (p place) describe(w *Wait) *Wait {
+	if len(p.mounts) == 1 {
+		w.Place, w.Source = p.mounts[0].Point, p.mounts[0].Source
+	}
+	return w.on(cmp.Or(p.path, w.Place), 0).cite(observe.FDs, observe.Mounts)
+}
+
+// The doubts about a mount that the kernel does not name.
+const (
+	DoubtMount  Doubt = "mount"
+	DoubtMounts Doubt = "mounts"
+)
+
+// grade is describe for a wait that rests on which mount it is.
+func (p place) grade(w *Wait) *Wait {
+	switch p.describe(w); {
+	case p.sure:
+		return w
+	case len(p.mounts) == 1:
+		return w.infer(graph.Inferred, DoubtMount).fromFrames()
+	}
+	return w.infer(graph.Guessed, DoubtMounts).fromFrames()
+}

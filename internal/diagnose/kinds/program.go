@@ -1,0 +1,117 @@
+package kinds
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+// known returns what the thread's user stack says about its wait. It is the zero value if the stack says nothing.
+func (v view) known() knownFrame {
+	stack := v.t.UserStack
+	if stack == nil {
+		return knownFrame{}
+	}
+	if v.index.meanings[stack] == nil {
+		v.index.meanings[stack] = new(lookUp(stack.Frames))
+	}
+	return *v.index.meanings[stack]
+}
+
+func (v view) meaning() meaning { return v.known().meaning }
+
+func lookUp(frames []evidence.Frame) (found knownFrame) {
+	// A frame further out than this says what the thread is for, and not what it waits for now.
+	const innermost = 12
+	for _, frame := range frames[:min(len(frames), innermost)] {
+		switch known := knownAs(frame); known.meaning {
+		case nothingKnown:
+		case awaitsCondition, awaitsCommand:
+			found = cmp.Or(found, known)
+		case holdsRequests:
+			return cmp.Or(found, known)
+		default:
+			if known.meaning != takesLock || found.meaning == nothingKnown {
+				return known
+			}
+		}
+	}
+	return found
+}
+
+func knownAs(frame evidence.Frame) knownFrame {
+	for _, known := range knownFrames {
+		if frame.Function != "" && fits(frame.Function, known.function) {
+			return known
+		}
+	}
+	return knownFrame{}
+}
+
+// program returns the runtime of the process, as far as its stacks and its memory map have been read.
+func (v view) program() program {
+	if found, known := v.index.programs[v.p.PID]; known {
+		return found
+	}
+	files, functions, seen := map[string]bool{}, map[string]bool{}, map[*evidence.Stack]bool{nil: true}
+	for _, m := range v.p.Maps {
+		if m.Exec {
+			files[path.Base(strings.TrimSuffix(m.Path, " (deleted)"))] = true
+		}
+	}
+	for i := range v.p.Threads {
+		if stack := v.p.Threads[i].UserStack; !seen[stack] {
+			seen[stack] = true
+			for _, frame := range stack.Frames {
+				functions[frame.Function] = true
+			}
+		}
+	}
+	v.index.programs[v.p.PID] = program{}
+	for _, known := range knownRuntimes {
+		if anyFits(files, known.file) || anyFits(functions, known.function) {
+			v.index.programs[v.p.PID] = known.program
+			break
+		}
+	}
+	return v.index.programs[v.p.PID]
+}
+
+func anyFits(names map[string]bool, pattern string) bool {
+	if pattern == "" {
+		return false
+	}
+	for name := range names {
+		if fits(name, pattern) {
+			return true
+		}
+	}
+	return false
+}
+
+// ProgramFunction returns the innermost function of a stack that is not the C library's, or else the innermost.
+func ProgramFunction(stack *evidence.Stack) (name string) {
+	if stack == nil {
+		return ""
+	}
+	for _, frame := range stack.Frames {
+		if frame.Function != "" && !inLibc(frame) {
+			return frame.Function
+		}
+		if !strings.HasPrefix(frame.Function, "__libc_start") {
+			name = cmp.Or(name, frame.Function)
+		}
+	}
+	return name
+}
+
+func inLibc(frame evidence.Frame) bool {
+	return matchesAny(path.Base(frame.Module), "libc.so*", "libc-*", "libpthread*", "ld-musl*", "[vdso]") || frame.Function == "_start"
+}
+
+func matchesAny(name string, patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return fits(name, pattern) })
+}
