@@ -32,7 +32,7 @@ func (r *Reader) Connection(ctx context.Context, t *Target, fd int) (s observe.S
 	if !d.IsSocket() {
 		return s, reading, "is " + d.Target + ", not a socket"
 	}
-	found, outcome := r.findSockets(ctx, t, observe.Connection, socketsRequest{[]uint64{d.Inode}, true})
+	found, outcome := r.findSockets(ctx, t, observe.Connection, socketsRequest{[]uint64{d.Inode}, []uint64{d.Inode}})
 	if !outcome.IsOK() {
 		return s, end(outcome), ""
 	}

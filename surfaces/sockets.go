@@ -2,6 +2,7 @@ package surfaces
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -9,19 +10,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/kernel/sockdiag"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// maxNetNamespaces caps the namespaces in which the other end of a TCP connection is looked for.
+// maxNetNamespaces caps the namespaces in which the other end of a connection is looked for.
 const maxNetNamespaces = 256
 
 type socketsRequest struct {
 	Inodes []uint64
-	// Abroad looks for other ends in the host's other network namespaces even if the sockets are a server's.
-	Abroad bool
+	// Awaited are those that a thread is blocked on. Their other ends are looked for in every network namespace.
+	Awaited []uint64
 }
 
 var socketsSource = source{
@@ -39,10 +41,12 @@ func readSockets(rd *read) observe.Outcome {
 	}
 	for i := range t.Threads {
 		if fd, ok := t.Threads[i].Call.FD(); ok && t.Descriptors[fd].IsSocket() {
-			request.Abroad = true
+			request.Awaited = append(request.Awaited, t.Descriptors[fd].Inode)
 		}
 	}
-	request.Inodes = slices.Sorted(maps.Keys(t.Sockets))
+	if request.Inodes = slices.Sorted(maps.Keys(t.Sockets)); len(request.Inodes) == 0 {
+		return observe.Empty("no_socket")
+	}
 	found, outcome := rd.findSockets(rd.ctx, t, observe.Sockets, request)
 	for _, s := range found {
 		t.Sockets[s.Inode], rd.out.Artifact = s, appendSocket(rd.out.Artifact, s)
@@ -58,8 +62,18 @@ func (r *Reader) findSockets(ctx context.Context, t *Target, surface string, req
 }
 
 func appendSocket(text []byte, s observe.Socket) []byte {
-	return fmt.Appendf(text, "%d\t%s\t%s\t%s\t%s\trecv_q=%d send_q=%d peer=%d peer_recv_q=%d zero_window=%t retransmits=%d\n",
+	text = fmt.Appendf(text, "%d\t%s\t%s\t%s\t%s\trecv_q=%d send_q=%d peer=%d peer_recv_q=%d zero_window=%t retransmits=%d",
 		s.Inode, s.Protocol, s.State, cell(s.Local), cell(s.Remote), s.RecvQ, s.SendQ, s.Peer, s.PeerRecvQ, s.TCP.ZeroWindow, s.TCP.Retransmits)
+	if s.Backlogged {
+		text = append(text, " not_accepted"...)
+	}
+	if len(s.Candidates) > 0 {
+		text = fmt.Appendf(text, " listeners=%d", s.Candidates)
+	}
+	if s.OldestFor > 0 {
+		text = fmt.Appendf(text, " oldest_ms=%d", s.OldestFor.Milliseconds())
+	}
+	return append(text, '\n')
 }
 
 var socketsJob = helper.Job[socketsRequest, observe.Socket]{Name: "sockets", Run: func(req socketsRequest, out *helper.Stream[observe.Socket]) error {
@@ -82,11 +96,12 @@ var socketsJob = helper.Job[socketsRequest, observe.Socket]{Name: "sockets", Run
 		}
 		self.Close()
 	}
-	if req.Abroad || !slices.ContainsFunc(slices.Collect(maps.Values(found)), func(s observe.Socket) bool { return s.Listening }) {
-		findAbroad(found, own, seen, out.Begin)
-	}
+	searchOtherNamespaces(req.Awaited, found, own, seen, out.Begin)
 	for _, inode := range slices.Sorted(maps.Keys(found)) {
 		out.Send(found[inode])
+	}
+	if refused := observe.OutcomeOf(err); refused.Status == evidence.StatusPermissionDenied {
+		return observe.Fail(evidence.StatusUnsupported, "no_privilege", "the sockets may not be listed: "+refused.Detail)
 	}
 	return err
 }}
@@ -113,25 +128,53 @@ func inNetNamespace(dir procfile.Dir, own string, seen map[string]bool, progress
 	return use(conn)
 }
 
-// findAbroad finds the ends of TCP connections that lead into another container. Where it fails, the
+// endIsMissing reports whether the other end of a socket may be in another network namespace.
+func endIsMissing(s observe.Socket) bool {
+	if s.Peer != 0 || len(s.Candidates) > 0 {
+		return false
+	}
+	if s.Protocol == "unix" {
+		return s.Backlogged
+	}
+	remote, err := netip.ParseAddrPort(s.Remote)
+	return err == nil && !remote.Addr().IsLoopback()
+}
+
+// waitsForServer reports whether a socket is a client's, and the next move is the server's.
+func waitsForServer(s observe.Socket) bool {
+	return s.AwaitsAnswer() || s.Backlogged || s.State == "syn_sent" || s.Protocol == "tcp" && !s.Accepted && s.SendQ > 0
+}
+
+// searchOtherNamespaces finds the ends of connections that lead into another container. Where it fails, the
 // peer is reported as not on this host as far as is known, which is also the usual case.
-func findAbroad(found map[uint64]observe.Socket, own string, seen map[string]bool, begin func(helper.Step)) {
+func searchOtherNamespaces(awaited []uint64, found map[uint64]observe.Socket, own string, seen map[string]bool, begin func(helper.Step)) {
+	isAwaited, unseen := map[uint64]bool{}, map[uint64]bool{}
+	for _, inode := range awaited {
+		if isAwaited[inode] = true; found[inode].Protocol == "" {
+			unseen[inode] = true
+		}
+	}
 	var open []uint64
 	for inode, s := range found {
-		if remote, err := netip.ParseAddrPort(s.Remote); err == nil && s.Protocol == "tcp" && s.Peer == 0 && !remote.Addr().IsLoopback() {
+		if endIsMissing(s) && (isAwaited[inode] || waitsForServer(s)) {
 			open = append(open, inode)
 		}
 	}
-	_ = eachProcess(sweepRequest[bool]{}, begin, func(dir procfile.Dir, _ int) error {
-		if len(open) == 0 || len(seen) >= maxNetNamespaces {
+	if len(open)+len(unseen) == 0 {
+		return
+	}
+	_ = eachProcess(sweepRequest[bool]{}, begin, func(dir procfile.Dir, pid int) error {
+		if len(open)+len(unseen) == 0 || len(seen) >= maxNetNamespaces {
 			return errEnough
 		}
-		return inNetNamespace(dir, own, seen, func() {}, func(conn *sockdiag.Conn) error {
-			open = slices.DeleteFunc(open, func(inode uint64) bool {
-				found[inode] = conn.Join(found[inode])
-				return found[inode].Peer != 0
-			})
-			return nil
+		return inNetNamespace(dir, own, seen, func() { begin(helper.Step{PID: pid}) }, func(conn *sockdiag.Conn) error {
+			err := conn.Join(open, found)
+			open = slices.DeleteFunc(open, func(inode uint64) bool { return !endIsMissing(found[inode]) })
+			if len(unseen) > 0 {
+				err = errors.Join(err, conn.FindUnix(unseen, found))
+				maps.DeleteFunc(unseen, func(inode uint64, _ bool) bool { return found[inode].Protocol != "" })
+			}
+			return err
 		})
 	})
 }

@@ -16,7 +16,8 @@ type Socket struct {
 	RecvQ, SendQ uint32
 
 	// Oldest tells the connection that is first in a listener's queue from any other, and is 0 if that is not
-	// known. OldestFor is how long it has been there, which only TCP says.
+	// known. OldestFor is how long it has been there, which only TCP says. Where several listeners on one port
+	// have a queue, Oldest is 0 and OldestFor is a lower bound.
 	Oldest    uint64
 	OldestFor time.Duration
 
