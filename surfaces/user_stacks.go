@@ -22,7 +22,7 @@ type StackOptions struct {
 
 var userStackSource = source{
 	id: observe.UserStack, from: "/proc/PID/mem", when: forSeeds, after: []string{observe.Maps},
-	jobs: []helper.Servable{copyJob, binariesJob, ptraceJob}, read: readUserStacks,
+	jobs: []helper.Servable{copyJob, binariesJob, samplesJob, ptraceJob}, read: readUserStacks,
 }
 
 // readUserStacks reads the build ID of the executable and the user stack of every thread.
@@ -36,6 +36,7 @@ func readUserStacks(rd *read) observe.Outcome {
 	} else {
 		defer scratch.Close()
 		r.unwindBlocked(ctx, t, binaries, scratch, pending, options.EBPF)
+		running = unwindAwake(rd, binaries, scratch, running, pending)
 	}
 	if options.Ptrace {
 		r.unwindRunning(ctx, t, binaries, scratch, running)
@@ -74,18 +75,48 @@ func (t *Target) planStacks() (blocked, running []*snapshot) {
 		case !memory.Usable():
 			s.fail(memory)
 		case s.thread.Call.Compat:
-			s.fail(observe.Fail(evidence.StatusUnsupported, "32_bit", "the stacks of 32-bit threads are not unwound"))
+			s.fail(outcome32Bit)
 		case !s.thread.Call.Known:
-			s.fail(observe.Fail(evidence.StatusUnsupported, observe.ReasonRunning, "a running thread must be paused for its stack, which only --ptrace does"))
+			s.fail(observe.Fail(evidence.StatusUnsupported, observe.ReasonRunning, "the thread was running, and was not sampled"))
 			running = append(running, s)
 		default:
-			// Whatever ends the work early, the thread is never left without a reason.
-			s.fail(observe.Fail(evidence.StatusSelfError, "not_unwound", "the stack was copied and not unwound"))
-			s.setRegs(s.thread, t.state.fullRegs[s.thread.TID])
+			s.planCopy(t.state.fullRegs[s.thread.TID])
 			blocked = append(blocked, s)
 		}
 	}
 	return blocked, running
+}
+
+func (s *snapshot) planCopy(full registers) {
+	// Whatever ends the work early, the thread is never left without a reason.
+	s.fail(observe.Fail(evidence.StatusSelfError, "not_unwound", "the stack was copied and not unwound"))
+	s.setRegs(s.thread, full)
+}
+
+// unwindAwake samples the threads that were running, and those that ran each time their stack was copied. One that
+// mostly sleeps is then read as a blocked thread. It returns what is left of the running ones.
+func unwindAwake(rd *read, b *binaries, scratch *os.File, running, blocked []*snapshot) []*snapshot {
+	awake := slices.Clone(running)
+	for _, s := range blocked {
+		if gap, _ := s.thread.Gap(observe.UserStack); gap.Reason == string(evidence.EndThreadRan) {
+			awake = append(awake, s)
+		}
+	}
+	if len(awake) == 0 {
+		return running
+	}
+	asleep := readAsleep(rd, sampleRunning(rd, b, scratch, awake))
+	var pending []*snapshot
+	for _, s := range asleep {
+		if s.thread.Call.Compat {
+			s.fail(outcome32Bit)
+		} else {
+			s.planCopy(nil)
+			pending = append(pending, s)
+		}
+	}
+	rd.unwindBlocked(rd.ctx, rd.target, b, scratch, pending, rd.target.Stacks.EBPF)
+	return slices.DeleteFunc(running, func(s *snapshot) bool { return s.thread.Call.Known && s.thread.UserStack != nil })
 }
 
 func (r *Reader) unwindBlocked(ctx context.Context, t *Target, b *binaries, scratch *os.File, pending []*snapshot, mayUseEBPF func() bool) {

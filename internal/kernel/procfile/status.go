@@ -23,6 +23,7 @@ type Status struct {
 	CoreDumping           bool
 	Caught                uint64 // the signals that it has a handler for: bit 0 is signal 1
 	Switches              uint64
+	Sleeps                uint64 // the voluntary ones of the switches
 }
 
 // ParseStatus parses /proc/PID/status (fs/proc/array.c).
@@ -62,7 +63,10 @@ func ParseStatus(data []byte) (Status, error) {
 			status.UID, hasUID = uint32(number), true
 		case "NSpid":
 			status.NSPIDs, err = ParseNumbers(value)
-		case "voluntary_ctxt_switches", "nonvoluntary_ctxt_switches":
+		case "voluntary_ctxt_switches":
+			status.Sleeps, err = strconv.ParseUint(string(value), 10, 64)
+			status.Switches += status.Sleeps
+		case "nonvoluntary_ctxt_switches":
 			number, err = strconv.ParseUint(string(value), 10, 64)
 			status.Switches += number
 		}

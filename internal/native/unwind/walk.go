@@ -115,6 +115,8 @@ func (w *walker) apply(p *plan, cfa uint64) evidence.StackEnd {
 			caller.Set(int(r.column), v)
 		case end == evidence.EndCorruptUnwindInfo, end == evidence.EndCopyLimit && w.want >= w.regs.SP(arch):
 			return end
+		case end == evidence.EndCopyLimit && arch == AMD64 && w.interrupted:
+			w.want = 0 // a sample has nothing below the stack pointer, and a register saved there has been popped
 		default: // matters only if a later frame needs this register
 			caller.Known &^= 1 << r.column
 			w.want = 0
