@@ -140,7 +140,12 @@ func judgeSamples(run *observe.Run, samples []sample) {
 		return
 	}
 	run.SameRegisters = len(states) <= min(mostStates, run.Samples/3)
-	run.OneLoop = run.InKernel == 0 && slices.Max(places)-slices.Min(places) <= maxLoopBytes && len(topFunctions(run)) <= 1
+	// An interrupt or a preemption also takes a thread into the kernel. A few samples that went there straight from
+	// the loop are the loop's: a system call would be made from elsewhere, or take most of the time.
+	run.OneLoop = 4*run.InKernel <= run.Samples && slices.Max(places)-slices.Min(places) <= maxLoopBytes && len(topFunctions(run)) <= 1
+	if run.OneLoop {
+		run.InKernel = 0
+	}
 }
 
 func topFunctions(run *observe.Run) (top []evidence.FunctionSamples) {
