@@ -5,15 +5,20 @@ BPF_STRIP ?= llvm-strip-14
 BPF2GO_VERSION := v0.22.0
 BPF2GO := $(TOOLS)/bpf2go-$(BPF2GO_VERSION)/bpf2go
 
-# $(call bpf2go,DIR) compiles the program and writes the objects and their Go types to DIR.
-bpf2go = cd internal/kernel/bpf && $(BPF2GO) -cc $(BPF_CLANG) -strip $(BPF_STRIP) -target amd64,arm64 \
-	-go-package bpf -output-dir $(1) -tags linux -no-global-types \
-	-type record -type kernel_name -type want -type mark -type limit \
-	tasks c/tasks.c -- -Wall -Werror -mcpu=v3 -idirafter /usr/include/$$($(BPF_CLANG) -print-multiarch)
+# $(call bpf_object,DIR,NAME,TYPES) compiles c/NAME.c, and writes the objects and those Go types to DIR.
+bpf_object = $(BPF2GO) -cc $(BPF_CLANG) -strip $(BPF_STRIP) -target amd64,arm64 \
+	-go-package bpf -output-dir $(1) -tags linux -no-global-types $(addprefix -type ,$(3)) \
+	$(2) c/$(2).c -- -Wall -Werror -mcpu=v3 -idirafter /usr/include/$$($(BPF_CLANG) -print-multiarch)
+
+# $(call bpf2go,DIR) does so for every program.
+bpf2go = cd internal/kernel/bpf && \
+	$(call bpf_object,$(1),tasks,record kernel_name want mark limit) && \
+	$(call bpf_object,$(1),timers,answer) && \
+	$(call bpf_object,$(1),calls,attempt tally watched text form shape object limit)
 
 .PHONY: generate check-generated bpf-tools
 
-generate: bpf-tools ## Compile the eBPF program into internal/kernel/bpf
+generate: bpf-tools ## Compile the eBPF programs into internal/kernel/bpf
 	$(call bpf2go,.)
 
 check-generated: bpf-tools ## Fail if the committed eBPF objects differ from their source

@@ -124,13 +124,19 @@ func openProgram(files []*os.File, give func(...*os.File)) (*bpf.Program, error)
 		return bpf.Adopt(files)
 	}
 	program, err := bpf.Load()
+	if err != nil {
+		return nil, ebpfOutcome(err)
+	}
+	give(program.Files()...)
+	return program, nil
+}
+
+// ebpfOutcome gives its status to an error of package bpf.
+func ebpfOutcome(err error) observe.Outcome {
 	if unavailable, ok := errors.AsType[*bpf.Unavailable](err); ok {
-		return nil, observe.Fail(evidence.StatusUnsupported, string(unavailable.Cause), err.Error())
+		return observe.Fail(evidence.StatusUnsupported, string(unavailable.Cause), err.Error())
 	}
-	if err == nil {
-		give(program.Files()...)
-	}
-	return program, err
+	return observe.OutcomeOf(err)
 }
 
 func errForeignProc() error {

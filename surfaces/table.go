@@ -38,6 +38,9 @@ func init() {
 		&hostIDsSource,
 		&waitMemorySource,
 		&holdersSource,
+		&callsSource,
+		&timersSource,
+		&agesSource,
 		&secondLookSource,
 	}
 	// The threads and the list of processes are what the surfaces are read for.

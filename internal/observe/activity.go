@@ -42,6 +42,8 @@ type WatchOrder struct {
 
 // Watched is the system calls that a process made while it was watched.
 type Watched struct {
+	// Began is when the first watch began, on the monotonic clock.
+	Began time.Duration
 	For   time.Duration
 	Times int    // how many watches add up to this
 	Woke  []int  // the sleepers, by TID, that came out of their sleep

@@ -1,7 +1,8 @@
-// Package bpf reads the state, registers and kernel stacks of threads with an eBPF task iterator,
-// without stopping or waking them. Its calls have no deadline, so they belong in a helper.
+// Package bpf holds the eBPF programs: task iterators that read the state, registers, kernel stacks and timers of
+// threads, and a watch that counts system calls. None stops or wakes a thread. The calls have no deadline, so they
+// belong in a helper.
 //
-// Of this module it may import only internal/native/unwind.
+// Of this module it may import only unwind, syscalls and observe.
 package bpf
 
 import (
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
 )
@@ -24,27 +26,43 @@ type Program struct {
 
 // Load loads the iterator into the kernel. Every error is an *Unavailable.
 func Load() (*Program, error) {
-	if err := probeIterators(); err != nil {
+	file, err := loadTaskIterator(loadTasks, programName)
+	if err != nil {
 		return nil, err
+	}
+	return &Program{file}, nil
+}
+
+// prepare returns an object, the kernel's forms of the types that it reads, and the ID of the task iterator's hook.
+func prepare(object func() (*ebpf.CollectionSpec, error)) (*ebpf.CollectionSpec, *btf.Spec, uint32, error) {
+	if err := probeIterators(); err != nil {
+		return nil, nil, 0, err
 	}
 	kernel, err := openKernelTypes()
 	if err != nil {
-		return nil, &Unavailable{NoBTF, err}
+		return nil, nil, 0, &Unavailable{NoBTF, err}
 	}
 	defer kernel.close()
-
-	spec, err := loadTasks()
+	spec, err := object()
 	if err != nil {
-		return nil, &Unavailable{Failed, err}
+		return nil, nil, 0, &Unavailable{Failed, err}
 	}
-	source := spec.Programs[programName]
 	target, hook, err := kernel.extract(spec.Types, "bpf_iter_task")
 	if err != nil {
-		return nil, &Unavailable{NoBTF, err}
+		return nil, nil, 0, &Unavailable{NoBTF, err}
+	}
+	return spec, target, hook, nil
+}
+
+func loadTaskIterator(object func() (*ebpf.CollectionSpec, error), name string) (*os.File, error) {
+	spec, target, hook, err := prepare(object)
+	if err != nil {
+		return nil, err
 	}
 	if hook == 0 {
 		return nil, &Unavailable{TooOld, errors.New("it has no task iterator")}
 	}
+	source := spec.Programs[name]
 	code, err := relocate(source.Instructions, target)
 	if err != nil {
 		return nil, &Unavailable{Failed, err}
@@ -56,7 +74,7 @@ func Load() (*Program, error) {
 			return nil, explain(err, cString(log))
 		}
 	}
-	return &Program{file}, nil
+	return file, nil
 }
 
 // relocate applies CO-RE and returns the bytecode. ebpf.NewProgram would do the same, but only

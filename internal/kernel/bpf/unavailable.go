@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Cause is why the iterator cannot be used on this host.
+// Cause is why eBPF cannot be used on this host.
 type Cause string
 
 // The causes.
@@ -21,7 +21,7 @@ const (
 	Failed      Cause = "load_failed" // none of the others
 )
 
-// Unavailable is the error of Load.
+// Unavailable is the error of a program that cannot be loaded.
 type Unavailable struct {
 	Cause Cause
 	Err   error
@@ -39,7 +39,7 @@ func (u *Unavailable) Error() string {
 	case Lockdown:
 		what = "kernel lockdown forbids eBPF to read kernel memory"
 	case TooOld:
-		what = "the kernel is too old for the eBPF task iterator"
+		what = "the kernel is too old for the eBPF program"
 	case Failed:
 		what = "the eBPF program did not load"
 	}

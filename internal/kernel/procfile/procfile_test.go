@@ -20,7 +20,7 @@ const statTail = " S 1 812 812 0 -1 4194560 97 0 0 0 0 0 0 0 20 0 3 0 5521 25354
 
 func TestStatKeepsAnyName(t *testing.T) {
 	for _, name := range []string{"sleep", "a) Z 9\n(b", "half \xc3", "\x1b[2J", "", ")", "(("} {
-		want := Stat{Name: name, State: 'S', PPID: 1, Group: 812, Foreground: -1, Flags: 4194560, Threads: 3, StartTicks: 5521, Image: [3]uint64{94000, 95000, 140700}}
+		want := Stat{Name: name, State: 'S', PPID: 1, Group: 812, Foreground: -1, Flags: 4194560, Threads: 3, StartTicks: 5521, Image: [3]uint64{94000, 95000, 140700}, CPU: 1}
 		if got, err := ParseStat([]byte("812 (" + name + ")" + statTail)); got != want || err != nil {
 			t.Errorf("%q: got %+v, %v", name, got, err)
 		}

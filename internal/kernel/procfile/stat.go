@@ -27,6 +27,7 @@ type Stat struct {
 	StartTicks        uint64
 	// Image is startcode, endcode and startstack, which exec changes.
 	Image [3]uint64
+	CPU   int // the one that it last ran on
 }
 
 // NoUserSide reports whether a task with these flags never runs user code.
@@ -40,7 +41,7 @@ func ParseStat(data []byte) (Stat, error) {
 		return Stat{}, errors.New("stat has no name in parentheses")
 	}
 	stat := Stat{Name: string(data[open+1 : end])}
-	const lastUsed = 28
+	const lastNeeded, lastUsed = 28, 39
 	field := 2
 	for text := range bytes.FieldsSeq(data[end+1:]) {
 		var err error
@@ -63,8 +64,10 @@ func ParseStat(data []byte) (Stat, error) {
 			stat.Threads, err = strconv.Atoi(string(text))
 		case 22:
 			stat.StartTicks, err = strconv.ParseUint(string(text), 10, 64)
-		case 26, 27, lastUsed:
+		case 26, 27, lastNeeded:
 			stat.Image[field-26], err = strconv.ParseUint(string(text), 10, 64)
+		case lastUsed:
+			stat.CPU, err = strconv.Atoi(string(text))
 		}
 		if err != nil {
 			return Stat{}, fmt.Errorf("stat field %d: %w", field, err)
@@ -72,6 +75,9 @@ func ParseStat(data []byte) (Stat, error) {
 		if field == lastUsed {
 			return stat, nil
 		}
+	}
+	if field >= lastNeeded {
+		return stat, nil
 	}
 	return Stat{}, fmt.Errorf("stat ends after %d fields", field)
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
- * The few kernel types that tasks.c reads. Only the names matter: the loader takes each offset
+ * The few kernel types that the programs read. Only the names matter: the loader takes each offset
  * from the running kernel's BTF. A name that ends in ___x is another kernel's form of that struct.
  */
 #pragma once
@@ -23,9 +23,9 @@
 
 /* The start of struct pt_regs is ABI. ARGn is the word that holds argument n of a system call. */
 #if defined(__TARGET_ARCH_x86)
-enum { REG_WORDS = 21, ARG3 = 7, ARG4 = 9, ARG5 = 8 };
+enum { REG_WORDS = 21, ARG0 = 14, ARG1 = 13, ARG2 = 12, ARG3 = 7, ARG4 = 9, ARG5 = 8, CALL_NUMBER = 15 };
 #elif defined(__TARGET_ARCH_arm64)
-enum { REG_WORDS = 36, ARG3 = 3, ARG4 = 4, ARG5 = 5 };
+enum { REG_WORDS = 36, ARG0 = 34, ARG1 = 1, ARG2 = 2, ARG3 = 3, ARG4 = 4, ARG5 = 5, CALL_NUMBER = 35, PSTATE = 33 };
 #else
 #error "only x86-64 and arm64 are supported"
 #endif
@@ -58,8 +58,17 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct hrtimer {
+	_Bool is_queued;
+};
+
+struct hrtimer___old {
+	__u8 state;
+};
+
 struct signal_struct {
 	struct list_head thread_head;
+	struct hrtimer real_timer;
 };
 
 struct cred {
@@ -136,6 +145,7 @@ struct task_struct {
 	struct nsproxy *nsproxy;
 	struct signal_struct *signal;
 	struct css_set *cgroups;
+	struct files_struct *files;
 };
 
 /* Before 5.14 the state had another name, and before 5.17 so had a kernel thread's own data. */

@@ -1,0 +1,14 @@
+package evidence
+
+// TimersFacts are the facts of the surface process.timers: what can end a wait that has no timeout of its own.
+type TimersFacts struct {
+	Alarm   bool             `json:"alarm"` // a timer is set to send SIGALRM
+	Sockets []SocketTimeouts `json:"sockets,omitempty"`
+}
+
+// SocketTimeouts say whether SO_RCVTIMEO and SO_SNDTIMEO are set on a descriptor.
+type SocketTimeouts struct {
+	FD      int  `json:"fd"`
+	Receive bool `json:"receive"`
+	Send    bool `json:"send"`
+}

@@ -1,0 +1,127 @@
+package surfaces
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+const (
+	// maxFailingCalls caps the calls that a bundle names for one process.
+	maxFailingCalls = 32
+	// afterWatch is kept back from the deadline, to detach and to fetch the counts.
+	afterWatch = 100 * time.Millisecond
+)
+
+var callsSource = source{
+	id: observe.Calls, from: "eBPF on the tracepoint sys_exit", whyEmpty: "no_call_failed",
+	jobs: []helper.Servable{callsJob}, read: watchCalls,
+}
+
+// watchCalls watches all the processes of an order at once, and gives each its own reading.
+func watchCalls(rd *read) observe.Outcome {
+	request, started := callsRequest{Order: *rd.need.Watch, Collector: os.Getpid(), Within: time.Hour}, time.Now()
+	if deadline, ok := rd.ctx.Deadline(); ok {
+		request.Within = time.Until(deadline) - afterWatch
+	}
+	outcome := observe.Fail(evidence.StatusUnsupported, "no_time", "too little time was left to watch its calls")
+	if request.Within > 0 {
+		outcome = run(rd, callsJob, helper.Call[callsRequest, watchRecord]{Request: request, Each: func(got watchRecord) {
+			if p := rd.watchedProcess(got.PID); p != nil {
+				got.Watched.Woke = append(got.Watched.Woke, rd.sleepersOf(got.PID, got.Gone)...)
+				nameLockedFiles(p, got.Watched.Tries)
+				p.Watched.Add(got.Watched)
+			}
+		}}).Outcome
+	}
+	for _, pid := range request.Order.PIDs {
+		if p := rd.watchedProcess(pid); p != nil && pid != rd.target.PID {
+			reading := observe.Reading{ID: rd.id, Source: rd.from, Outcome: outcome, Duration: time.Since(started)}
+			describeCalls(&reading, p.Watched)
+			attach(&reading, reading.Artifact, rd.whyEmpty)
+			p.Readings.Put(reading)
+		}
+	}
+	describeCalls(&rd.out, rd.target.Watched)
+	return outcome
+}
+
+func (rd *read) watchedProcess(pid int) *observe.Process {
+	if pid == rd.target.PID {
+		return rd.target.Process
+	}
+	return rd.world.Processes[pid]
+}
+
+// sleepersOf returns those of some threads for which pid is the nearest watched process.
+func (rd *read) sleepersOf(pid int, threads []observe.Seed) (tids []int) {
+	const generations = 6
+	for _, thread := range threads {
+		owner := thread.PID
+		for range generations {
+			if p := rd.world.Processes[owner]; p != nil && !slices.Contains(rd.need.Watch.PIDs, owner) {
+				owner = p.PPID
+			}
+		}
+		if owner == pid {
+			tids = append(tids, thread.TID)
+		}
+	}
+	return tids
+}
+
+// nameLockedFiles gives the whole path to the locks on files that the process keeps open.
+func nameLockedFiles(p *observe.Process, tries []observe.Try) {
+	for i, try := range tries {
+		if d := p.Descriptors[try.FD]; try.Lock != nil && d.IsPath() && d.Inode == try.Lock.Inode {
+			tries[i].Path = d.Target
+		}
+	}
+}
+
+func describeCalls(reading *observe.Reading, watched observe.Watched) {
+	if watched.Times == 0 {
+		return
+	}
+	facts := evidence.CallsFacts{WatchedMS: watched.For.Milliseconds(), Watches: watched.Times, Lost: watched.Lost}
+	var failing []observe.Try
+	for _, try := range watched.Tries {
+		if facts.Calls += int64(try.Count); try.Err != 0 {
+			facts.Failed, failing = facts.Failed+int64(try.Count), append(failing, try)
+		}
+	}
+	// A program's start fails to find many files, as often as its lock or its connect fails.
+	weight := func(try observe.Try) int {
+		if try.Lock != nil || try.Address != "" {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(failing, func(a, b observe.Try) int {
+		return cmp.Or(b.Count-a.Count, weight(b)-weight(a), cmp.Compare(b.Last, a.Last))
+	})
+	for _, try := range failing[:min(len(failing), maxFailingCalls)] {
+		call := evidence.FailingCall{
+			TID: try.TID, Child: evidence.EscapeText(try.Child), Call: try.Call, Count: try.Count,
+			Error: cmp.Or(unix.ErrnoName(try.Err), strconv.Itoa(int(try.Err))),
+			Path:  evidence.EscapeText(try.Path), Address: evidence.EscapeText(try.Address),
+		}
+		object := cmp.Or(try.Path, try.Address)
+		if try.FD >= 0 {
+			call.FD, object = new(try.FD), cmp.Or(object, "fd "+strconv.Itoa(try.FD))
+		}
+		facts.Failing = append(facts.Failing, call)
+		reading.Artifact = fmt.Appendf(reading.Artifact, "%d\t%s\t%s\t%s\t%s\n",
+			try.Count, cell(cmp.Or(try.Child, strconv.Itoa(try.TID))), try.Call, call.Error, cell(object))
+	}
+	observe.SetFacts(reading, facts)
+}
