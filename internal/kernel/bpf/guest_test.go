@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,8 +58,10 @@ func Test32BitTask(t *testing.T) {
 	}
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
 	p := load(t)
-	lab.Eventually(t, "it pauses", func() bool { return agree(t, p, cmd.Process.Pid)[0].Syscall == pause })
-	if got := agree(t, p, cmd.Process.Pid)[0]; !got.Is32Bit || got.HasRegs || got.Args[0] != 7 {
+	lab.Eventually(t, "it pauses", func() bool {
+		return strings.HasPrefix(procFile(cmd.Process.Pid, cmd.Process.Pid, "syscall"), fmt.Sprint(pause, " "))
+	})
+	if got := agree(t, p, cmd.Process.Pid)[0]; got.Syscall != pause || !got.Is32Bit || got.HasRegs || got.Args[0] != 7 {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/test/lab"
 )
@@ -115,34 +116,57 @@ func fromProc(got Task) Task {
 	return want
 }
 
-// agree waits until the iterator and /proc describe the threads of a process alike, which they must
-// once it has settled, and returns them.
+// standstill describes the threads of a process in a way that changes whenever one runs. It is empty if one does.
+func standstill(pid int) (text string) {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	for _, thread := range threads {
+		tid := int(number(thread.Name()))
+		call := procFile(pid, tid, "syscall") // it waits for the thread to leave its CPU
+		status, err := procfile.ParseStatus([]byte(procFile(pid, tid, "status")))
+		if err != nil || status.State == 'R' || strings.HasPrefix(call, "running") {
+			return ""
+		}
+		text += fmt.Sprintln(tid, status.State, status.Switches)
+	}
+	return text
+}
+
+// readBoth describes a process by the iterator and by /proc. It reports whether the process stood still meanwhile,
+// which it learns from /proc alone: what the iterator says has no part in it.
+func readBoth(t *testing.T, p *Program, pid int) (got, want []Task, still bool) {
+	before := standstill(pid)
+	if before == "" {
+		return nil, nil, false
+	}
+	got, want = list(t, p, Query{PID: pid, Registers: true, Stacks: true}), make([]Task, strings.Count(before, "\n"))
+	for i := range min(len(got), len(want)) {
+		want[i] = fromProc(got[i])
+	}
+	return got, want, standstill(pid) == before
+}
+
+func compare(t *testing.T, got, want []Task) {
+	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("got %d threads, /proc has %d", len(got), len(want))
+	}
+	for i := range got {
+		if !reflect.DeepEqual(got[i], want[i]) || got[i].Running() {
+			t.Fatalf("\n got %+v %v\nwant %+v %v", got[i], got[i].Stack, want[i], want[i].Stack)
+		}
+	}
+}
+
+// agree waits until a process stands still, compares the iterator with /proc once, and returns the threads.
 func agree(t *testing.T, p *Program, pid int) []Task {
 	t.Helper()
-	var tasks []Task
-	var difference string
-	defer func() {
-		if difference != "" {
-			t.Log(difference)
-		}
-	}()
-	lab.Eventually(t, "the iterator agrees with /proc", func() bool {
-		tasks = list(t, p, Query{PID: pid, Registers: true, Stacks: true})
-		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-		if len(tasks) != len(threads) || len(tasks) == 0 {
-			difference = fmt.Sprintf("got %d threads, /proc has %d", len(tasks), len(threads))
-			return false
-		}
-		for _, got := range tasks {
-			if want := fromProc(got); !reflect.DeepEqual(got, want) || got.Running() {
-				difference = fmt.Sprintf("\n got %+v %v\nwant %+v %v", got, got.Stack, want, want.Stack)
-				return false
-			}
-		}
-		difference = ""
-		return true
+	var got, want []Task
+	lab.Eventually(t, "the process stands still", func() (still bool) {
+		got, want, still = readBoth(t, p, pid)
+		return still
 	})
-	return tasks
+	compare(t, got, want)
+	return got
 }
 
 func source(t testing.TB) *ebpf.CollectionSpec {

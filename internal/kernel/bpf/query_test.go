@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/test/lab"
 )
 
@@ -45,17 +46,21 @@ func TestKernelThreadsEqualProc(t *testing.T) {
 	if name, _ := procStat(2, 2); name != "kthreadd" {
 		lab.Skip(t, "needs the host's PID namespace, where kernel threads show")
 	}
-	// Workers come, go and change their names, so it is enough that one of each sort agrees.
-	for what, is := range map[string]func(Task) bool{
-		"an idle worker": func(k Task) bool { return k.State == 'I' && strings.Contains(k.Comm, "-events") },
-		"a sleeper":      func(k Task) bool { return k.State == 'S' && k.PID == 2 },
-	} {
-		lab.Eventually(t, what+" agrees with /proc", func() bool {
-			return slices.ContainsFunc(list(t, p, Query{Registers: true, Stacks: true}), func(k Task) bool {
-				return k.KernelThread() && is(k) && reflect.DeepEqual(k, fromProc(k))
-			})
-		})
+	if kthreadd := agree(t, p, 2)[0]; !kthreadd.KernelThread() || kthreadd.State != 'S' {
+		t.Errorf("got %+v", kthreadd)
 	}
+	// Workers come, go and change their names, so it takes the first that stands still.
+	var got, want []Task
+	lab.Eventually(t, "an idle worker stands still", func() bool {
+		pids, _ := procfile.Root.Numbers("/proc", 1<<22)
+		return slices.ContainsFunc(pids, func(pid int) (still bool) {
+			if name, stat := procStat(pid, pid); stat[3] == "I" && strings.Contains(name, "-events") {
+				got, want, still = readBoth(t, p, pid)
+			}
+			return still
+		})
+	})
+	compare(t, got, want)
 }
 
 func tids(tasks []Task) []int {
