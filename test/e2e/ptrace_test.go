@@ -28,8 +28,9 @@ func TestPtraceGivesRunningStack(t *testing.T) {
 	lab.NeedRoot(t, rootForPtrace)
 	hang := lab.Start(t, "spin")
 	b, _ := lab.Collect(t, hang.Target)
-	if s := wantStatus(t, b, "thread.user_stack", evidence.StatusUnsupported); s.Reason != "running" || b.Threads[0].PauseUS != 0 {
-		t.Errorf("without --ptrace: %s, paused for %d us", s.Reason, b.Threads[0].PauseUS)
+	wantStatus(t, b, "thread.samples", evidence.StatusOK)
+	if thread := b.Threads[0]; thread.UserStack == nil || thread.PauseUS != 0 {
+		t.Errorf("without --ptrace: stack %v, paused for %d us", lab.Functions(b, thread.UserStack), thread.PauseUS)
 	}
 	b, code := lab.Collect(t, hang.Target, "--ptrace")
 	wantExit(t, b, code, 0)

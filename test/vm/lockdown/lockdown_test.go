@@ -1,10 +1,11 @@
 //go:build vm
 
 // Package lockdown locks the guest's kernel down, which cannot be undone, and so runs last.
-// It may import evidence and test/lab.
+// It may import evidence, bpf and test/lab.
 package lockdown
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/bpf"
 	"github.com/procwitness/procwitness/test/lab"
 )
 
@@ -27,6 +29,14 @@ func TestLockdown(t *testing.T) {
 			}
 			process := lab.EmulatedBundle(t, "collect", strconv.Itoa(hang.Target), "--engine", "ebpf")
 			want.Check(t, hang, process)
+			watch, err := bpf.StartWatch(bpf.WatchOptions{PIDs: []int{hang.Target}})
+			if err == nil {
+				watch.Close()
+			}
+			refusal, refused := errors.AsType[*bpf.Unavailable](err)
+			if refused != (step.engine == "procfs") || refused && refusal.Cause != bpf.Lockdown {
+				t.Errorf("the watch: %v", err)
+			}
 			for _, b := range []*evidence.Bundle{process, lab.EmulatedBundle(t, "scan", "--state", "all")} {
 				c := b.Collector
 				if c.Engine != step.engine || strings.Contains(c.EngineReason, "lockdown") != (step.engine == "procfs") {
