@@ -7,7 +7,7 @@ type CallsFacts struct {
 	Calls     int64  `json:"calls"`
 	Failed    int64  `json:"failed"`      // of those
 	Lost      uint64 `json:"lost,string"` // calls that there was no room to record
-	// Failing holds the calls that failed, the commonest first. It may leave out the rarest.
+	// Failing holds calls that failed: those on locks and addresses, and then the commonest others.
 	Failing []FailingCall `json:"failing,omitempty"`
 }
 

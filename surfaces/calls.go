@@ -99,7 +99,7 @@ func describeCalls(reading *observe.Reading, watched observe.Watched) {
 			facts.Failed, failing = facts.Failed+int64(try.Count), append(failing, try)
 		}
 	}
-	// A program's start fails to find many files, as often as its lock or its connect fails.
+	// A program fails to find many files as it starts, and those must not push out its lock or its connect.
 	weight := func(try observe.Try) int {
 		if try.Lock != nil || try.Address != "" {
 			return 1
@@ -107,7 +107,7 @@ func describeCalls(reading *observe.Reading, watched observe.Watched) {
 		return 0
 	}
 	slices.SortStableFunc(failing, func(a, b observe.Try) int {
-		return cmp.Or(b.Count-a.Count, weight(b)-weight(a), cmp.Compare(b.Last, a.Last))
+		return cmp.Or(weight(b)-weight(a), b.Count-a.Count, cmp.Compare(b.Last, a.Last))
 	})
 	for _, try := range failing[:min(len(failing), maxFailingCalls)] {
 		call := evidence.FailingCall{
