@@ -39,9 +39,9 @@ func holdLocks(t *testing.T) (dir string, file observe.Lock) {
 	return dir, file
 }
 
-func (r *rig) watch(target *surfaces.Target, order observe.WatchOrder) *observe.Reading {
+func (r *rig) watch(target *surfaces.Target, order observe.WatchOrder) {
 	r.t.Helper()
-	return r.read(target, observe.Need{Surface: observe.Calls, PID: target.PID, Watch: &order})
+	r.read(target, observe.Need{Surface: observe.Calls, PID: target.PID, Watch: &order})
 }
 
 func untilAwake(pid int) observe.WatchOrder {
@@ -63,8 +63,8 @@ func TestWatchNamesWhatEachCallWants(t *testing.T) {
 	dir, file := holdLocks(t)
 	r, pid := newRig(t), start(t, dir, "retry")
 	target := r.pin(pid)
-	reading := r.watch(target, untilAwake(pid))
-	watched := target.Watched
+	r.watch(target, untilAwake(pid))
+	watched, reading := target.Watched, target.Readings.Find(observe.Calls)
 	if !slices.Equal(watched.Woke, []int{pid}) || watched.Lost != 0 || watched.Times != 1 || watched.For >= time.Minute {
 		t.Errorf("got %+v", watched)
 	}

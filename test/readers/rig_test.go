@@ -1,4 +1,4 @@
-// Package readers tests the surfaces that sample, watch and date threads, each on real processes and through real
+// Package readers tests the surfaces that sample, watch and date threads and join sockets, each on real processes and through real
 // helpers.
 package readers
 
@@ -70,21 +70,21 @@ func (r *rig) pin(pid int) *surfaces.Target {
 	target := r.Target(r.ctx, must(r.lane.Pin(r.ctx, r.host, pid, time.Minute)))
 	r.t.Cleanup(target.Close)
 	r.world.Processes[pid] = target.Process
-	r.ListThreads(r.ctx, target)
+	if list := r.ListThreads(r.ctx, target); !list.IsOK() {
+		r.t.Fatal(list)
+	}
 	r.Threads(r.ctx, target)
 	r.Context(r.ctx, r.world, target)
 	return target
 }
 
 // read reads a surface that must be ok.
-func (r *rig) read(target *surfaces.Target, need observe.Need) *observe.Reading {
+func (r *rig) read(target *surfaces.Target, need observe.Need) {
 	r.t.Helper()
 	r.Read(r.ctx, r.world, target, need)
-	reading := target.Readings.Find(need.Surface)
-	if !reading.IsOK() {
+	if reading := target.Readings.Find(need.Surface); !reading.IsOK() {
 		r.t.Fatalf("%s: %s, %s", need.Surface, reading.Status, reading.Detail)
 	}
-	return reading
 }
 
 func factsOf[Facts any](reading *observe.Reading) (facts Facts) {

@@ -16,8 +16,8 @@ func TestTimers(t *testing.T) {
 		r := newRig(t)
 		target := r.pin(start(t, "", "timers", kind))
 		r.read(target, observe.Need{Surface: observe.TimersID, IDs: []uint64{0, 40, 41, 43, 1 << 20}})
-		reading := r.read(target, observe.Need{Surface: observe.TimersID, IDs: []uint64{42}})
-		facts := factsOf[evidence.TimersFacts](reading)
+		r.read(target, observe.Need{Surface: observe.TimersID, IDs: []uint64{42}})
+		facts := factsOf[evidence.TimersFacts](target.Readings.Find(observe.TimersID))
 		if got := target.Timers; got.Alarm != alarm || !maps.Equal(got.Sockets, want) || facts.Alarm != alarm || len(facts.Sockets) != len(want) {
 			t.Errorf("%s: got %+v, facts %+v", kind, got, facts)
 		}

@@ -1,6 +1,7 @@
 package sockdiag
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -79,7 +80,7 @@ func listen(t *testing.T, at unix.Sockaddr, backlog int) *socket {
 
 func dial(t *testing.T, to unix.Sockaddr, kind int) *socket {
 	s := open(t, to, kind)
-	if err := unix.Connect(s.fd, to); err != unix.EINPROGRESS { //nolint:errorlint // it is a bare errno
+	if err := unix.Connect(s.fd, to); !errors.Is(err, unix.EINPROGRESS) {
 		check(err)
 	}
 	return s
