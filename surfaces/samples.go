@@ -193,6 +193,7 @@ func readAsleep(rd *read, sleepy []*snapshot) (asleep []*snapshot) {
 	t := rd.target
 	slices.SortFunc(sleepy, func(a, b *snapshot) int { return a.thread.TID - b.thread.TID })
 	for try := 0; try < maxSleepReads && len(sleepy) > 0 && rd.ctx.Err() == nil; try++ {
+		time.Sleep(time.Duration(try) * time.Millisecond) // or all the reads could fall in one short run
 		before, tids := map[*snapshot]observe.Thread{}, make([]int, len(sleepy))
 		for i, s := range sleepy {
 			before[s], tids[i] = *s.thread, s.thread.TID
