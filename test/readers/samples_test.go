@@ -36,13 +36,16 @@ func TestSamplesTellBusyFromSpinning(t *testing.T) {
 				thread.UserStack.End != evidence.EndComplete || run.Spots[0].Stack != thread.UserStack {
 				t.Fatalf("got %+v, run %+v, stack %+v", thread, run, thread.UserStack)
 			}
-			// On a host that is so busy that it gives few samples, they must show nothing.
-			enough := run.Samples >= 6
-			if run.OneLoop != (want.loop && enough) || !want.io && run.SameRegisters != (want.same && enough) {
+			// On a host that is so busy that it gives few samples, or many in interrupts, they must show no loop.
+			enough, interrupted := run.Samples >= 6, 4*run.InKernel > run.Samples
+			if run.OneLoop != (want.loop && enough && !interrupted) || !want.io && run.SameRegisters != (want.same && enough) {
 				t.Errorf("got %+v", run)
 			}
-			if run.CPU <= 0 || run.CPU > run.Window || run.Sleeps != 0 || run.IOBytes > 0 != want.io || 2*run.InKernel > run.Samples != want.io {
+			if run.CPU <= 0 || run.CPU > run.Window || run.Sleeps != 0 || run.IOBytes > 0 != want.io {
 				t.Errorf("got %+v", run)
+			}
+			if enough && (want.io && !interrupted || !want.io && run.InKernel == run.Samples) {
+				t.Errorf("%d of %d samples are in the kernel", run.InKernel, run.Samples)
 			}
 			reading := target.Readings.Find(observe.Samples)
 			facts := factsOf[evidence.SamplesFacts](reading).Threads

@@ -214,6 +214,8 @@ static void run(char **argv)
 		fragile(NULL);
 	if (!strcmp(name, "exec"))
 		must(execvp(argv[1], argv + 1) == 0);
+	if (!strcmp(name, "crowd"))
+		sink = nice(10);
 	for (int n = strcmp(name, "crowd") ? 0 : atoi(argv[1]); n > 1; n--)
 		must(!pthread_create(&thread, NULL, wait_for_flag, NULL));
 	if (!strcmp(name, "rest") || !strcmp(name, "hog"))
