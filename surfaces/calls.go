@@ -45,7 +45,7 @@ func watchCalls(rd *read) observe.Outcome {
 	}
 	for _, pid := range request.Order.PIDs {
 		if p := rd.watchedProcess(pid); p != nil && pid != rd.target.PID {
-			reading := observe.Reading{ID: rd.id, Source: rd.from, Outcome: outcome, Duration: time.Since(started)}
+			reading := observe.Reading{ID: rd.id, Source: rd.from, Outcome: outcome, Duration: time.Since(started), At: Now().Monotonic}
 			describeCalls(&reading, p.Watched)
 			attach(&reading, reading.Artifact, rd.whyEmpty)
 			p.Readings.Put(reading)

@@ -35,6 +35,7 @@ func init() {
 
 		&childrenSource,
 		&socketsSource,
+		&boundSource,
 		&hostIDsSource,
 		&waitMemorySource,
 		&holdersSource,

@@ -35,6 +35,7 @@ const (
 	Ptrace       = "process.ptrace"
 	Calls        = "process.calls"
 	BoundSockets = "process.bound_sockets"
+	RuntimeTasks = "process.runtime"
 	TimersID     = "process.timers"
 
 	CgroupCounters = "cgroup.counters"

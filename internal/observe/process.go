@@ -51,6 +51,7 @@ type Process struct {
 	FirstSockets   map[uint64]Socket
 	FirstSocketsAt time.Duration
 	Bound          map[string][]uint64 // the sockets that have an address which the process wants
+	Runtime        Runtime             // read with the user stacks, and again with what the process holds
 	Timers         Timers
 	Watched        Watched
 	Children       []Child

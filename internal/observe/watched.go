@@ -7,14 +7,14 @@ import (
 
 // tryKey is what makes two calls the same try.
 type tryKey struct {
-	tid, fd                    int
+	tid, fd, status            int
 	child, call, path, address string
 	err                        syscall.Errno
 	lock                       Lock
 }
 
 func (t *Try) key() tryKey {
-	key := tryKey{tid: t.TID, fd: t.FD, child: t.Child, call: t.Call, path: t.Path, address: t.Address, err: t.Err}
+	key := tryKey{tid: t.TID, fd: t.FD, status: t.Status, child: t.Child, call: t.Call, path: t.Path, address: t.Address, err: t.Err}
 	switch {
 	case t.Lock != nil: // each try may open the file anew, and by another name
 		key.lock, key.fd, key.path = *t.Lock, 0, ""

@@ -186,7 +186,7 @@ func (t *teller) instead(holder graph.Actor) string {
 	case own.Posture == graph.Listens:
 		return "waits for input on " + phraseOf(own).resource
 	case own.Situation == kinds.AwaitsClients:
-		return "is waiting for clients"
+		return "is waiting for other clients"
 	case own.Situation == kinds.AwaitsCommand:
 		return "is at its prompt on " + own.Object
 	case own.Call == "" || own.Posture > graph.Unsure:

@@ -90,7 +90,7 @@ func busyWords(w *kinds.Wait) string {
 	spot := run.Spots[0].Stack
 	where := kinds.ProgramFunction(spot)
 	if top := spot.Frames[:min(1, len(spot.Frames))]; len(top) > 0 && top[0].Function != "" && top[0].Function != where {
-		where = top[0].Function + ", called from " + where
+		where = top[0].Function + around(", called from ", where, "")
 	} else if len(top) > 0 && top[0].Function == "" {
 		where = path.Base(top[0].Module) + "+" + top[0].Offset
 	}

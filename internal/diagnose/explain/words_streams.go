@@ -22,15 +22,12 @@ var streamWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 			cause: "it opens a FIFO whose other end no process has opened", falsifier: "A process has the other end of the FIFO open.",
 		}
 	},
-	kinds.SocketEmpty: func(w *kinds.Wait) phrase {
-		if w.Posture == graph.Expects {
-			return socketWords(w, "no answer"+around(" for ", lasted(w.For), ""), "has the request and has not answered", "have the request and have not answered", "has not answered")
-		}
-		return socketWords(w, "nothing to read", "has the other end and sends nothing", "have the other end and send nothing", "sends nothing")
-	},
+	kinds.SocketEmpty: emptySocketWords,
 	kinds.SocketHeld: func(w *kinds.Wait) phrase {
 		const rest = " read all that was sent, and may be holding the answer back on purpose"
-		return socketWords(w, "nothing to read", "has"+rest, "have"+rest, "sends nothing")
+		p := emptySocketWords(w)
+		p.one, p.many = "has"+rest, "have"+rest
+		return p
 	},
 	kinds.SocketUnread: func(w *kinds.Wait) phrase {
 		return socketWords(w, plural(w.Count, "byte")+" unread at the other end", "has not read the request", "have not read the request", "has not read the request")
@@ -109,6 +106,14 @@ func socketWords(w *kinds.Wait, remark, one, many, peer string) phrase {
 		}
 	}
 	return p
+}
+
+func emptySocketWords(w *kinds.Wait) phrase {
+	if w.Posture == graph.Expects {
+		remark := "no answer" + around(" for ", lasted(w.For), "")
+		return socketWords(w, remark, "has the request and has not answered", "have the request and have not answered", "has not answered")
+	}
+	return socketWords(w, "nothing to read", "has the other end and sends nothing", "have the other end and send nothing", "sends nothing")
 }
 
 func fullSocketWords(w *kinds.Wait, more string) phrase {

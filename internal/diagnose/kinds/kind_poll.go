@@ -195,7 +195,7 @@ func (v view) emptyLoop(rest others, timed bool) *Wait {
 		return v.wait(evidence.KindIdle, AwaitsSignal, graph.Sleeps)
 	}
 	w := v.wait(evidence.KindIdle, AwaitsWakeUp, graph.Rests)
-	if !timed {
+	if w.Agency = agencyOf(timed, true); !timed && rest.signals > 0 {
 		w.Agency = graph.Housekeeping
 	}
 	return v.inRuntime(w)

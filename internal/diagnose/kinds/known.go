@@ -86,6 +86,8 @@ var knownRuntimes = []struct {
 	{function: "rb_vm_exec", program: program{"Ruby", hidesLocks}},
 }
 
+var interpreterFunctions = []string{"Py*", "_Py*", "rb_*", "runtime.*", "os::*", "uv_*"}
+
 // These are told by the name of the process.
 var (
 	// sleepers sleep for as long as they were told to, and try nothing again.

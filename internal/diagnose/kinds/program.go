@@ -92,20 +92,17 @@ func anyFits(names map[string]bool, pattern string) bool {
 	return false
 }
 
-// ProgramFunction returns the innermost function of a stack that is not the C library's, or else the innermost.
-func ProgramFunction(stack *evidence.Stack) (name string) {
+// ProgramFunction returns the function of a stack that called into the C library, if it has a name that says
+// something. An interpreter's own functions say nothing of its program.
+func ProgramFunction(stack *evidence.Stack) string {
 	if stack == nil {
 		return ""
 	}
-	for _, frame := range stack.Frames {
-		if frame.Function != "" && !inLibc(frame) {
-			return frame.Function
-		}
-		if !strings.HasPrefix(frame.Function, "__libc_start") {
-			name = cmp.Or(name, frame.Function)
-		}
+	i := slices.IndexFunc(stack.Frames, func(f evidence.Frame) bool { return !inLibc(f) })
+	if i < 0 || stack.Frames[i].Function == "" || matchesAny(stack.Frames[i].Function, interpreterFunctions...) {
+		return ""
 	}
-	return name
+	return stack.Frames[i].Function
 }
 
 func inLibc(frame evidence.Frame) bool {

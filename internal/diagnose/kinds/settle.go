@@ -59,6 +59,8 @@ func (v view) settle() *Wait {
 		w.Escape, w.Conduct = max(w.Escape, graph.ByEvent), graph.Ticks
 		w.infer(graph.Inferred, DoubtWoke).Doubt = DoubtWoke
 		return w
+	case w.Situation == SharedLock: // it wakes to look for a deadlock, and only its program knows whether it got the lock
+		return w.as(SharedLock, graph.Unsure)
 	case w.Aim == graph.Outlive:
 		return v.betweenCommands(w)
 	}

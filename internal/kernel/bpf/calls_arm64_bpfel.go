@@ -65,10 +65,11 @@ type callsObject uint32
 const (
 	callsObjectOBJECT_NONE       callsObject = 0
 	callsObjectOBJECT_PATH       callsObject = 1
-	callsObjectOBJECT_ADDRESS    callsObject = 2
-	callsObjectOBJECT_FLOCK      callsObject = 3
-	callsObjectOBJECT_POSIX_LOCK callsObject = 4
-	callsObjectOBJECT_OFD_LOCK   callsObject = 5
+	callsObjectOBJECT_STATUS     callsObject = 2
+	callsObjectOBJECT_ADDRESS    callsObject = 3
+	callsObjectOBJECT_FLOCK      callsObject = 4
+	callsObjectOBJECT_POSIX_LOCK callsObject = 5
+	callsObjectOBJECT_OFD_LOCK   callsObject = 6
 )
 
 type callsShape uint32
@@ -84,6 +85,7 @@ const (
 	callsShapeSHAPE_GETSOCKOPT callsShape = 7
 	callsShapeSHAPE_FLOCK      callsShape = 8
 	callsShapeSHAPE_FCNTL      callsShape = 9
+	callsShapeSHAPE_WAIT       callsShape = 10
 )
 
 type callsTally struct {

@@ -62,6 +62,13 @@ func decodeTry(a *callsAttempt, tally callsTally) observe.Try {
 	case callsObjectOBJECT_ADDRESS:
 		try.Address = decodeAddress(&a.Text)
 		return try
+	case callsObjectOBJECT_STATUS:
+		const bySignal = 128 // as shells number them
+		if status := unix.WaitStatus(a.Start); status.Signaled() {
+			try.Status = bySignal + int(status.Signal())
+		} else if status.Exited() {
+			try.Status = status.ExitStatus()
+		}
 	case callsObjectOBJECT_FLOCK:
 		try.Lock = decodeLock(a, "FLOCK")
 	case callsObjectOBJECT_POSIX_LOCK:

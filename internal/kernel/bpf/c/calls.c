@@ -57,6 +57,7 @@ enum shape {
 	SHAPE_GETSOCKOPT,
 	SHAPE_FLOCK,
 	SHAPE_FCNTL,
+	SHAPE_WAIT,
 };
 
 struct form {
@@ -69,6 +70,7 @@ struct form {
 enum object {
 	OBJECT_NONE,
 	OBJECT_PATH,
+	OBJECT_STATUS, /* of a child, in start */
 	OBJECT_ADDRESS,
 	OBJECT_FLOCK,
 	OBJECT_POSIX_LOCK,
@@ -363,6 +365,18 @@ __noinline int describe_fcntl(__s32 fd, __u32 command, __u64 argument)
 	return 0;
 }
 
+__noinline int describe_status(__u64 address)
+{
+	struct attempt *a = current_attempt();
+	__u32 status;
+
+	if (!a || bpf_probe_read_user(&status, sizeof(status), (void *)address))
+		return 0;
+	a->object = OBJECT_STATUS;
+	a->start = status;
+	return 0;
+}
+
 /* Moves a connect that went on in the background to the result that SO_ERROR gave for it. */
 __noinline int settle_connect(__s32 fd, __u64 value)
 {
@@ -424,6 +438,10 @@ __noinline int record(__u32 pid, __u32 tid, __u64 registers, __s64 result)
 	fd = regs[ARG0];
 	descriptor = (struct descriptor){bpf_get_current_pid_tgid() >> 32, fd};
 	switch (form.shape) {
+	case SHAPE_WAIT:
+		if (result > 0)
+			describe_status(regs[ARG1]);
+		return count_attempt(-1, result);
 	case SHAPE_NONE:
 		return count_attempt(-1, result);
 	case SHAPE_PATH:

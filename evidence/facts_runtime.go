@@ -1,0 +1,42 @@
+package evidence
+
+// RuntimeFacts are the facts of the surface process.runtime: the threads and tasks of a language runtime or a
+// database, as it knows them.
+type RuntimeFacts struct {
+	Runtime string `json:"runtime"`
+	Version string `json:"version,omitzero"`
+	Program string `json:"program,omitzero"`
+	Tasks   []Task `json:"tasks"`
+	// Stacks holds each distinct stack once, innermost frame first.
+	Stacks [][]SourceFrame `json:"stacks"`
+}
+
+// Task is a thread, a goroutine, a coroutine or a database session, or several that are alike.
+type Task struct {
+	ID    uint64 `json:"id,string"`
+	TID   int    `json:"tid,omitzero"`
+	Name  string `json:"name,omitzero"`
+	Count int    `json:"count"`
+	Stack *int   `json:"stack,omitzero"` // index into Stacks
+	// Waits names what it waits for, in the runtime's words, and Remark its state.
+	Waits  string `json:"waits,omitzero"`
+	Remark string `json:"remark,omitzero"`
+	// WaitedMS is a lower bound on how long it has waited.
+	WaitedMS int64        `json:"waited_ms,omitzero"`
+	Holders  []TaskHolder `json:"holders,omitempty"`
+}
+
+// TaskHolder names a task that another waits for. PID is left out for one of the same process.
+type TaskHolder struct {
+	PID  int    `json:"pid,omitzero"`
+	Task uint64 `json:"task,string,omitzero"`
+}
+
+// SourceFrame is a frame in the words of a program's source.
+type SourceFrame struct {
+	Function string `json:"function"`
+	File     string `json:"file,omitzero"`
+	Line     int    `json:"line,omitzero"`
+	Inlined  bool   `json:"inlined,omitzero"`
+	Library  bool   `json:"library,omitzero"` // code of the runtime or its standard library
+}

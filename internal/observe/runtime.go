@@ -1,0 +1,140 @@
+package observe
+
+import "time"
+
+// Runtime is what a language runtime or a database says about its own threads and tasks, as read from its memory.
+type Runtime struct {
+	Name    string // "Python", "Java", "Go", "Ruby", "Node" or "PostgreSQL"
+	Version string
+	Tasks   []Task
+	// Covers says that every task that can be stuck is in Tasks. Without it the process is never called idle.
+	Covers bool
+	// Program names what the process runs, where its own name would only name the runtime: "bank.py".
+	Program string
+}
+
+// TaskID tells a task from the others of its process for as long as it lives. It is never 0.
+type TaskID uint64
+
+// Task is a thread as its runtime knows it, a goroutine, a coroutine or a database session.
+type Task struct {
+	ID TaskID
+	// TID is the thread that it is, or that runs it just now, as the collector numbers threads. It is 0 if none does.
+	TID int
+	// OwnsThread says that the task and the thread are one for all their life.
+	OwnsThread bool
+	Name       string
+	// Alike counts the other tasks that this one stands for: they have its frames and its kind of wait, and no
+	// task names them as a holder.
+	Alike int
+	// Main marks the task that the program began in.
+	Main   bool
+	Frames []SourceFrame // innermost first
+	// Remark is a few fixed words on its state, for a report: "idle in transaction". It holds no value of the target's.
+	Remark string
+	// Client is the inode of the socket on which the task serves a client, if it does.
+	Client uint64
+	Wait   TaskWait
+}
+
+// SourceFrame is a frame in the words of a program's source.
+type SourceFrame struct {
+	Function, File string
+	Line           int
+	Inlined        bool
+	// Library marks code of the runtime or its standard library, which a report folds.
+	Library bool
+}
+
+// TaskState says what a task's wait means.
+type TaskState uint8
+
+// The states of a task.
+const (
+	// TaskUnknown could be rest, and could be a hang.
+	TaskUnknown TaskState = iota
+	// TaskInThread leaves the answer to the kernel: the task runs, or its thread is in a system call on its behalf.
+	TaskInThread
+	// TaskRunnable has no thread, and wants one.
+	TaskRunnable
+	// TaskChore belongs to the runtime, and does none of the program's work.
+	TaskChore
+	// TaskAwaitsWork is known to wait for another task to give it work: a pool's worker, or a reader of a queue.
+	TaskAwaitsWork
+	// TaskAwaitsEnd is known to wait for the program to be told to end, as by a signal.
+	TaskAwaitsEnd
+	// TaskSleeps until a time.
+	TaskSleeps
+	// TaskOnDescriptor waits for FD, without a thread.
+	TaskOnDescriptor
+	// TaskJoins waits for its holders to end, which they may never be meant to.
+	TaskJoins
+	// TaskAwaitsResult waits for something that its holders are to do: finish a future, or take from a channel.
+	// Without holders, none is left that could.
+	TaskAwaitsResult
+	// TaskLocked waits for a lock.
+	TaskLocked
+)
+
+// Certainty says how the holders of a wait are known.
+type Certainty uint8
+
+// The certainties.
+const (
+	Recorded   Certainty = iota // by the runtime itself
+	Deduced                     // from frames, or from a search of memory
+	Candidates                  // any of them may have it, or none
+)
+
+// TaskRef names a task. PID is 0 for one of the same process, and Task is 0 for a whole process.
+type TaskRef struct {
+	PID  int
+	Task TaskID
+}
+
+// TaskWait is what a task waits for.
+type TaskWait struct {
+	State TaskState
+	// What names the thing in the runtime's own words, with its article: "an RLock", "a channel send", "a row lock".
+	What string
+	// Object tells it from others of its kind, as an address does.
+	Object uint64
+	// Turn changes when the task leaves the wait and enters it again, as far as the runtime lets that be seen.
+	Turn uint64
+
+	Holders   []TaskRef
+	AnyHolder bool // any one of them can end the wait
+	Certainty Certainty
+	// Abandoned says that its holder is known to be gone: it has ended, or was killed.
+	Abandoned bool
+
+	Timed bool
+	// Age is a lower bound on how long it has waited, or 0.
+	Age time.Duration
+
+	FD      int
+	Writing bool
+}
+
+// Task returns the task with an ID, or nil.
+func (r *Runtime) Task(id TaskID) *Task {
+	for i := range r.Tasks {
+		if r.Tasks[i].ID == id {
+			return &r.Tasks[i]
+		}
+	}
+	return nil
+}
+
+// OwnFrame returns the innermost frame of the program's own code, or failing that the innermost.
+func (t *Task) OwnFrame() (frame SourceFrame) {
+	for i, f := range t.Frames {
+		if !f.Library {
+			return f
+		}
+		if i == 0 {
+			frame = f
+		}
+	}
+	return frame
+}
