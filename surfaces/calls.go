@@ -22,6 +22,8 @@ const (
 	afterWatch = 100 * time.Millisecond
 )
 
+var noTimeToWatch = observe.Fail(evidence.StatusUnsupported, "no_time", "too little time was left to watch its calls")
+
 var callsSource = source{
 	id: observe.Calls, from: "eBPF on the tracepoint sys_exit", whyEmpty: "no_call_failed",
 	jobs: []helper.Servable{callsJob}, read: watchCalls,
@@ -29,12 +31,12 @@ var callsSource = source{
 
 // watchCalls watches all the processes of an order at once, and gives each its own reading.
 func watchCalls(rd *read) observe.Outcome {
-	request, started := callsRequest{Order: *rd.need.Watch, Collector: os.Getpid(), Within: time.Hour}, time.Now()
+	request, started := callsRequest{Order: *rd.need.Watch, Collector: os.Getpid()}, time.Now()
 	if deadline, ok := rd.ctx.Deadline(); ok {
-		request.Within = time.Until(deadline) - afterWatch
+		request.Deadline = deadline.Add(-afterWatch)
 	}
-	outcome := observe.Fail(evidence.StatusUnsupported, "no_time", "too little time was left to watch its calls")
-	if request.Within > 0 {
+	outcome := noTimeToWatch
+	if request.timeLeft() > 0 {
 		outcome = run(rd, callsJob, helper.Call[callsRequest, watchRecord]{Request: request, Each: func(got watchRecord) {
 			if p := rd.watchedProcess(got.PID); p != nil {
 				got.Watched.Woke = append(got.Watched.Woke, rd.sleepersOf(got.PID, got.Gone)...)
@@ -42,6 +44,9 @@ func watchCalls(rd *read) observe.Outcome {
 				p.Watched.Add(got.Watched)
 			}
 		}}).Outcome
+	}
+	if outcome == noTimeToWatch && rd.target.Watched.Times > 0 {
+		outcome = truncated("too little time was left to watch its calls again")
 	}
 	for _, pid := range request.Order.PIDs {
 		if p := rd.watchedProcess(pid); p != nil && pid != rd.target.PID {

@@ -2,6 +2,7 @@ package surfaces
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"time"
@@ -26,7 +27,14 @@ const (
 type callsRequest struct {
 	Order     observe.WatchOrder
 	Collector int
-	Within    time.Duration // for the load and the watch together
+	Deadline  time.Time // zero if there is none
+}
+
+func (req callsRequest) timeLeft() time.Duration {
+	if req.Deadline.IsZero() {
+		return math.MaxInt64
+	}
+	return time.Until(req.Deadline)
 }
 
 // watchRecord is one watch of one process.
@@ -43,7 +51,7 @@ func watchInHelper(req callsRequest, out *helper.Stream[watchRecord]) error {
 	if !procfile.Native() {
 		return errForeignProc()
 	}
-	order, deadline := req.Order, time.Now().Add(req.Within)
+	order := req.Order
 	options := bpf.WatchOptions{PIDs: order.PIDs, Families: order.Families, Ignore: []int{req.Collector, os.Getpid()}}
 	for _, sleeper := range order.Sleepers {
 		options.Sleepers = append(options.Sleepers, sleeper.TID)
@@ -58,7 +66,10 @@ func watchInHelper(req callsRequest, out *helper.Stream[watchRecord]) error {
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &clock); err != nil {
 		return err
 	}
-	order.AtMost = min(order.AtMost, time.Until(deadline))
+	if req.timeLeft() <= 0 {
+		return noTimeToWatch
+	}
+	order.AtMost = min(order.AtMost, req.timeLeft())
 	gone := awaitSleepers(watch, order, began, func() { out.Begin(helper.Step{Path: "sys_exit"}) })
 	watch.Stop()
 	length := time.Since(began)

@@ -194,7 +194,7 @@ func TestWatchCountsDescendantsForTheirAncestor(t *testing.T) { watchAShellLoop(
 
 func TestALongWatchIsNoStallAndKeepsTheDeadline(t *testing.T) {
 	lab.NeedRoot(t, "eBPF")
-	patience := time.Second
+	const patience = 1500 * time.Millisecond
 	r, pid := newRigWith(t, patience), start(t, "", "rest", "0")
 	awaitSleep(t, pid, pid)
 	target := r.pin(pid)
@@ -204,5 +204,9 @@ func TestALongWatchIsNoStallAndKeepsTheDeadline(t *testing.T) {
 	r.watch(target, untilAwake(pid))
 	if got := target.Watched; got.For < patience || len(got.Woke) > 0 {
 		t.Errorf("got %+v", got)
+	}
+	r.Read(r.ctx, r.world, target, observe.Need{Surface: observe.Calls, Watch: new(untilAwake(pid))})
+	if got := target.Readings.Outcome(observe.Calls); got.Status != evidence.StatusTruncated || target.Watched.Times != 1 {
+		t.Errorf("with no time left: got %+v", got)
 	}
 }
