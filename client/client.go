@@ -83,7 +83,7 @@ func New(config Config) (*Client, error) {
 	}
 	u, err := url.Parse(config.Remote)
 	if err != nil || u.Scheme != "https" || u.Host == "" || u.RawQuery != "" {
-		return nil, fmt.Errorf("%q is neither the path of a socket nor a URL like https://HOST:PORT", config.Remote)
+		return nil, fmt.Errorf("%q is neither the path of a socket nor a URL like https://db1:9443", config.Remote)
 	}
 	c.base, transport.TLSClientConfig = strings.TrimRight(config.Remote, "/"), config.TLS
 	return c, nil

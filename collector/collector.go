@@ -126,5 +126,7 @@ func (c *Collector) begin(ctx context.Context, options Options) (*job, error) {
 
 func (j *job) newReader() (*helper.Session, *surfaces.Reader) {
 	session := helper.NewSession(j.budget, j.options.SurfaceTimeout, j.deadline)
-	return session, surfaces.NewReader(session, j.host, &j.program, j.options.Progress)
+	reader := surfaces.NewReader(session, j.host, &j.program, j.options.Progress)
+	reader.FullCommandLines = j.options.FullCommandLines
+	return session, reader
 }

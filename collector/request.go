@@ -42,6 +42,9 @@ type Options struct {
 	Timeout        time.Duration // for the whole request
 	SurfaceTimeout time.Duration // for one read that makes no progress
 	Engine         Engine
+	// FullCommandLines keeps all of a command line but the forms that are known to hold a secret. By
+	// default only what is shown to be harmless is kept.
+	FullCommandLines bool
 	// Progress, if set, is told what is being read. It may be called from several goroutines.
 	Progress func(doing string)
 	// Record, if set, gets a line of JSON for each analysis: what it was based on, for a bug report or a test.

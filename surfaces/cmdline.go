@@ -13,16 +13,24 @@ type redactedCount struct {
 	Redacted int `json:"redacted"`
 }
 
-var cmdlineFile = processFile{
-	id: observe.Cmdline, name: "cmdline", needs: mmapLock, limit: 128 << 10, userOnly: true,
-	parse: func(p *observe.Process, r *observe.Reading) error {
-		p.Cmdline, p.Redacted = redact.Arguments(parseCmdline(r.Artifact))
-		r.Artifact = nil
-		for _, arg := range p.Cmdline {
-			r.Artifact = append(r.Artifact, cell(arg)+"\n"...)
+// The command line is redacted as it is read, so that nothing later sees it as it was.
+var cmdlineSource = source{
+	id: observe.Cmdline, from: "/proc/PID/cmdline", when: forSeeds, blocks: mmapLock, userOnly: true, whyEmpty: "empty_file",
+	read: func(rd *read) observe.Outcome {
+		got, p := rd.fetch(rd.ctx, rd.target, rd.blocks, rd.id, 128<<10, "cmdline")[0], rd.target.Process
+		if len(got.Data) == 0 {
+			return got.Outcome
 		}
-		observe.SetFacts(r, redactedCount{len(p.Cmdline), p.Redacted})
-		return nil
+		clean := redact.Arguments
+		if rd.FullCommandLines {
+			clean = redact.FullArguments
+		}
+		p.Cmdline, p.Redacted = clean(parseCmdline(got.Data))
+		for _, arg := range p.Cmdline {
+			rd.out.Artifact = append(rd.out.Artifact, cell(arg)+"\n"...)
+		}
+		observe.SetFacts(&rd.out, redactedCount{len(p.Cmdline), p.Redacted})
+		return got.Outcome
 	},
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/procwitness/procwitness/internal/kernel/syscalls"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 const ebpfSource = "eBPF task iterator"
@@ -144,7 +145,7 @@ func recordOf(task *bpf.Task, query bpf.Query, stacks stackSender[*bpf.Stack]) (
 	if task.OnCPU && task.State != 'R' && !t.Dead() { // on its way to sleep
 		t.Activity = evidence.ActivityRan
 	}
-	t.PID, t.NSTID, t.StartTicks, t.Name, t.TracerPID = task.PID, task.InnerTID, task.StartTicks, task.Comm, task.TracerPID
+	t.PID, t.NSTID, t.StartTicks, t.Name, t.TracerPID = task.PID, task.InnerTID, task.StartTicks, redact.Name(task.Comm), task.TracerPID
 	t.Kernel, record.Frozen = procfile.NoUserSide(uint64(task.Flags)), task.Frozen
 	if query.PID == 0 {
 		record.Process = scannedProcess{task.ProcessStartTicks, task.LeaderComm, task.UID, task.PPID}

@@ -1,6 +1,7 @@
 package surfaces
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strconv"
@@ -18,13 +19,34 @@ const (
 var mountsFile = processFile{
 	id: observe.Mounts, name: mountsFileName, limit: mountsLimit, userOnly: true,
 	parse: func(p *observe.Process, r *observe.Reading) (err error) {
-		// Some FUSE filesystems give a URL with its password as their source.
-		text, secrets := redact.URLs(string(r.Artifact))
-		r.Artifact = []byte(text)
+		r.Artifact = redactMounts(r.Artifact)
 		p.Mounts, err = parseMounts(r.Artifact)
-		observe.SetFacts(r, redactedCount{len(p.Mounts), secrets})
+		observe.SetFacts(r, redactedCount{len(p.Mounts), bytes.Count(r.Artifact, []byte(redact.Mark))})
 		return err
 	},
+}
+
+// redactMounts cleans the fields that whoever mounted a filesystem wrote: its type, source and options.
+func redactMounts(data []byte) []byte {
+	escape := strings.NewReplacer(`\`, `\134`, " ", `\040`, "\t", `\011`, "\n", `\012`)
+	out := make([]byte, 0, len(data))
+	for line := range strings.Lines(string(data)) {
+		line, whole := strings.CutSuffix(line, "\n")
+		if !whole { // half a secret is in no known form
+			break
+		}
+		paths, chosen, _ := strings.Cut(line, " - ")
+		out = append(append(out, paths...), " -"...)
+		for i, field := range strings.SplitN(chosen, " ", 3) {
+			clean := redact.MountSource
+			if i == 2 {
+				clean = redact.MountOptions
+			}
+			out = append(append(out, ' '), escape.Replace(clean(unescapeOctal(field)))...)
+		}
+		out = append(out, '\n')
+	}
+	return out
 }
 
 // parseMounts parses /proc/PID/mountinfo (fs/proc_namespace.c).

@@ -141,7 +141,7 @@ func FuzzProcessFiles(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, file := range []processFile{limitsFile, ioFile, cmdlineFile, mountsFile} {
+		for _, file := range []processFile{limitsFile, ioFile, mountsFile} {
 			reading := observe.Reading{Outcome: observe.OK, Artifact: data}
 			if _ = file.parse(&observe.Process{}, &reading); !reading.IsOK() {
 				t.Errorf("%s: %s", file.name, reading.Detail)

@@ -20,6 +20,9 @@ import (
 
 // Reader reads the surfaces of one collection. It is not safe for concurrent use.
 type Reader struct {
+	// FullCommandLines takes only the known forms of secrets out of command lines.
+	FullCommandLines bool
+
 	session *helper.Session
 	host    identity.Host
 	program *Program

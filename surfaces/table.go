@@ -26,7 +26,7 @@ func init() {
 		ioFile.source(forEvery),
 		// These two need mmap_lock, and come last so that everything else is in hand if they stall.
 		mapsFile.source(forSeeds),
-		cmdlineFile.source(forSeeds),
+		&cmdlineSource,
 		&userStackSource,
 
 		&locksSource,

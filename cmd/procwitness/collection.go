@@ -15,6 +15,8 @@ import (
 	"github.com/procwitness/procwitness/internal/request"
 )
 
+const fullCommandLinesHelp = "keep all of a command line but the known forms of secrets, and not only what is harmless"
+
 // collectionFlags are those that collect and scan share.
 type collectionFlags struct {
 	options                collector.Options
@@ -35,8 +37,9 @@ func (f *collectionFlags) register(cmd *cobra.Command) {
 	flags.DurationVar(&f.options.SurfaceTimeout, "surface-timeout", collector.DefaultSurfaceTimeout, "how long one read may make no progress")
 	flags.StringVar((*string)(&f.options.Engine), "engine", string(collector.EngineAuto), "the `engine` that reads threads: auto, ebpf or procfs")
 	flags.IntVar(&f.leakBudget, "leak-budget", collector.DefaultLeakBudget, "the most `helpers`, live and leaked, that may exist on the host")
+	flags.BoolVar(&f.options.FullCommandLines, "full-command-lines", false, fullCommandLinesHelp)
 	f.remote.register(cmd)
-	for _, local := range []string{"raw", "sign", "contract", "leak-budget"} {
+	for _, local := range []string{"raw", "sign", "contract", "leak-budget", "full-command-lines"} {
 		cmd.MarkFlagsMutuallyExclusive("remote", local)
 	}
 	cmd.MarkFlagsMutuallyExclusive("raw", "sign")
@@ -57,6 +60,7 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 	if cmd.Flags().Changed("engine") {
 		plan.Engine = f.options.Engine
 	}
+	plan.FullCommandLines = f.options.FullCommandLines
 	out := &bundleWriter{printJSON: f.json || f.output == stdio, progress: startProgress(os.Stderr)}
 	defer out.progress.stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/version"
 )
 
@@ -82,6 +83,6 @@ func run(ctx context.Context, root *cobra.Command) int {
 	if code == exitUsage {
 		err = fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	}
-	fmt.Fprintln(root.ErrOrStderr(), "procwitness:", err)
+	fmt.Fprintln(root.ErrOrStderr(), "procwitness:", redact.Message(err.Error()))
 	return code
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/certs"
 	"github.com/procwitness/procwitness/internal/keys"
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/service/daemon"
 	"github.com/procwitness/procwitness/internal/text"
@@ -130,5 +131,5 @@ func (f *remoteFlags) collect(ctx context.Context, cmd *cobra.Command, plan requ
 
 // warn prints one line on standard error, which may hold a daemon's words.
 func warn(cmd *cobra.Command, format string, args ...any) {
-	fmt.Fprintln(cmd.ErrOrStderr(), "procwitness:", text.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(cmd.ErrOrStderr(), "procwitness:", text.Printable(redact.Message(fmt.Sprintf(format, args...))))
 }

@@ -1,176 +1,145 @@
-// Package redact takes secrets out of command lines. It imports nothing of procwitness.
+// Package redact is the one door for text from outside. It imports nothing of procwitness.
 //
-// It knows secrets by the names and shapes that they come under. One passed as a bare argument
-// cannot be told from any other.
+// A list of secrets can never be whole, so it keeps only what is shown to be harmless (harmless.go).
+// The forms that are known to hold a secret (known.go) go first, whatever their value looks like.
 package redact
 
 import (
-	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
-// Mark stands where a secret was.
+// Mark stands where something was taken out.
 const Mark = "[REDACTED]"
 
-const (
-	// secretName matches a name that ends in a word for a secret. So --password-file is not one.
-	secretName = `(?:[\w.-]*(?:password|passwd|passphrase|secret|token|credentials?|signature|` +
-		`(?:api|access|secret|private|account|license|encryption|master)[-_.]?key|(?:require|store|key)pass|masterauth)` +
-		`|(?:[\w.-]*[-_.])?(?:pass|pw|pwd|auth|sig|passin|passout))`
-	quoted = `"[^"]*"?|'[^']*'?`
-)
-
-// In each pattern the last group is the secret.
-type patterns struct {
-	flag, assignment *regexp.Regexp   // a whole argument
-	inText           []*regexp.Regexp // anywhere in one, as in a shell script
+// Arguments returns a command line with its program, its option names and its harmless values, and
+// how many parts it took out.
+func Arguments(args []string) (clean []string, marks int) {
+	return (&commandLine{}).arguments(args)
 }
 
-var compiled = sync.OnceValue(func() patterns {
-	return patterns{
-		flag:       regexp.MustCompile(`(?i)^-` + secretName + `$`),
-		assignment: regexp.MustCompile(`(?is)^` + secretName + `=(.+)$`),
-		inText: []*regexp.Regexp{
-			regexp.MustCompile(`(?i)\b(?:authorization|cookie): *([^"'\n]+)`),
-			regexp.MustCompile(`(?i)(?:^|[^\w.-])` + secretName + `["']?(?:=|: *)(` + quoted + `|[^\s&;]+)`),
-			regexp.MustCompile(`(?i)(?:^|\s)-` + secretName + `\s+(` + quoted + `|\S+)`),
-			regexp.MustCompile(`(?:^|[\s=])[\w.-]+:(\S+)@(?:tcp|unix)\(`), // a MySQL DSN
-		},
-	}
-})
-
-// A password can hold an unescaped slash or at sign, so the last at sign ends it.
-var urlPatterns = sync.OnceValue(func() []*regexp.Regexp {
-	return []*regexp.Regexp{
-		regexp.MustCompile(`://[^\s:/@]*:(\S+)@`),
-		regexp.MustCompile(`(?i)https?://([^\s:/@]+)@`), // a token in place of the user
-	}
-})
-
-// shortOption is how a well-known program takes a secret under a name that does not say so.
-type shortOption struct {
-	flags    []string
-	attached bool // only as -pSECRET
-	pair     bool // as USER:SECRET
+// FullArguments is Arguments for an operator who wants more: it takes out only the known forms.
+func FullArguments(args []string) (clean []string, marks int) {
+	return (&commandLine{full: true}).arguments(args)
 }
 
-func shortOptionOf(program string) shortOption {
-	switch name := path.Base(program); {
-	case strings.HasPrefix(name, "mysql"), strings.HasPrefix(name, "mariadb"):
-		return shortOption{flags: []string{"-p"}, attached: true}
-	case name == "sshpass", name == "mongosh", strings.HasPrefix(name, "mongo"):
-		return shortOption{flags: []string{"-p"}}
-	case name == "redis-cli", name == "valkey-cli":
-		return shortOption{flags: []string{"-a"}}
-	case name == "ipmitool", name == "sqlcmd":
-		return shortOption{flags: []string{"-P"}}
-	case name == "ldapsearch", name == "ldapmodify", name == "ldapadd":
-		return shortOption{flags: []string{"-w"}}
-	case name == "curl":
-		return shortOption{flags: []string{"-u", "-U", "--user", "--proxy-user"}, pair: true}
-	}
-	return shortOption{}
+// commandLine reads words from left to right, as what a word is depends on those before it.
+type commandLine struct {
+	full     bool
+	previous string // the last word, without quotes
+	// shortSecrets are the secret options of every program named so far: any of them may be the one that runs.
+	shortSecrets []shortSecret
+	java, python bool
+	shell        bool
 }
 
-// Arguments returns a command line without its secrets, and how many it took out.
-func Arguments(args []string) (clean []string, secrets int) {
-	clean = slices.Clone(args)
-	secrets = shortOptions(clean)
-	for i, arg := range clean {
-		// A script, or a title that a process gave itself, is many words in one argument.
-		script := i == 0 || slices.Contains([]string{"-c", "-ec", "-lc", "-xc", "-e"}, args[i-1])
-		var found int
+func (l *commandLine) arguments(args []string) (clean []string, marks int) {
+	clean = make([]string, len(args))
+	for i, arg := range args {
 		switch {
-		case i > 0 && takesSecret(args[i-1]) && !strings.HasPrefix(arg, "--"):
-			clean[i], found = Mark, 1
-		case !script && mayHoldSecret(arg) && compiled().assignment.MatchString(arg):
-			clean[i], found = replace(arg, compiled().assignment)
+		case i > 0 && !l.expectsScript(): // a title that a process gave itself is many words too
+			clean[i] = l.word(arg)
+		case l.full:
+			clean[i] = l.script(hideForms(arg))
 		default:
-			clean[i], found = text(arg)
+			clean[i] = l.script(arg)
 		}
-		secrets += found
+		marks += max(0, strings.Count(clean[i], Mark)-strings.Count(arg, Mark))
 	}
-	return clean, secrets
+	return clean, marks
 }
 
-func takesSecret(arg string) bool {
-	return strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--no-") && mayHoldSecret(arg) && compiled().flag.MatchString(arg)
+// expectsScript is true after the -c of a shell.
+func (l *commandLine) expectsScript() bool {
+	return l.shell && isCluster(l.previous) && strings.HasSuffix(l.previous, "c")
 }
 
-// mayHoldSecret spares most command lines the cost of compiling the patterns.
-func mayHoldSecret(text string) bool {
-	text = strings.ToLower(text)
-	words := []string{"pass", "pw", "secret", "token", "credential", "sig", "key", "auth", "cookie", "@"}
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
-}
-
-func text(arg string) (string, int) {
-	arg, secrets := URLs(arg)
-	if words := strings.Split(arg, " "); len(words) > 1 {
-		secrets += shortOptions(words)
-		arg = strings.Join(words, " ")
+func (l *commandLine) word(word string) string {
+	clean, known := l.knownSecret(word)
+	switch {
+	case known:
+	case l.full:
+		clean = l.withoutKnownForms(word)
+	default:
+		clean = l.harmless(word)
 	}
-	if !mayHoldSecret(arg) {
-		return arg, secrets
+	if !known {
+		l.noteProgram(word)
 	}
-	arg, more := replace(arg, compiled().inText...)
-	return arg, secrets + more
+	if word != "" {
+		l.previous = word
+	}
+	return clean
 }
 
-// URLs takes the credentials out of the URLs in a text.
-func URLs(text string) (clean string, secrets int) {
-	if !strings.Contains(text, "://") {
-		return text, 0
+func (l *commandLine) noteProgram(word string) {
+	program := word[strings.LastIndexByte(word, '/')+1:]
+	l.java = l.java || program == "java"
+	l.python = l.python || strings.HasPrefix(program, "python") || strings.HasPrefix(program, "pypy")
+	l.shell = l.shell || isShell(program)
+	if option, ok := shortSecretOf(program); ok && !slices.Contains(l.shortSecrets, option) {
+		l.shortSecrets = append(l.shortSecrets, option)
 	}
-	return replace(text, urlPatterns()...)
 }
 
-func replace(text string, patterns ...*regexp.Regexp) (clean string, secrets int) {
-	for _, pattern := range patterns {
-		var out strings.Builder
-		done := 0
-		for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
-			if from, to := match[len(match)-2], match[len(match)-1]; text[from:to] != Mark {
-				out.WriteString(text[done:from] + Mark)
-				done = to
-				secrets++
+func isShell(program string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "ash", "zsh", "ksh", "su", "runuser", "flock"}, program)
+}
+
+// script judges each word of a shell script or a title, and keeps what stands between them.
+func (l *commandLine) script(text string) string {
+	var out strings.Builder
+	for text != "" {
+		gap := gapLength(text)
+		out.WriteString(text[:gap])
+		text = text[gap:]
+		end := wordLength(text)
+		if end > 0 {
+			out.WriteString(l.quoted(text[:end]))
+		}
+		text = text[end:]
+	}
+	return out.String()
+}
+
+// quoted is word for one that may stand in quotes or, as in titles, in brackets.
+func (l *commandLine) quoted(word string) string {
+	for _, pair := range []string{`""`, `''`, `[]`} {
+		if last := len(word) - 1; last > 0 && word[0] == pair[0] && word[last] == pair[1] && word != Mark {
+			if clean := l.word(word[1:last]); clean != Mark || pair != `[]` {
+				return word[:1] + clean + word[last:]
 			}
+			return Mark
 		}
-		text = out.String() + text[done:]
 	}
-	return text, secrets
+	return l.word(word)
 }
 
-// shortOptions redacts in place. The program may come after a wrapper such as sudo or timeout.
-func shortOptions(words []string) (secrets int) {
-	var option shortOption
-	hide := func(i, from int) {
-		if option.pair {
-			colon := strings.IndexByte(words[i][from:], ':')
-			if colon < 0 {
-				return
-			}
-			from += colon + 1
-		}
-		words[i] = words[i][:from] + Mark
-		secrets++
-	}
-	for i := 0; i < len(words); i++ {
-		if next := shortOptionOf(words[i]); next.flags != nil {
-			option = next
-		}
-		for _, flag := range option.flags {
-			switch word := words[i]; {
-			case word == flag && !option.attached && i+1 < len(words):
-				i++
-				hide(i, 0)
-			case word != flag && strings.HasPrefix(word, flag) && (len(flag) == 2 || word[len(flag)] == '='):
-				hide(i, len(flag))
-			}
+const shellSeparators = " \t\r\n;|&()<>`"
+
+func gapLength(text string) int {
+	for i := 0; i < len(text); i++ {
+		if strings.IndexByte(shellSeparators, text[i]) < 0 && !strings.HasPrefix(text[i:], "\\\n") {
+			return i
 		}
 	}
-	return secrets
+	return len(text)
+}
+
+func wordLength(text string) int {
+	var quote byte
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && quote != '\'':
+			i++
+		case c == quote:
+			quote = 0
+		case quote != 0:
+		case c == '"' || c == '\'':
+			quote = c
+		case strings.IndexByte(shellSeparators, c) >= 0:
+			return i
+		}
+	}
+	return len(text)
 }

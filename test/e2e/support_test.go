@@ -233,6 +233,7 @@ func inNamespaces(t *testing.T, procOptions string) bool {
 	}
 	lab.NeedRoot(t, "it makes namespaces")
 	lab.Program(t, "targets", "targets")
+	lab.Program(t, "targets", "waiter")
 	lab.Program(t, "hanglab", "hanglab")
 	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
 	cmd.Env = append(cmd.Environ(), marker+"=1", "PROCWITNESS_TEST_BIN="+filepath.Dir(lab.Binary(t)))

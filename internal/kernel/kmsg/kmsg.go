@@ -1,5 +1,5 @@
 // Package kmsg counts the signs of trouble in records of the kernel log. It reads nothing itself, and
-// imports only evidence and observe.
+// imports only evidence, observe and redact.
 package kmsg
 
 import (
@@ -13,6 +13,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 // keepLatest is how many records of each sign a bundle quotes.
@@ -91,6 +92,9 @@ func Census(parse func([]byte) (Record, error), records iter.Seq[[]byte]) observ
 		}
 	}
 	for i, s := range signs {
+		for j, quote := range census.Signs[i].Latest {
+			census.Signs[i].Latest[j] = redact.Text(quote)
+		}
 		record, err := parse(controlRecord(s))
 		census.Signs[i].Name = s.name
 		census.Signs[i].ControlFound = err == nil && slices.Contains(record.Signs, s.name)

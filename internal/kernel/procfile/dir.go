@@ -1,6 +1,6 @@
 // Package procfile reads files relative to a held directory, and parses the identity files of /proc.
 //
-// It has no deadlines: its callers run it in the direct lane or in a helper. It imports only observe.
+// It has no deadlines: its callers run it in the direct lane or in a helper. It imports only observe and redact.
 package procfile
 
 import (

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 // Flags of Stat, from include/linux/sched.h.
@@ -39,7 +41,7 @@ func ParseStat(data []byte) (Stat, error) {
 	if open < 0 || end < open {
 		return Stat{}, errors.New("stat has no name in parentheses")
 	}
-	stat := Stat{Name: string(data[open+1 : end])}
+	stat := Stat{Name: redact.Name(string(data[open+1 : end]))}
 	const lastUsed = 28
 	field := 2
 	for text := range bytes.FieldsSeq(data[end+1:]) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 // StatusLimit bounds a status file, whose Groups line can list 65,536 groups.
@@ -39,7 +41,7 @@ func ParseStatus(data []byte) (Status, error) {
 		)
 		switch string(key) {
 		case "Name":
-			status.Name = unescapeName(string(value))
+			status.Name = redact.Name(unescapeName(string(value)))
 		case "State":
 			if len(value) > 0 {
 				status.State = value[0]
