@@ -62,11 +62,16 @@ type Collect struct {
 	SurfaceTimeout Duration `toml:"surface_timeout"`
 	Engine         string   `toml:"engine"`
 	LeakBudget     int      `toml:"leak_budget"`
+
+	FullCommandLines bool `toml:"full_command_lines"`
 }
 
 // Options are the defaults as the collector takes them.
 func (c Collect) Options() collector.Options {
-	return collector.Options{Timeout: c.Timeout.Duration, SurfaceTimeout: c.SurfaceTimeout.Duration, Engine: collector.Engine(c.Engine)}
+	return collector.Options{
+		Timeout: c.Timeout.Duration, SurfaceTimeout: c.SurfaceTimeout.Duration, Engine: collector.Engine(c.Engine),
+		FullCommandLines: c.FullCommandLines,
+	}
 }
 
 // Store is the retention of bundles.
