@@ -31,14 +31,19 @@ type webhookFacts struct {
 
 // deliveryBundle claims the edges of the alert's way that the webhook shows, and no other.
 func (w *Webhook) deliveryBundle(a alert, d Delivery) (*evidence.Bundle, error) {
-	facts, err := json.Marshal(webhookFacts{w.envelope, d.Peer, a.StartsAt.UTC()})
+	clean := w.redacted()
+	facts, err := json.Marshal(webhookFacts{clean, d.Peer, a.StartsAt.UTC()})
+	if err != nil {
+		return nil, err
+	}
+	text, err := a.redacted()
 	if err != nil {
 		return nil, err
 	}
 	one, received, cited := 1, d.Received.UTC(), []string{surfaceID}
 	b := &evidence.Bundle{
 		Schema:    evidence.BundleSchema,
-		Subject:   evidence.Subject{Kind: evidence.SubjectAlertDelivery, Fingerprint: a.Fingerprint, Receiver: evidence.EscapeText(w.Receiver), RouteGeneration: w.routeGeneration()},
+		Subject:   evidence.Subject{Kind: evidence.SubjectAlertDelivery, Fingerprint: a.Fingerprint, Receiver: evidence.EscapeText(clean.Receiver), RouteGeneration: w.routeGeneration()},
 		StartedAt: d.Began.UTC(), FinishedAt: received,
 		Collector: &evidence.Collector{Version: version.String(), UID: uint32(os.Geteuid())},
 		Universe: evidence.Universe{
@@ -47,7 +52,7 @@ func (w *Webhook) deliveryBundle(a alert, d Delivery) (*evidence.Bundle, error) 
 	}
 	b.Surfaces = []evidence.Surface{{
 		ID: surfaceID, Source: "POST /v1/alertmanager", Authority: "alertmanager", Status: evidence.StatusOK,
-		DurationUS: d.Received.Sub(d.Began).Microseconds(), DeadlineUS: d.Deadline.Microseconds(), Artifact: b.Attach(a.raw, false), Facts: facts,
+		DurationUS: d.Received.Sub(d.Began).Microseconds(), DeadlineUS: d.Deadline.Microseconds(), Artifact: b.Attach(text, false), Facts: facts,
 	}}
 	seen := func(edge, statement string) {
 		// The webhook does not say when the earlier edges happened, only that they had by now.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -73,7 +74,7 @@ func (s *logSink) LevelWrite(level hclog.Level, record []byte) (int, error) {
 }
 
 func (s *logSink) format(level hclog.Level, record string) string {
-	line := text.Clip(text.Printable(strings.ReplaceAll(strings.TrimSpace(record), "\n  ", " ")), maxLogLine) + "\n"
+	line := text.Clip(text.Printable(strings.ReplaceAll(redact.Message(strings.TrimSpace(record)), "\n  ", " ")), maxLogLine) + "\n"
 	if !s.journal {
 		return line
 	}
