@@ -27,8 +27,10 @@ type binaries struct {
 	gated map[string]bool
 	// ruledOut holds the reason for each device, or path, that must not be tried again.
 	ruledOut map[string]observe.Outcome
-	outcome  observe.Outcome // the worst that befell a helper
-	exeDone  bool
+	// debugFiles are those that a helper must open while it has its privileges.
+	debugFiles []string
+	outcome    observe.Outcome // the worst that befell a helper
+	exeDone    bool
 	// opened says which files the last helper opened, if it did so and may still be there.
 	opened string
 	endExe func(observe.Outcome) observe.Reading
@@ -132,17 +134,23 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 		s, stack := snapshots[0], resolve(record.Stack)
 		snapshots = snapshots[1:]
 		s.thread.UserStack = stack
+		if s.stoppedShortOf(t.Maps, record.Want) {
+			record.Outcome = observe.Fail(evidence.StatusTruncated, "not_in_memory", "the rest of the stack is not in memory, and was left where it is")
+		}
 		if s.thread.ClearGap(observe.UserStack); !record.Outcome.IsOK() {
 			s.thread.SetGap(observe.UserStack, record.Outcome)
 		}
-		if record.WantDevice != "" {
+		if file := record.WantFile; file != "" && !slices.Contains(b.debugFiles, file) {
+			b.debugFiles = append(b.debugFiles, file)
+		}
+		if record.WantDevice != "" || record.WantFile != "" {
 			b.want(record.WantDevice)
 			again = append(again, s)
 		} else {
 			done(s, record)
 		}
 	}
-	opening := fmt.Sprint(call.Request.Devices, len(b.ruledOut))
+	opening := fmt.Sprint(call.Request.Devices, len(b.ruledOut), len(b.debugFiles))
 	if call.Keep = len(snapshots) > 0; call.Keep && b.opened == opening {
 		call.Resume = &binariesRequest{Resume: true, Threads: call.Request.Threads}
 	}
@@ -174,6 +182,14 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 	return append(again, snapshots...)
 }
 
+// stoppedShortOf reports whether an address was to be copied and was not, as its page is in swap.
+func (s *snapshot) stoppedShortOf(maps []observe.Mapping, addr uint64) bool {
+	return slices.ContainsFunc(s.copies, func(piece copied) bool {
+		asked, _ := spanAt(maps, piece.Span.Addr, s.size)
+		return addr >= asked.Addr+uint64(piece.Span.Len) && addr < asked.Addr+uint64(asked.Len)
+	})
+}
+
 // admit clears the filesystems with the budget, and builds the call for those that it allows.
 func (b *binaries) admit(ctx context.Context, r *Reader, snapshots []*snapshot) (call helper.Call[binariesRequest, unwound], leave func()) {
 	t := b.target
@@ -188,7 +204,7 @@ func (b *binaries) admit(ctx context.Context, r *Reader, snapshots []*snapshot) 
 		b.recordExe("", outcome)
 	}
 	call.Surface = observe.UserStack
-	call.Request = binariesRequest{RuledOut: b.ruledOut, ExePath: t.ExePath}
+	call.Request = binariesRequest{RuledOut: b.ruledOut, ExePath: t.ExePath, DebugFiles: b.debugFiles}
 	if !b.exeDone {
 		call.Surface, call.Request.Exe = observe.Exe, &helper.Step{Surface: observe.Exe, Path: t.ExePath, Device: b.exeDevice}
 	}
@@ -199,6 +215,7 @@ func (b *binaries) admit(ctx context.Context, r *Reader, snapshots []*snapshot) 
 			}
 		}
 	}
+	call.Request.Gated = call.Devices
 	if len(snapshots) == 0 {
 		return call, leave
 	}

@@ -2,37 +2,29 @@ package surfaces
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
-	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/native/symbols"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// parserHeadroom is the address space that parsing may add to the helper's own.
-const parserHeadroom = 1 << 30
-
 type binariesRequest struct {
-	Resume   bool         // only Threads is set: the rest is as in the last request
-	Exe      *helper.Step // set while the build ID is wanted
-	ExePath  string
-	Devices  []string                   // on which files may be opened
-	RuledOut map[string]observe.Outcome // by device or path
-	Maps     []unwind.Mapping
-	Mounts   []observe.Mount
-	Threads  []copiedThread
+	Resume     bool         // only Threads is set: the rest is as in the last request
+	Exe        *helper.Step // set while the build ID is wanted
+	ExePath    string
+	Devices    []string                   // on which files may be opened
+	Gated      []string                   // those of them that are remote
+	DebugFiles []string                   // to open before privileges go
+	RuledOut   map[string]observe.Outcome // by device or path
+	Maps       []unwind.Mapping
+	Mounts     []observe.Mount
+	Threads    []copiedThread
 }
 
 type copiedThread struct {
@@ -46,10 +38,11 @@ type unwound struct {
 	BuildID string
 	Outcome observe.Outcome
 	Stack   stackRef
-	// What would make the stack longer: more memory, all registers, or a gated filesystem.
+	// What would make the stack longer: more memory, all registers, a gated filesystem, or a debug file.
 	Want          uint64
 	NeedRegisters bool
 	WantDevice    string
+	WantFile      string
 }
 
 // A helper opens the files of one process, once, and keeps them for the calls that resume.
@@ -77,6 +70,7 @@ func openAndConfine(req binariesRequest, files *moduleFiles, out *helper.Stream[
 		exe = files.open(*req.Exe, func() (int, error) { return out.Dir(0).OpenFD("exe", unix.O_PATH) })
 	}
 	files.openMapped()
+	files.openDebugFiles()
 	if err := confine(); err != nil {
 		return observe.Fail(evidence.StatusSelfError, "cannot_confine", "cannot drop privileges before parsing: "+err.Error())
 	}
@@ -115,6 +109,9 @@ func unwindCopies(space *unwind.Space, threads []copiedThread, out *helper.Strea
 		if gated, ok := errors.AsType[gatedError](errors.Join(result.Err, result.NameErr)); ok {
 			record.WantDevice = gated.device
 		}
+		if file, ok := errors.AsType[privilegeError](result.NameErr); ok {
+			record.WantFile = file.path
+		}
 		out.Send(record)
 	}
 	return nil
@@ -150,40 +147,4 @@ func moduleOutcome(err error) observe.Outcome {
 		return observe.Fail(evidence.StatusIOError, "corrupt_elf", err.Error())
 	}
 	return observe.OutcomeOf(err)
-}
-
-// confine takes every capability from the helper, and bounds its memory.
-func confine() error {
-	data, err := procfile.Root.Read("/proc/self/statm", nil, 256)
-	if err != nil {
-		return err
-	}
-	first, _, _ := strings.Cut(string(data), " ")
-	pages, err := strconv.ParseUint(first, 10, 64)
-	if err != nil {
-		return err
-	}
-	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_AS, &limit); err != nil {
-		return err
-	}
-	size := min(limit.Cur, pages*uint64(os.Getpagesize())+parserHeadroom)
-	if err := unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: size, Max: size}); err != nil {
-		return fmt.Errorf("setrlimit: %w", err)
-	}
-	header, none := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
-	// Without no_new_privs, root would get its capabilities back at exec.
-	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1, 0)
-	if errno == 0 {
-		_, _, errno = syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none[0])), 0)
-	}
-	switch errno {
-	case 0:
-		return nil
-	case syscall.ENOTSUP: // a build with cgo can reach only the thread that parses
-		runtime.LockOSThread()
-		return errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), unix.Capset(&header, &none[0]))
-	default:
-		return errno
-	}
 }

@@ -35,9 +35,23 @@ var kernelLogSource = source{
 	},
 }
 
+// openKernelLog opens only the kernel's own device. Containers put /dev/null, a FIFO or the console in its
+// place, and a read of those would take what is meant for another process.
+func openKernelLog(path string) (int, error) {
+	const major, minor = 1, 11
+	var st unix.Stat_t
+	if err := unix.Stat(path, &st); err != nil {
+		return -1, fmt.Errorf("stat %s: %w", path, err)
+	}
+	if st.Mode&unix.S_IFMT != unix.S_IFCHR || st.Rdev != unix.Mkdev(major, minor) {
+		return -1, observe.Fail(evidence.StatusUnsupported, "not_the_log", path+" is not the kernel's log here")
+	}
+	return procfile.Root.OpenFD(path, unix.O_RDONLY|unix.O_NONBLOCK)
+}
+
 // The log is opened for reading only, at its oldest record. Each read returns one record.
 var kernelLogJob = helper.Job[bool, observe.LogCensus]{Name: "kernel_log", Run: func(_ bool, out *helper.Stream[observe.LogCensus]) error {
-	fd, err := procfile.Root.OpenFD(kernelLogPath, unix.O_RDONLY|unix.O_NONBLOCK)
+	fd, err := openKernelLog(kernelLogPath)
 	if err != nil {
 		return err
 	}
@@ -55,9 +69,6 @@ var kernelLogJob = helper.Job[bool, observe.LogCensus]{Name: "kernel_log", Run: 
 				failure = truncated("the kernel overwrote records while they were being read")
 			case err != nil:
 				failure = fmt.Errorf("read %s: %w", kernelLogPath, err)
-				return
-			case n == 0: // some containers put /dev/null here
-				failure = observe.Fail(evidence.StatusUnsupported, "not_the_log", kernelLogPath+" is not the kernel's log here")
 				return
 			default:
 				out.Begin(helper.Step{Path: kernelLogPath})

@@ -45,32 +45,40 @@ func (m *memory) close() {
 	}
 }
 
-// read fills buf from a span, as far as that is harmless. A page of a file that is not resident is
-// never touched: the fault could wait on a dead mount while it holds the target's mmap_lock.
+// read fills buf from a span, as far as that takes no page fault. A fault would charge the target's cgroup
+// for the page, and could wait on a dead mount or swap device while it holds the target's mmap_lock.
 func (m *memory) read(s span, buf []byte) []byte {
+	const present, swapped, entryBytes = 1 << 63, 1 << 62, 8
 	buf = buf[:min(len(buf), s.Len)]
-	if s.FileBacked {
-		buf = buf[:m.resident(s.Addr, len(buf))]
-	}
-	n, _ := unix.Pread(m.mem, buf, int64(s.Addr)) // unmapped meanwhile: the caller sees that nothing came
-	return buf[:max(n, 0)]
-}
-
-// resident returns how many bytes from addr on are in memory, or in swap as private copies are.
-func (m *memory) resident(addr uint64, length int) int {
-	const presentOrSwapped, entryBytes = 3 << 62, 8
 	if m.pagemap < 0 {
 		m.pagemap, _ = m.dir.OpenFD("pagemap", unix.O_RDONLY) // without it nothing counts as resident
 	}
 	page := uint64(os.Getpagesize())
-	first := addr / page
-	entries := make([]byte, ((addr+uint64(length)+page-1)/page-first)*entryBytes)
+	first := s.Addr / page
+	entries := make([]byte, ((s.Addr+uint64(len(buf))+page-1)/page-first)*entryBytes)
 	n, _ := unix.Pread(m.pagemap, entries, int64(first*entryBytes))
-	end := first * page
-	for i := 0; i+entryBytes <= n && binary.NativeEndian.Uint64(entries[i:])&presentOrSwapped != 0; i += entryBytes {
-		end += page
+	pages := max(n, 0) / entryBytes
+	state := func(i int) uint64 { return binary.NativeEndian.Uint64(entries[i*entryBytes:]) & (present | swapped) }
+	done := 0
+	for i := 0; i < pages; {
+		run := state(i)
+		for i < pages && state(i) == run {
+			i++
+		}
+		piece := buf[done:min(len(buf), int((first+uint64(i))*page-s.Addr))]
+		switch {
+		case run == present:
+			if n, _ := unix.Pread(m.mem, piece, int64(s.Addr)+int64(done)); n < len(piece) {
+				return buf[:done+max(n, 0)] // unmapped meanwhile
+			}
+		case run == 0 && !s.FileBacked: // never written, as most of a large buffer on a stack
+			clear(piece)
+		default:
+			return buf[:done]
+		}
+		done += len(piece)
 	}
-	return int(min(uint64(length), max(end, addr)-addr))
+	return buf[:done]
 }
 
 // mapsOutcome is the outcome of the memory map as it bears on a read that cannot do without it.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
-	pathrs "github.com/cyphar/filepath-securejoin/pathrs-lite"
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -28,12 +28,17 @@ const (
 // moduleFiles opens the target's ELF files inside the binaries helper. It closes none: the helper
 // ends with its job.
 type moduleFiles struct {
-	request binariesRequest
-	dir     procfile.Dir
-	root    *os.File // the target's, or nil
-	begin   func(helper.Step)
-	step    helper.Step
-	mapped  map[moduleKey]opened
+	request  binariesRequest
+	dir      procfile.Dir
+	root     *fileTree // the target's, or nil
+	hostRoot func() *fileTree
+	begin    func(helper.Step)
+	step     helper.Step
+	mapped   map[moduleKey]opened
+	debug    map[string]opened
+	leases   leases
+	// lostPrivilege says that another helper could open a file that this one no longer can.
+	lostPrivilege bool
 }
 
 type moduleKey struct {
@@ -51,8 +56,16 @@ type gatedError struct{ device string }
 
 func (e gatedError) Error() string { return "the filesystem " + e.device + " was not opened" }
 
+// privilegeError says that a debug file cannot be read without changing its access time, except with privilege.
+type privilegeError struct{ path string }
+
+func (e privilegeError) Error() string { return e.path + " was not opened" }
+
 func newModuleFiles(request binariesRequest, dir procfile.Dir, begin func(helper.Step)) *moduleFiles {
-	return &moduleFiles{request: request, dir: dir, begin: begin, mapped: map[moduleKey]opened{}}
+	return &moduleFiles{
+		request: request, dir: dir, begin: begin, hostRoot: sync.OnceValue(openHostTree),
+		mapped: map[moduleKey]opened{}, debug: map[string]opened{},
+	}
 }
 
 // announce tells the parent which file the next system calls may hang on.
@@ -77,9 +90,7 @@ func (f *moduleFiles) openMapped() {
 	if len(f.request.Threads) == 0 {
 		return
 	}
-	if fd, err := f.dir.OpenFD("root", unix.O_PATH); err == nil { // without it, nothing is opened by name
-		f.root = os.NewFile(uintptr(fd), "root")
-	}
+	f.root = openTree(f.dir, "root", f.request.Mounts, f.request.Devices)
 	for _, m := range f.request.Maps {
 		key := moduleKey{m.Device, m.Inode}
 		if _, tried := f.mapped[key]; tried || !m.Exec || m.Inode == 0 || len(f.mapped) == maxModules {
@@ -109,7 +120,7 @@ func (f *moduleFiles) locate(m unwind.Mapping) (int, error) {
 	case f.root == nil || strings.HasSuffix(m.Path, " (deleted)"):
 		return -1, denied
 	}
-	fd, err := inRoot(f.root, m.Path)
+	fd, err := f.root.find(m.Path)
 	if err != nil {
 		return -1, err
 	}
@@ -117,16 +128,6 @@ func (f *moduleFiles) locate(m unwind.Mapping) (int, error) {
 		return -1, observe.Fail(evidence.StatusNotFound, "replaced", m.Path+" is no longer the file that was mapped")
 	}
 	return fd, nil
-}
-
-// inRoot resolves a path as the target would: an absolute link inside it stays inside it.
-func inRoot(root *os.File, path string) (int, error) {
-	handle, err := pathrs.OpenatInRoot(root, path)
-	if err != nil {
-		return -1, err
-	}
-	defer handle.Close()
-	return unix.FcntlInt(handle.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 }
 
 // quickStat does not ask a FUSE or NFS server for what the kernel already knows.
@@ -150,16 +151,25 @@ func (f *moduleFiles) open(step helper.Step, locate func() (int, error)) opened 
 	if st.Mode&unix.S_IFMT != unix.S_IFREG {
 		return opened{err: observe.Fail(evidence.StatusIOError, "not_a_regular_file", step.Path+" is not a regular file")}
 	}
-	// O_NONBLOCK refuses to wait for a lease. O_NOATIME is for owners and root only.
+	// The kernel grants no write lease on a program while it runs.
+	if step.Path != f.request.ExePath {
+		if err := f.refuseLeased(step, &st); err != nil {
+			return opened{err: err}
+		}
+	}
+	// O_NONBLOCK refuses to wait for a lease that was taken just now. O_NOATIME needs the owner, or CAP_FOWNER.
 	again := "/proc/self/fd/" + strconv.Itoa(handle)
 	fd, err := procfile.Root.OpenFD(again, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOATIME)
 	if errors.Is(err, unix.EPERM) {
+		if f.lostPrivilege {
+			return opened{err: privilegeError{step.Path}}
+		}
 		fd, err = procfile.Root.OpenFD(again, unix.O_RDONLY|unix.O_NONBLOCK)
 	}
 	if err != nil {
 		return opened{err: fmt.Errorf("open %s: %w", step.Path, errors.Unwrap(err))}
 	}
-	return opened{file: &moduleFile{f, step, fd, int64(st.Size)}}
+	return opened{file: &moduleFile{f, step, fd, int64(st.Size), slices.Contains(f.request.Gated, step.Device)}}
 }
 
 // Open is unwind.Files.Open.
@@ -177,23 +187,56 @@ func (f *moduleFiles) Open(m unwind.Mapping) (io.ReaderAt, int64, error) {
 	return module.file, module.file.size, nil
 }
 
-// OpenDebug is unwind.Files.OpenDebug. It looks in the target's root, and for the system's debug
-// directory in the host's too. A debug file is never worth a wait on a remote filesystem.
+// openDebugFiles opens those that an earlier helper could not, and ends the time of privilege.
+func (f *moduleFiles) openDebugFiles() {
+	for _, path := range f.request.DebugFiles {
+		f.debug[path] = f.findDebug(path)
+	}
+	f.lostPrivilege = os.Geteuid() == 0
+}
+
+// OpenDebug is unwind.Files.OpenDebug.
 func (f *moduleFiles) OpenDebug(path string) (io.ReaderAt, int64, error) {
-	mount, _ := (&observe.Process{Mounts: f.request.Mounts}).MountByPath(path)
-	step := helper.Step{Surface: observe.UserStack, Path: path, Device: mount.Device}
-	if f.root != nil && f.ruledOut(step) == nil && (!mount.IsRemote() || slices.Contains(f.request.Devices, mount.Device)) {
-		if found := f.open(step, func() (int, error) { return inRoot(f.root, path) }); found.err == nil {
-			return found.file, found.file.size, nil
+	found, tried := f.debug[path]
+	if !tried {
+		found = f.findDebug(path)
+	}
+	if found.err != nil {
+		return nil, 0, found.err
+	}
+	return found.file, found.file.size, nil
+}
+
+// findDebug looks in the target's root, and for the system's debug directory in the host's too.
+func (f *moduleFiles) findDebug(path string) opened {
+	trees := []*fileTree{f.root}
+	if rest, ok := strings.CutPrefix(path, debugDir+"/"); ok && fs.ValidPath(rest) {
+		trees = append(trees, f.hostRoot())
+	}
+	for _, tree := range trees {
+		if tree == nil {
+			continue
+		}
+		mount, _ := tree.table.MountByPath(path)
+		step := helper.Step{Surface: observe.UserStack, Path: path, Device: mount.Device}
+		if f.ruledOut(step) != nil {
+			continue
+		}
+		found := f.open(step, func() (int, error) { return tree.find(path) })
+		if found.err == nil || errors.As(found.err, new(privilegeError)) {
+			return found
 		}
 	}
-	step.Device = ""
-	if rest, ok := strings.CutPrefix(path, debugDir+"/"); ok && fs.ValidPath(rest) && f.ruledOut(step) == nil {
-		if found := f.open(step, func() (int, error) { return procfile.Root.OpenFD(path, unix.O_PATH) }); found.err == nil {
-			return found.file, found.file.size, nil
-		}
+	return opened{err: fs.ErrNotExist}
+}
+
+func openHostTree() *fileTree {
+	data, err := procfile.Root.Read("/proc/self/mountinfo", nil, mountsLimit)
+	if err != nil {
+		return nil
 	}
-	return nil, 0, fs.ErrNotExist
+	mounts, _ := parseMounts(data) // the others are still of use
+	return openTree(procfile.Root, "/", mounts, nil)
 }
 
 // ownVDSO returns the helper's vDSO, which is the same image as that of every 64-bit process.
@@ -209,30 +252,4 @@ func ownVDSO(size int64) (io.ReaderAt, int64, error) {
 		return nil, 0, err
 	}
 	return io.NewSectionReader(os.NewFile(uintptr(fd), "vdso"), int64(auxv[i][1]), size), size, nil
-}
-
-// moduleFile is an open ELF file. It is no os.File, which would ask a FUSE server whether it polls.
-type moduleFile struct {
-	files *moduleFiles
-	step  helper.Step
-	fd    int
-	size  int64
-}
-
-func (m *moduleFile) ReadAt(p []byte, offset int64) (int, error) {
-	m.files.announce(m.step)
-	for done := 0; ; {
-		n, err := unix.Pread(m.fd, p[done:], offset+int64(done))
-		switch {
-		case errors.Is(err, unix.EINTR):
-			continue
-		case err != nil:
-			return done, fmt.Errorf("read %s: %w", m.step.Path, err)
-		case done+n == len(p):
-			return len(p), nil
-		case n == 0:
-			return done, io.EOF
-		}
-		done += n
-	}
 }
