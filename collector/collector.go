@@ -71,6 +71,7 @@ func (c *Collector) Collect(ctx context.Context, request Request, emit Emit) err
 		return err
 	}
 	defer j.cancel()
+	emit = j.fitted(emit)
 	var bundle *evidence.Bundle
 	switch {
 	case request.Connection != "":

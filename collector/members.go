@@ -123,6 +123,7 @@ func (m *members) analyse(seeds []*seed) (failure error) {
 // hand emits the bundle of a member, and links the host's to it.
 func (m *members) hand(b *evidence.Bundle) error {
 	subject := b.Subject
+	digest, err := m.emit(b) // first, as it can cut the bundle
 	m.facts.Collected = append(m.facts.Collected, subject.PID)
 	if evidence.BuiltinContract().Completeness(b) == evidence.Partial {
 		m.facts.Partial = append(m.facts.Partial, subject.PID)
@@ -130,7 +131,6 @@ func (m *members) hand(b *evidence.Bundle) error {
 	if len(b.Diagnosis.Chain) > 0 {
 		m.stuck++
 	}
-	digest, err := m.emit(b)
 	if err == nil && digest != "" {
 		m.host.bundle.Links = append(m.host.bundle.Links, evidence.Link{Relation: "member", Digest: digest, Subject: subject})
 	}

@@ -85,6 +85,6 @@ func (c *Collector) Scan(ctx context.Context, request ScanRequest, emit Emit) er
 	a.addUniverse("state="+s.states, s.Outcome, s.Threads, s.Readings.Outcome(observe.ThreadState), observe.ThreadState, observe.KernelStack)
 	a.finish()
 	diagnose.ConcludeScan(s.Threads, s.states, b)
-	_, err = emit(b)
+	_, err = j.fitted(emit)(b)
 	return err
 }

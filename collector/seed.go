@@ -22,6 +22,8 @@ type seed struct {
 	list   observe.Outcome // of its threads
 	engine engineChoice
 	readAt time.Time
+
+	stackBytes int
 }
 
 // pin holds a process. A pin that comes with an error could not be read, and says why.
@@ -79,6 +81,7 @@ func (s *seed) read(j *job, r *surfaces.Reader, meanwhile func()) {
 	meanwhile()
 	s.target.Stacks = surfaces.StackOptions{Ptrace: s.ptrace, EBPF: func() bool { return s.engine.fetchesRegisters(j, r) }}
 	r.Seed(ctx, alone, s.target)
+	s.stackBytes = r.StackBytes()
 }
 
 // readThreads reads every thread, even for a seed that is one of them: what that one waits for is often held
@@ -102,5 +105,5 @@ func (s *seed) weight() (bytes int) {
 	for _, reading := range p.Readings {
 		bytes += len(reading.Artifact)
 	}
-	return bytes + perThread*len(p.Threads) + perLine*(len(p.Maps)+len(p.Descriptors)+len(p.Mounts))
+	return bytes + s.stackBytes + perThread*len(p.Threads) + perLine*(len(p.Maps)+len(p.Descriptors)+len(p.Mounts))
 }

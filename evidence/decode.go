@@ -54,6 +54,9 @@ func decode[T any](data []byte, out *T, opts ...json.Options) ([]byte, error) {
 	if err := formatLimits().check(doc); err != nil {
 		return nil, err
 	}
+	if err := checkFootprint(doc); err != nil {
+		return nil, err
+	}
 	if start := bytes.TrimSpace(doc); len(start) == 0 {
 		return nil, refuse("json.syntax", 0, "", "the input is empty", "check the command that was to write it")
 	} else if start[0] != '{' {

@@ -133,7 +133,10 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 		}
 		s, stack := snapshots[0], resolve(record.Stack)
 		snapshots = snapshots[1:]
-		s.thread.UserStack = stack
+		// An earlier round, with a smaller copy and more of the budget, may have given more.
+		if had := s.thread.UserStack; had == nil || record.Outcome.Reason != ReasonSizeLimit || len(had.Frames) < len(stack.Frames) {
+			s.thread.UserStack = stack
+		}
 		if s.stoppedShortOf(t.Maps, record.Want) {
 			record.Outcome = observe.Fail(evidence.StatusTruncated, "not_in_memory", "the rest of the stack is not in memory, and was left where it is")
 		}
@@ -152,7 +155,7 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 	}
 	opening := fmt.Sprint(call.Request.Devices, len(b.ruledOut), len(b.debugFiles))
 	if call.Keep = len(snapshots) > 0; call.Keep && b.opened == opening {
-		call.Resume = &binariesRequest{Resume: true, Threads: call.Request.Threads}
+		call.Resume = &binariesRequest{Resume: true, Threads: call.Request.Threads, Budget: call.Request.Budget}
 	}
 	result := ask(ctx, r, t, 0, binariesJob, call)
 	if b.opened = ""; result.IsOK() {
@@ -215,7 +218,7 @@ func (b *binaries) admit(ctx context.Context, r *Reader, snapshots []*snapshot) 
 			}
 		}
 	}
-	call.Request.Gated = call.Devices
+	call.Request.Gated, call.Request.Budget = call.Devices, stackBudget{r.stackBytes, len(t.Only(t.TID))}
 	if len(snapshots) == 0 {
 		return call, leave
 	}

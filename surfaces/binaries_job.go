@@ -12,10 +12,11 @@ import (
 	"github.com/procwitness/procwitness/internal/native/symbols"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/weigh"
 )
 
 type binariesRequest struct {
-	Resume     bool         // only Threads is set: the rest is as in the last request
+	Resume     bool         // only Threads and Budget are set: the rest is as in the last request
 	Exe        *helper.Step // set while the build ID is wanted
 	ExePath    string
 	Devices    []string                   // on which files may be opened
@@ -25,7 +26,11 @@ type binariesRequest struct {
 	Maps       []unwind.Mapping
 	Mounts     []observe.Mount
 	Threads    []copiedThread
+	Budget     stackBudget
 }
+
+// stackBudget is what newStackDepth needs.
+type stackBudget struct{ Spent, Threads int }
 
 type copiedThread struct {
 	Regs   registers
@@ -49,6 +54,7 @@ type unwound struct {
 var (
 	openFiles *moduleFiles
 	openSpace *unwind.Space
+	weighed   int // how many of its stacks have been charged to the budget
 )
 
 var binariesJob = helper.Job[binariesRequest, unwound]{Name: "binaries", Risky: true, Run: func(req binariesRequest, out *helper.Stream[unwound]) error {
@@ -60,7 +66,7 @@ var binariesJob = helper.Job[binariesRequest, unwound]{Name: "binaries", Risky: 
 		openSpace = unwind.New(unwind.Native(), req.Maps, openFiles)
 	}
 	openFiles.begin, openFiles.step = out.Begin, helper.Step{}
-	return unwindCopies(openSpace, req.Threads, out)
+	return unwindCopies(openSpace, req.Threads, req.Budget, out)
 }}
 
 // openAndConfine opens every file first, as opening needs privilege and parsing must not have it.
@@ -85,7 +91,7 @@ func openAndConfine(req binariesRequest, files *moduleFiles, out *helper.Stream[
 	return nil
 }
 
-func unwindCopies(space *unwind.Space, threads []copiedThread, out *helper.Stream[unwound]) error {
+func unwindCopies(space *unwind.Space, threads []copiedThread, budget stackBudget, out *helper.Stream[unwound]) error {
 	stacks := stackSender[int]{}
 	var (
 		buf    []byte
@@ -101,10 +107,14 @@ func unwindCopies(space *unwind.Space, threads []copiedThread, out *helper.Strea
 			}
 			memory = append(memory, unwind.Segment{Addr: piece.Span.Addr, Data: buf[at:]})
 		}
+		space.NewDepth = newStackDepth(budget.Spent, budget.Threads)
 		result := space.Unwind(thread.Regs.unpack(), memory)
 		record := unwound{
 			Stack:   stacks.ref(result.ID, func() *evidence.Stack { return new(result.Stack) }),
 			Outcome: stackOutcome(result), Want: result.Want, NeedRegisters: result.NeedRegisters,
+		}
+		if first := record.Stack.First; first != nil && result.ID >= weighed {
+			budget.Spent, weighed = budget.Spent+weigh.Stack(first), result.ID+1
 		}
 		if gated, ok := errors.AsType[gatedError](errors.Join(result.Err, result.NameErr)); ok {
 			record.WantDevice = gated.device
@@ -119,6 +129,9 @@ func unwindCopies(space *unwind.Space, threads []copiedThread, out *helper.Strea
 
 // stackOutcome gives a stack that ended early the status of its cause.
 func stackOutcome(result unwind.Result) observe.Outcome {
+	if result.Cut {
+		return observe.Fail(evidence.StatusTruncated, ReasonSizeLimit, "only the innermost frames fit the collection's budget")
+	}
 	end := result.Stack.End
 	switch end {
 	case evidence.EndComplete:

@@ -30,6 +30,7 @@ type Reader struct {
 	doing func(surface string)
 
 	stacks       map[string]*evidence.Stack // so that equal stacks share a pointer
+	stackBytes   int
 	cgroupMounts []observe.Mount
 }
 

@@ -61,32 +61,30 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 		plan.Engine = f.options.Engine
 	}
 	plan.FullCommandLines = f.options.FullCommandLines
-	out := &bundleWriter{printJSON: f.json || f.output == stdio, progress: startProgress(os.Stderr)}
-	defer out.progress.stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
-	var err error
-	if f.output != "" && f.output != stdio {
-		if out.file, err = openOutput(f.output, f.sign, f.contract); err != nil {
-			return err
-		}
-		defer out.file.Discard()
+	progress := startProgress(os.Stderr)
+	out := &bundleWriter{printJSON: f.json || f.output == stdio, inputs: []string{f.sign, f.contract}}
+	out.stdout = &spool{write: func(data []byte) error {
+		defer progress.pause()()
+		_, err := os.Stdout.Write(data)
+		return err
+	}}
+	if f.output != stdio {
+		out.path = f.output
 	}
+	var err error
 	if f.remote.wanted() {
 		err = f.remote.collect(cmd.Context(), cmd, plan, out.write)
 	} else {
-		plan.Progress = out.progress.doing
+		plan.Progress = progress.doing
 		err = f.runHere(cmd, g, plan, out)
 	}
 	if errors.Is(err, collector.ErrInvalid) {
-		return usageError(err)
+		err = usageError(err)
 	}
-	if err == nil && out.file != nil {
-		err = out.file.Commit()
-	}
-	if err == nil && out.code != exitOK {
-		return &exitError{code: out.code}
-	}
-	return err
+	progress.stop()
+	defer progress.erase()
+	return out.finish(err)
 }
 
 func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.Plan, out *bundleWriter) error {
@@ -106,7 +104,7 @@ func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.P
 	return plan.Run(cmd.Context(), c, func(b *evidence.Bundle) (digest string, err error) {
 		data, err := f.encode(b, contract, key)
 		if err != nil {
-			return "", err
+			return "", errors.Join(err, out.write(b, nil))
 		}
 		if b.Seal != nil {
 			digest = b.Seal.Digest

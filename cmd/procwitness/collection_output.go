@@ -1,8 +1,8 @@
 package main
 
 import (
+	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"syscall"
 
@@ -11,42 +11,86 @@ import (
 	"github.com/procwitness/procwitness/internal/report"
 )
 
-// bundleWriter sends each bundle where the flags say.
+// bundleWriter sends each bundle where the flags say. It waits for neither a reader nor a disk until the
+// collection is over: the collection's budget bounds what it holds meanwhile.
 type bundleWriter struct {
-	file      *output
+	path      string   // of the file to save, if any
+	inputs    []string // which that must not replace
 	printJSON bool
-	progress  *progress
+	stdout    *spool
+	bundles   [][]byte
 	written   int
 	code      int
 }
 
+// write takes a bundle and its bytes. If it could not be sealed there are none, and only its report is of use.
 func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
 	w.code = max(w.code, exitCodeOf(b))
-	if w.file != nil {
-		if _, err := w.file.Write(data); err != nil {
+	if w.path != "" {
+		w.bundles = append(w.bundles, data)
+	}
+	if w.written++; !w.printJSON {
+		var text bytes.Buffer
+		if w.written > 1 {
+			text.WriteByte('\n')
+		}
+		if err := report.Text(&text, b, report.Options{Color: useColor(os.Stdout)}); err != nil {
+			return err
+		}
+		data = text.Bytes()
+	}
+	// With nowhere left to send them, more bundles are of no use.
+	if err := w.stdout.add(data); err != nil && w.path == "" {
+		return w.printError(err)
+	}
+	return nil
+}
+
+// finish saves the bundles unless the collection failed, and then waits for the reader of the report.
+func (w *bundleWriter) finish(failure error) error {
+	if failure == nil && w.path != "" {
+		failure = w.save()
+	}
+	if err := w.stdout.wait(); failure == nil {
+		failure = w.printError(err)
+	}
+	if failure == nil && w.code != exitOK {
+		return &exitError{code: w.code}
+	}
+	return failure
+}
+
+func (w *bundleWriter) save() error {
+	file, err := openOutput(w.path, w.inputs...)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	if file.w == os.Stdout {
+		_ = w.stdout.wait() // the report comes first, and finish tells of its error
+	}
+	for _, data := range w.bundles {
+		if _, err := file.Write(data); err != nil {
 			return err
 		}
 	}
-	// A reader that has seen enough, as head has, is no reason to lose the file or to complain.
-	switch err := w.print(b, data); {
-	case !errors.Is(err, syscall.EPIPE):
+	return file.Commit()
+}
+
+// printError does not complain of a reader that has seen enough, as head has, or of a terminal that hung up.
+func (w *bundleWriter) printError(err error) error {
+	switch gone := errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.EIO) && isDevice(os.Stdout); {
+	case !gone:
 		return err
-	case w.file == nil:
+	case w.path == "":
 		return &exitError{code: exitFailed}
 	}
 	return nil
 }
 
-func (w *bundleWriter) print(b *evidence.Bundle, data []byte) error {
-	defer w.progress.pause()()
-	if w.written++; w.printJSON {
-		_, err := os.Stdout.Write(data)
-		return err
-	}
-	if w.written > 1 {
-		fmt.Fprintln(os.Stdout)
-	}
-	return report.Text(os.Stdout, b, report.Options{Color: useColor(os.Stdout)})
+func isDevice(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
 func exitCodeOf(b *evidence.Bundle) int {

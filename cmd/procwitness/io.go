@@ -67,8 +67,8 @@ func loadContract(path string) (*evidence.Contract, error) {
 	return c, nil
 }
 
-// output is where a command's result goes. Open it before the work, so that a bad path costs
-// nothing; defer Discard; write; then Commit. A file appears whole, with mode 0600, or not at all.
+// output is where a command's result goes. Open it, defer Discard, write, and then Commit. A file
+// appears whole, with mode 0600, or not at all.
 type output struct {
 	path    string
 	w       io.Writer

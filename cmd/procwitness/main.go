@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -23,10 +21,7 @@ type globals struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks for an orderly end; a second one ends the program at once.
-	context.AfterFunc(ctx, stop)
-	code := run(ctx, newRoot())
+	code := run(untilInterrupt(), newRoot())
 	// A thread that was abandoned in the kernel can outlive exit, and would keep a pipeline waiting.
 	_ = os.Stdout.Close()
 	_ = os.Stderr.Close()
@@ -66,6 +61,9 @@ func run(ctx context.Context, root *cobra.Command) int {
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		started = err == nil
+		if cmd.Name() != "daemon" { // which reloads at SIGHUP
+			cmd.SetContext(untilHangup(cmd.Context()))
+		}
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)

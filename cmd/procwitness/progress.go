@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,13 +16,15 @@ const (
 // progress tells on standard error what a slow run is waiting for. On a terminal it is one line that is
 // rewritten and then erased; anywhere else it is one plain line.
 type progress struct {
+	// The collection touches only these two, as mu is held through writes that a slow reader holds up.
+	surface atomic.Pointer[string]
+	stopped atomic.Bool
+
 	mu       sync.Mutex
 	to       *os.File
 	started  time.Time
 	timer    *time.Timer
-	surface  string
 	onScreen bool
-	stopped  bool
 }
 
 func startProgress(to *os.File) *progress {
@@ -32,21 +35,17 @@ func startProgress(to *os.File) *progress {
 	return p
 }
 
-func (p *progress) doing(surface string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.surface = surface
-}
+func (p *progress) doing(surface string) { p.surface.Store(&surface) }
 
 func (p *progress) show() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stopped {
+	if p.stopped.Load() {
 		return
 	}
 	line := fmt.Sprintf("procwitness: still collecting after %.0f s", time.Since(p.started).Seconds())
-	if p.surface != "" {
-		line += ": reading " + p.surface
+	if surface := p.surface.Load(); surface != nil {
+		line += ": reading " + *surface
 	}
 	if !isTerminal(p.to) || os.Getenv("TERM") == "dumb" {
 		fmt.Fprintln(p.to, line)
@@ -67,8 +66,6 @@ func (p *progress) pause() (resume func()) {
 	return p.mu.Unlock
 }
 
-func (p *progress) stop() {
-	defer p.pause()()
-	p.stopped = true
-	p.timer.Stop()
-}
+func (p *progress) stop() { p.stopped.Store(true) }
+
+func (p *progress) erase() { p.pause()() }

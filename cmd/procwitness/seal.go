@@ -50,6 +50,9 @@ It exits with 3 if the bundle that it wrote is partial.`,
 					partial = append(partial, doc.name)
 				}
 			}
+			if len(all) > evidence.MaxBytes {
+				return fmt.Errorf("sealed, %s would have more than the %d MiB that can be read; split it", inputName(input), evidence.MaxBytes>>20)
+			}
 			if err := writeResult(outputPath, all, slices.Concat(files, []string{input, contractPath, keyPath})...); err != nil {
 				return err
 			}

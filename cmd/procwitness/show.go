@@ -40,7 +40,7 @@ flame graph tools; pprof for 'go tool pprof'.`,
 				return err
 			}
 			var bundles []*evidence.Bundle
-			inputs := demands.files(input)
+			inputs, size := demands.files(input), 0
 			for _, doc := range docs {
 				b, err := doc.showable(opts)
 				if err != nil {
@@ -50,6 +50,12 @@ flame graph tools; pprof for 'go tool pprof'.`,
 					fmt.Fprintln(cmd.ErrOrStderr(), "procwitness:", doc.name, "is unsealed, and nothing in it was verified")
 				}
 				bundles, inputs = append(bundles, b), append(inputs, artifactFiles(b, doc.dir)...)
+				size += len(doc.data)
+			}
+			if format != "text" {
+				if err := checkRepeats(bundles, size, format); err != nil {
+					return fmt.Errorf("%s: %w", inputName(input), err)
+				}
 			}
 			out, err := openOutput(outputPath, inputs...)
 			if err != nil {

@@ -53,7 +53,8 @@ func TestRefusalsAreOneClearLine(t *testing.T) {
 	} {
 		args := strings.Fields(c.args)
 		result := lab.Run(t, lab.Command(t, slices.Insert(args, 1, "--output", filepath.Join(dir, "bundle.json"))...))
-		if result.Code != c.code || result.Stdout != "" || strings.Count(result.Stderr, "\n") != 1 || !strings.Contains(result.Stderr, c.says) {
+		reported := strings.Contains(c.args, "--output") // a report does not depend on the file
+		if result.Code != c.code || (result.Stdout != "") != reported || strings.Count(result.Stderr, "\n") != 1 || !strings.Contains(result.Stderr, c.says) {
 			t.Errorf("%s: got %+v, want exit %d and %q", c.args, result, c.code, c.says)
 		}
 		if left, _ := os.ReadDir(dir); len(left) > 0 {

@@ -57,6 +57,8 @@ type Result struct {
 	Module *Mapping
 	// NameErr is the first error of Files or its readers that left a frame without a name.
 	NameErr error
+	// Cut says that the stack ends in depth_limit because of NewDepth.
+	Cut bool
 }
 
 // Space unwinds the threads of one process, and caches what they share. It is not safe for
@@ -65,6 +67,8 @@ type Space struct {
 	// NoScan turns off the search for a frame whose register is unknown, for a caller who can get
 	// the registers. The search may open modules that turn out not to be on the stack.
 	NoScan bool
+	// NewDepth, unless 0, is the most frames that a stack may have which has not been seen before.
+	NewDepth int
 
 	arch     Arch
 	mappings []Mapping
@@ -100,12 +104,20 @@ func (s *Space) Unwind(regs Regs, mem Memory) Result {
 		end = evidence.EndComplete
 	}
 	s.steps = w.steps
+	if s.NewDepth > 0 && len(w.steps) > s.NewDepth {
+		if _, seen := s.lookUp(w.steps, end); !seen {
+			result := s.intern(w.steps[:s.NewDepth], evidence.EndDepthLimit)
+			result.Cut = true
+			return result
+		}
+	}
 	result := s.intern(w.steps, end)
 	result.Want, result.NeedRegisters = w.want, missing && !w.hadAll(regs)
 	return result
 }
 
-func (s *Space) intern(steps []step, end evidence.StackEnd) Result {
+// lookUp leaves the key of the stack in s.key.
+func (s *Space) lookUp(steps []step, end evidence.StackEnd) (Result, bool) {
 	s.key = append(append(s.key[:0], end...), 0)
 	for _, st := range steps {
 		id := st.site.id << 1
@@ -114,7 +126,12 @@ func (s *Space) intern(steps []step, end evidence.StackEnd) Result {
 		}
 		s.key = binary.AppendUvarint(s.key, id)
 	}
-	if known, ok := s.stacks[string(s.key)]; ok {
+	known, ok := s.stacks[string(s.key)]
+	return known, ok
+}
+
+func (s *Space) intern(steps []step, end evidence.StackEnd) Result {
+	if known, ok := s.lookUp(steps, end); ok {
 		return known
 	}
 	r := Result{ID: len(s.stacks), Stack: evidence.Stack{Frames: make([]evidence.Frame, len(steps)), End: end}}
