@@ -43,6 +43,9 @@ func option(word string) string {
 	if long || !isLetter(word[1]) {
 		return Mark
 	}
+	if name, rest, ok := strings.Cut(word, ":"); ok && isKnown(strings.TrimPrefix(name[1:], "X")) { // as in -javaagent:PATH
+		return name + ":" + value(rest)
+	}
 	return word[:2] + value(word[2:])
 }
 

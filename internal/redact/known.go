@@ -167,12 +167,23 @@ func hideForms(text string) string {
 	return hide(text, knownForms().assignment)
 }
 
+// mayNameSecret spares most texts the slowest patterns.
+func mayNameSecret(text string) bool {
+	endings, words := secretNames()
+	text = strings.ToLower(text)
+	has := func(word string) bool { return strings.Contains(text, word) }
+	return has("key") || slices.ContainsFunc(endings, has) || slices.ContainsFunc(words, has)
+}
+
 func hide(text string, form *regexp.Regexp) string {
+	named := form.NumSubexp() == 2
+	if named && !mayNameSecret(text) {
+		return text
+	}
 	var out strings.Builder
 	done := 0
 	for _, match := range form.FindAllStringSubmatchIndex(text, -1) {
 		from, to := match[len(match)-2], match[len(match)-1]
-		named := len(match) == 6
 		if strings.HasPrefix(text[from:], Mark) || named && !isSecretUnder(text[match[2]:match[3]], text[from:to]) {
 			continue
 		}

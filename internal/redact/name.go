@@ -66,10 +66,13 @@ func isKnown(text string) bool {
 	return len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return !isWord(word) })
 }
 
-// isWord also takes a plural, two words in one as in runserver, and a version as in python3.
+// isWord also takes a plural, two words in one as in runserver, and a version as in python3 and UTF-8.
 func isWord(word string) bool {
 	const minPart = 2
 	words := vocabulary().words
+	if len(word) == 1 && isDigit(word[0]) {
+		return true
+	}
 	if last := len(word) - 1; words[word] || last > minPart && (word[last] == 's' || isDigit(word[last])) && words[word[:last]] {
 		return true
 	}

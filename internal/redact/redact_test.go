@@ -44,7 +44,7 @@ var everyday = []string{
 	"/usr/bin/python3.11¦-u¦-m¦shop.tasks", "python¦/tmp/tmpa1b2x_9q/job.py", "gunicorn¦-w¦4¦-b¦:8000¦shop.wsgi:application",
 	"java¦-Xmx512m¦-Xss1m¦-XX:+UseG1GC¦-XX:MaxRAMPercentage=75.0¦-XX:+HeapDumpOnOutOfMemoryError¦-Djava.awt.headless=true¦" +
 		"-cp¦/opt/kafka/libs/*:lib/log4j2-core-2.17.jar¦org.apache.zookeeper.server.quorum.QuorumPeerMain",
-	"java¦-jar¦app.jar", "java¦Main", "node¦--max-old-space-size=4096¦dist/index.js", "bundle¦exec¦puma¦-C¦config/puma.rb",
+	"java¦-javaagent:/opt/jmx.jar¦-Dfile.encoding=UTF-8¦-jar¦app.jar", "java¦Main", "node¦--max-old-space-size=4096¦dist/index.js", "bundle¦exec¦puma¦-C¦config/puma.rb",
 	"git¦fetch¦origin", "docker¦compose¦up¦-d", "kubectl¦get¦pods", "tar¦-xzvf¦./backup.tar.gz", "make¦-j8", "sleep¦infinity",
 	"ssh¦-p¦22¦bob@db1.example.com", "psql¦-h¦db1¦-p¦5432¦--no-password", "etcd¦--peers=10.0.0.1:2380,[fe80::1]:2380",
 	"prometheus¦-log.level=debug¦--storage.tsdb.retention.time=15d", "app¦--password-file=/etc/pw¦--key¦/etc/tls.key¦--bypass=1",

@@ -32,7 +32,10 @@ func Text(text string) string {
 	text = (&commandLine{full: true}).withoutKnownForms(Message(text))
 	var out strings.Builder
 	for text != "" {
-		end := strings.IndexAny(text+" ", punctuation)
+		end := strings.IndexAny(text, punctuation)
+		if end < 0 {
+			end = len(text)
+		}
 		word := strings.TrimRight(text[:end], "!")
 		if word == "" || isName(withoutCgroupIDs(word), signs) {
 			out.WriteString(word)

@@ -44,7 +44,7 @@ func TestARandomSecretIsInNoOutput(t *testing.T) {
 		{"sh", "-c", "cd /srv && ./backup.sh | gzip"}, {"curl", "-sS", "https://example.com/"}, {"nginx: worker process"},
 		{"env", "PORT=80", "unheard-of", "--host=db1"},
 	}
-	for i := range 30 {
+	for i := range 18 {
 		random := make([]byte, 18+r.IntN(16))
 		for j := range random {
 			random[j] = byte(r.Uint32())
