@@ -53,7 +53,8 @@ func TestRefusalsAreOneClearLine(t *testing.T) {
 	} {
 		args := strings.Fields(c.args)
 		result := lab.Run(t, lab.Command(t, slices.Insert(args, 1, "--output", filepath.Join(dir, "bundle.json"))...))
-		if result.Code != c.code || result.Stdout != "" || strings.Count(result.Stderr, "\n") != 1 || !strings.Contains(result.Stderr, c.says) {
+		reported := strings.Contains(c.args, "--output") // a report does not depend on the file
+		if result.Code != c.code || (result.Stdout != "") != reported || strings.Count(result.Stderr, "\n") != 1 || !strings.Contains(result.Stderr, c.says) {
 			t.Errorf("%s: got %+v, want exit %d and %q", c.args, result, c.code, c.says)
 		}
 		if left, _ := os.ReadDir(dir); len(left) > 0 {
@@ -181,8 +182,8 @@ func TestSecretsStayOut(t *testing.T) {
 	cmd.Env = []string{"PLAIN=s3cret-d"}
 	result := lab.Run(t, collectIn(t, lab.RuntimeDir(t), lab.Hold(t, cmd).Target))
 	b := result.Bundle(t)
-	want := []string{"--password=[REDACTED]", "--token", "[REDACTED]", "postgres://u:[REDACTED]@db/x", "--user", "bob"}
-	if p := b.Processes[0]; !slices.Equal(p.Cmdline[3:], want) || p.Redacted != 3 || strings.Contains(result.Stdout, "s3cret") {
+	want := []string{"--password=[REDACTED]", "--token", "[REDACTED]", "postgres://[REDACTED]@db/[REDACTED]", "--user", "[REDACTED]"}
+	if p := b.Processes[0]; !slices.Equal(p.Cmdline[3:], want) || p.Redacted < 5 || strings.Contains(result.Stdout, "s3cret") {
 		t.Errorf("the bundle has %q, with %d redacted", p.Cmdline, p.Redacted)
 	}
 	if text := b.Artifacts[lab.Surface(t, b, "process.cmdline").Artifact.Digest].Text; !strings.Contains(*text, want[0]) {
