@@ -144,9 +144,7 @@ func (g *graph) reread(pids []int) {
 	earlier.Earlier, earlier.Processes, earlier.Readings = nil, maps.Clone(w.Processes), slices.Clone(w.Readings)
 	for _, pid := range pids {
 		then := *w.Processes[pid]
-		if p := w.Processes[pid]; p.FirstSockets == nil && p.Sockets != nil {
-			p.FirstSockets, p.FirstSocketsAt = p.Sockets, p.Readings.Find(observe.Sockets).At
-		}
+		w.Processes[pid].KeepFirst()
 		then.Peeks, then.Readings = maps.Clone(then.Peeks), slices.Clone(then.Readings)
 		earlier.Processes[pid], held[pid] = &then, g.reader.Reread(ctx, w, g.targets[pid])
 	}

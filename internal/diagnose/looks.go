@@ -105,7 +105,7 @@ func (a *Analysis) mayPass(v Verdict) bool {
 	case v.Circular || slices.ContainsFunc(v.Chain, func(w *kinds.Wait) bool { return w.Doubt == kinds.DoubtWoke || w.Search == kinds.Changed }):
 		return true
 	case len(last.Holders) == 0:
-		settled := last.Posture == graph.Halted || last.Kind == evidence.KindFrozenFilesystem || last.IsTask() && last.Kind != evidence.KindRetry
+		settled := last.Posture == graph.Halted || last.Kind == evidence.KindFrozenFilesystem || last.IsTask() && last.Kind != evidence.KindRetry // a task has ripened
 		return !settled && !old(v.Chain)
 	}
 	return slices.ContainsFunc(v.Ends(), func(end graph.Actor) bool {

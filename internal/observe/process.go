@@ -52,6 +52,9 @@ type Process struct {
 	FirstSocketsAt time.Duration
 	Bound          map[string][]uint64 // the sockets that have an address which the process wants
 	Runtime        Runtime             // read with the user stacks, and again with what the process holds
+	// FirstRuntime is Runtime as it was first read, once it has been read again.
+	FirstRuntime   *Runtime
+	FirstRuntimeAt time.Duration
 	Timers         Timers
 	Watched        Watched
 	Children       []Child
@@ -62,6 +65,16 @@ type Process struct {
 	// AgainAfter is how long after the threads were read that look ended.
 	AgainAfter time.Duration
 	IOAgain    IOBytes
+}
+
+// KeepFirst sets aside the sockets and the tasks as they were first read, before they are read again.
+func (p *Process) KeepFirst() {
+	if read := p.Readings.Find(Sockets); read != nil && p.FirstSockets == nil {
+		p.FirstSockets, p.FirstSocketsAt = p.Sockets, read.At
+	}
+	if read := p.Readings.Find(RuntimeTasks); read != nil && p.FirstRuntime == nil {
+		p.FirstRuntime, p.FirstRuntimeAt = new(p.Runtime), read.At
+	}
 }
 
 // Thread returns the thread with a TID, or nil.

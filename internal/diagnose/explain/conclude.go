@@ -61,7 +61,7 @@ func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
 		c.raced(a.World, subject)
 		return
 	}
-	t := &teller{Analysis: a, Verdict: a.Verdict(seed), subject: subject, who: label(subject.Name, subject.PID)}
+	t := &teller{Analysis: a, Verdict: a.Verdict(seed), subject: subject, who: label(nameOf(a.World, seed.PID), seed.PID)}
 	if seed.TID != 0 {
 		t.who = fmt.Sprintf("thread %d of %s", seed.TID, t.who)
 	}
@@ -199,8 +199,8 @@ func (c *conclusion) waitOf(t *teller, w *kinds.Wait) evidence.Wait {
 	if out.Holders = t.holders(w.Responsible()); len(out.Holders) > 0 {
 		out.Relation = p.relation
 	}
-	if len(w.Threads) > 1 {
-		out.Threads = len(w.Threads)
+	if count := waiters(w); count > 1 {
+		out.Threads = count
 	}
 	return out
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ func label(name string, pid int) string { return fmt.Sprintf("%s (%d)", name, pi
 // nameOf returns the name of a process that was pinned, or that the search for holders found.
 func nameOf(w *observe.World, pid int) string {
 	if p := w.Processes[pid]; p != nil {
-		return p.Name
+		return cmp.Or(p.Runtime.Program, p.Name)
 	}
 	if holding := w.Holdings.Find(pid); holding != nil {
 		return holding.Name
@@ -27,6 +28,9 @@ func nameOf(w *observe.World, pid int) string {
 func (t *teller) actor(a graph.Actor) string {
 	name := nameOf(t.World, a.Process.PID)
 	process := label(name, a.Process.PID)
+	if task := t.TaskOf(a); task != nil && task.Name != "" && !a.Whole() {
+		return task.Name + " of " + process
+	}
 	if a.TID == 0 {
 		return process
 	}

@@ -32,7 +32,7 @@ type phrase struct {
 var words = map[kinds.Situation]func(*kinds.Wait) phrase{}
 
 func init() {
-	for _, family := range []map[kinds.Situation]func(*kinds.Wait) phrase{kernelWords, lockWords, streamWords, serverWords, restWords} {
+	for _, family := range []map[kinds.Situation]func(*kinds.Wait) phrase{kernelWords, lockWords, streamWords, serverWords, restWords, taskWords} {
 		maps.Copy(words, family)
 	}
 }
@@ -44,6 +44,9 @@ func phraseOf(w *kinds.Wait) phrase {
 	}
 	p.action, p.resource = cmp.Or(p.action, doing(w)), cmp.Or(p.resource, object(w, strings.ReplaceAll(string(w.Situation), "_", " ")))
 	p.relation, p.cause = cmp.Or(p.relation, "waits for"), cmp.Or(p.cause, "it waits for "+p.resource)
+	if w.Task != nil && len(w.Task.Frames) > 0 {
+		p.action = where(w) + " " + p.action
+	}
 	if p.one == "" {
 		p.one, p.many = "has "+p.resource, "have "+p.resource
 	}
@@ -71,6 +74,7 @@ var doubts = map[kinds.Doubt]string{
 	kinds.DoubtListenerName: "The path leads to another socket than the listener of that name.",
 	kinds.DoubtListeners:    "The connection is in the queue of none of these listeners.",
 	kinds.DoubtSharers:      "None of these processes is the one that serves the socket.",
+	kinds.DoubtCandidates:   "None of these tasks has taken the lock.",
 	kinds.DoubtTerminal:     "The two sides belong to terminals of different containers, which have one name.",
 }
 

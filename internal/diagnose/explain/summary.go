@@ -49,7 +49,7 @@ func (t *teller) state() string {
 	case first.Posture == graph.Dead:
 		return "is a zombie"
 	case first.Posture == graph.Halted:
-		return "is " + phraseOf(first).action
+		return "is " + words[first.Situation](first).action
 	case first.Waking == kinds.Recurs:
 		return "is held back"
 	case first.Posture == graph.Retries:
@@ -88,11 +88,18 @@ func describeCycle(cycle []*kinds.Wait) string {
 	if len(cycle) > kinds.MaxWidth {
 		return fmt.Sprintf("%d of its threads wait for each other", len(cycle))
 	}
-	var tids []string
+	var names []string
 	for _, w := range cycle {
-		tids = append(tids, strconv.Itoa(waiterTID(w)))
+		if w.Task != nil && w.Task.Name != "" {
+			names = append(names, w.Task.Name)
+		} else {
+			names = append(names, strconv.Itoa(waiterTID(w)))
+		}
 	}
-	return "its threads " + enumerate(tids, "and") + " wait for each other"
+	if cycle[0].IsTask() {
+		return "its tasks " + enumerate(names, "and") + " wait for each other"
+	}
+	return "its threads " + enumerate(names, "and") + " wait for each other"
 }
 
 // cause words the end of the chain, to follow the seed's state.
@@ -111,7 +118,7 @@ func (t *teller) cause() string {
 		return ", but the process that it waited for exited or ran exec during the collection"
 	case t.Fleeting:
 		return "; " + t.atTheEnd(p) + "; there was no time to see whether that lasts"
-	case len(last.Holders) == 0 || last.Fault == graph.OfWaiter:
+	case len(last.Holders) == 0 || last.Fault == graph.OfWaiter || last.Fault == graph.OfProcess:
 		return t.causeWithoutHolder(p)
 	case len(t.Culprits) > 0:
 		return "; root cause: " + t.holdersDo(t.Culprits, p)
@@ -173,6 +180,8 @@ func (t *teller) instead(holder graph.Actor) string {
 	own := n.ByThread[holder.TID]
 	if holder.Whole() {
 		own = telling(n)
+	} else if i := slices.IndexFunc(n.Waits, func(w *kinds.Wait) bool { return w.Waiters[0] == holder }); i >= 0 {
+		own = n.Waits[i]
 	}
 	switch {
 	case own == nil:
@@ -189,10 +198,16 @@ func (t *teller) instead(holder graph.Actor) string {
 		return "is waiting for other clients"
 	case own.Situation == kinds.AwaitsCommand:
 		return "is at its prompt on " + own.Object
-	case own.Call == "" || own.Posture > graph.Unsure:
+	case own.Task != nil && own.Task.Remark != "":
+		return "is " + own.Task.Remark
+	case own.Posture > graph.Unsure:
+		return ""
+	case own.Task != nil && len(own.Task.Frames) > 0:
+		return "is asleep in " + where(own)
+	case own.Call == "":
 		return ""
 	}
-	return "is asleep in " + own.Call + around(", called from ", kinds.ProgramFunction(own.Threads[0].UserStack), "")
+	return "is asleep in " + own.Call + around(", called from ", where(own), "")
 }
 
 // telling returns the wait that says most about what a process is doing: that of a thread which works, else of one

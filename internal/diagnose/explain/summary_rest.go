@@ -88,19 +88,22 @@ func busyWords(w *kinds.Wait) string {
 		return "is running, not blocked: it uses " + share
 	}
 	spot := run.Spots[0].Stack
-	where := kinds.ProgramFunction(spot)
-	if top := spot.Frames[:min(1, len(spot.Frames))]; len(top) > 0 && top[0].Function != "" && top[0].Function != where {
-		where = top[0].Function + around(", called from ", where, "")
+	place := kinds.ProgramFunction(spot)
+	if top := spot.Frames[:min(1, len(spot.Frames))]; len(top) > 0 && top[0].Function != "" && top[0].Function != place {
+		place = top[0].Function + around(", called from ", place, "")
 	} else if len(top) > 0 && top[0].Function == "" {
-		where = path.Base(top[0].Module) + "+" + top[0].Offset
+		place = path.Base(top[0].Module) + "+" + top[0].Offset
+	}
+	if w.Task != nil && len(w.Task.Frames) > 0 {
+		place = sourcePlace(w.Task.OwnFrame())
 	}
 	switch w.Conduct {
 	case graph.Spins:
-		return "is spinning in " + where + ": it uses " + share + " in one small loop, and computes nothing"
+		return "is spinning in " + place + ": it uses " + share + " in one small loop, and computes nothing"
 	case graph.Loops:
-		return "is busy in " + where + ": it uses " + share + " in one small loop, with no I/O"
+		return "is busy in " + place + ": it uses " + share + " in one small loop, with no I/O"
 	default:
-		return fmt.Sprintf("is busy: it uses %s, and %d of %d samples fell in %s", share, run.Spots[0].Samples, run.Samples, where)
+		return fmt.Sprintf("is busy: it uses %s, and %d of %d samples fell in %s", share, run.Spots[0].Samples, run.Samples, place)
 	}
 }
 

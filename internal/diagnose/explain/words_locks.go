@@ -129,14 +129,6 @@ func retryWords(w *kinds.Wait) phrase {
 	}
 }
 
-// calledFrom names the function of the program in which a wait's first thread is.
-func calledFrom(w *kinds.Wait) string {
-	if len(w.Threads) == 0 {
-		return ""
-	}
-	return around(" in ", kinds.ProgramFunction(w.Threads[0].UserStack), "")
-}
-
 // innerPID returns the PID that a process knows itself by.
 func innerPID(p *observe.Process) int {
 	if len(p.NSPIDs) == 0 {

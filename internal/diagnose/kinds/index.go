@@ -15,12 +15,14 @@ type index struct {
 	threads  map[int]map[int]*observe.Thread
 	sockets  map[int][]observe.Socket
 	programs map[int]program
+	tasks    map[*observe.Runtime]tasks
 	meanings map[*evidence.Stack]*knownFrame
 }
 
 func newIndex() *index {
 	return &index{
 		own: map[int]map[uint64][]observe.Descriptor{}, threads: map[int]map[int]*observe.Thread{},
+		tasks:   map[*observe.Runtime]tasks{},
 		sockets: map[int][]observe.Socket{}, programs: map[int]program{}, meanings: map[*evidence.Stack]*knownFrame{},
 	}
 }

@@ -139,7 +139,9 @@ func (v view) ownedBy(w *Wait, owner int, private bool) *Wait {
 // allParked finds the process in which every thread waits, without a timeout, for another to wake it.
 // That is what a deadlock looks like when the locks have no owners.
 func allParked(v view, n *Node) []*Wait {
-	if len(n.ByThread) == 0 || slices.ContainsFunc(n.Waits, func(w *Wait) bool { return w.Agency != graph.Parked && !w.IsTask() }) {
+	if len(n.ByThread) == 0 || slices.ContainsFunc(n.Waits, func(w *Wait) bool {
+		return w.Agency != graph.Parked && !w.IsTask() || w.Posture.Stuck() || w.Task != nil && w.IsTask()
+	}) {
 		return nil
 	}
 	w := v.task(evidence.KindFutex, AllParked, graph.Awaits, 0).cite(observe.UserStack).ownFault()

@@ -15,7 +15,7 @@ const (
 
 // hiddenTasks stands for the goroutines or coroutines of a process, any of which may be stuck.
 func hiddenTasks(v view, _ *Node) []*Wait {
-	if v.program().hides < hidesTasks {
+	if v.program().hides < hidesTasks || v.p.Runtime.Covers {
 		return nil
 	}
 	w := v.task(evidence.KindUnclassified, HiddenTasks, graph.Unsure, 0).cite(observe.UserStack, observe.Maps)
@@ -25,7 +25,7 @@ func hiddenTasks(v view, _ *Node) []*Wait {
 
 // runtimeLock finds a wait for a lock that a program keeps in its own shared memory.
 func runtimeLock(v view) *Wait {
-	if v.meaning() != takesSharedLock {
+	if v.meaning() != takesSharedLock || v.p.Runtime.Covers {
 		return nil
 	}
 	w := v.wait(evidence.KindRuntimeLock, SharedLock, graph.Locked).cite(observe.UserStack).infer(graph.Inferred, "")
@@ -35,13 +35,14 @@ func runtimeLock(v view) *Wait {
 
 // inRuntime amends a wait that only another thread or a timer can end, where a runtime may have put it there.
 func (v view) inRuntime(w *Wait) *Wait {
+	task := v.TaskOn(v.p, v.t.TID)
 	switch p := v.program(); {
-	case w.Role == Chore:
+	case w.Role == Chore, v.p.Runtime.Covers && task != nil && task.OwnsThread:
 	case p.hides == hidesThreads:
 		// Its threads come and go with its tasks, for which hiddenTasks stands.
 		w.atRest(AwaitsWakeUp, graph.Rests).Agency = graph.Housekeeping
 		w.Role = NoRole
-	case p.hides != hidesNothing && w.Role != Sleeper:
+	case p.hides != hidesNothing && w.Role != Sleeper && !v.p.Runtime.Covers:
 		w.Kind, w.Name = evidence.KindUnclassified, p.runtime
 		w.as(HiddenLock, graph.Unsure)
 	}

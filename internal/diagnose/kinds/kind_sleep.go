@@ -81,7 +81,7 @@ func (v view) round() (r round) {
 func (v view) betweenSleeps(w *Wait) *Wait {
 	w.cite(observe.Calls)
 	switch r := v.round(); {
-	case r.work != nil && v.program().hides < hidesThreads:
+	case r.work != nil && (v.program().hides < hidesThreads || w.Role == Sleeper):
 		return v.works(Toils).describeTry(r.work)
 	case r.work != nil:
 		w.Conduct = graph.Toils
@@ -92,7 +92,8 @@ func (v view) betweenSleeps(w *Wait) *Wait {
 	case r.check != nil:
 		w.as(Polls, graph.Unsure).describeTry(r.check).Kind = evidence.KindUnclassified
 	case w.Situation != Asleep:
-	case r.writes && len(v.p.Threads) == 1: // alone, it can wait for nothing without a call that asks for it
+	// Alone, it can wait for nothing without a call that asks for it. In a runtime, the others are known.
+	case r.writes && len(v.p.Threads) == 1, v.p.Runtime.Covers:
 		w.atRest(Ticks, graph.Sleeps)
 	default:
 		w.atRest(Ticks, graph.Rests)

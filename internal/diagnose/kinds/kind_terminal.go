@@ -96,7 +96,7 @@ func (v view) searchTerminal(w *Wait, match func(observe.Descriptor) bool) {
 
 // isInteractive reports whether the thread waits at a prompt that no job depends on.
 func (v view) isInteractive() bool {
-	if v.meaning() != nothingKnown {
+	if v.t != nil && v.meaning() != nothingKnown {
 		return v.meaning() == awaitsCommand
 	}
 	operand := func(arg string) bool { return !strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "+") }

@@ -44,7 +44,7 @@ func (n *Node) serves() bool {
 // supervises finds the wait of a wrapper or a master, whose children are servers. It counts only if one is stuck.
 func supervises(v view, w *Wait) {
 	listens := w.Posture == graph.Awaits && w.Kind != evidence.KindChild // to their output
-	if w.Aim != graph.Outlive && !listens || w.Situation == Joins || len(w.Holders) == 0 {
+	if w.Aim != graph.Outlive && !listens || w.Situation == Joins || w.Kind == evidence.KindRuntimeLock || len(w.Holders) == 0 {
 		return
 	}
 	var servers []string

@@ -29,7 +29,14 @@ type likeness struct {
 	args          [6]uint64
 	wchan         string
 	kernel, user  *evidence.Stack
+	task          taskLikeness
 	tid           int // set where the thread itself is part of the answer
+}
+
+type taskLikeness struct {
+	state  observe.TaskState
+	object uint64
+	frame  observe.SourceFrame
 }
 
 func (v view) likeness() likeness {
@@ -45,6 +52,12 @@ func (v view) likeness() likeness {
 	case "futex": // in a pool each thread has a futex of its own, and which does not matter
 		if v.plainSleep() && v.meaning() != takesLock {
 			l.args = [6]uint64{3: min(v.call.Args[3], 1)}
+		}
+	}
+	if task := v.TaskOn(v.p, t.TID); task != nil {
+		l.task = taskLikeness{task.Wait.State + 1, 0, task.OwnFrame()}
+		if task.Wait.State >= observe.TaskJoins {
+			l.task.object = task.Wait.Object
 		}
 	}
 	if v.isFirst() || t.Run != nil || slices.Contains(v.p.Watched.Woke, t.TID) {
@@ -63,6 +76,7 @@ type sameness struct {
 	conduct   graph.Conduct
 	role      Role
 	call      string
+	frame     observe.SourceFrame
 	holders   [MaxWidth]graph.Holder
 	alone     *Wait // set for a wait that is equal to no other
 }
@@ -80,7 +94,9 @@ func (s *Survey) classifyAll(n *Node) {
 		key := v.likeness()
 		w := alike[key]
 		if w == nil {
-			w = n.place(v.settle(), same)
+			w = v.settle()
+			w.Task = s.TaskOn(p, t.TID)
+			w = n.place(w, same)
 			alike[key] = w
 		}
 		w.Threads, w.Waiters, n.ByThread[t.TID] = append(w.Threads, t), append(w.Waiters, ActorOf(p, t.TID)), w
@@ -107,6 +123,9 @@ func (n *Node) place(w *Wait, same map[sameness]*Wait) *Wait {
 	key := sameness{
 		resource: w.Resource, situation: w.Situation, posture: w.Posture, escape: w.Escape, agency: w.Agency,
 		conduct: w.Conduct, role: w.Role, call: w.Call,
+	}
+	if w.Task != nil {
+		key.frame = w.Task.OwnFrame()
 	}
 	if copy(key.holders[:], w.Holders); w.Situation == Busy {
 		key.alone = w
@@ -162,6 +181,9 @@ func (n *Node) attends(inode uint64) *Wait {
 // nothing else to do, and a thread that waits to be woken is at rest only if there is one that could wake it.
 func (n *Node) weigh() {
 	first := n.ByThread[n.PID]
+	if i := slices.IndexFunc(n.Waits, func(w *Wait) bool { return w.Task != nil && w.Task.Main }); i >= 0 {
+		first = n.Waits[i]
+	}
 	occupied := n.has(graph.Works, graph.Serves)
 	firstSleeps := first != nil && (first.Posture == graph.Sleeps || first.Role == Sleeper)
 	wakeable := occupied || slices.ContainsFunc(n.Waits, func(w *Wait) bool {

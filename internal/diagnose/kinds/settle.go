@@ -61,7 +61,7 @@ func (v view) settle() *Wait {
 		return w
 	case w.Situation == SharedLock: // it wakes to look for a deadlock, and only its program knows whether it got the lock
 		return w.as(SharedLock, graph.Unsure)
-	case w.Aim == graph.Outlive:
+	case w.Kind == evidence.KindChild:
 		return v.betweenCommands(w)
 	}
 	return v.works(Moves)
@@ -92,7 +92,7 @@ func (v view) wokeAtRest(w *Wait) *Wait {
 // lasts reports whether a thread that has run is in the same wait still, as a timeout or a signal woke it. Until
 // the looks that would tell have been taken, it is.
 func (v view) lasts(w *Wait) bool {
-	if w.Escape == graph.NoEscape && w.Waking != Listed {
+	if w.Escape == graph.NoEscape && w.Waking != Listed && w.Waking != Stamped {
 		return false
 	}
 	looked := v.p.Readings.Find(observe.SecondLook) != nil
@@ -100,6 +100,8 @@ func (v view) lasts(w *Wait) bool {
 	switch {
 	case w.Waking == Silent, !looked, w.Search == Pending:
 		return true
+	case w.Waking == Stamped:
+		return v.sameTurn()
 	case w.Waking == Outlives:
 		return w.Search != Changed && len(w.Holders) > 0
 	case w.Waking == Reads && counted && v.p.IOAgain.Read == v.p.IO.Read:

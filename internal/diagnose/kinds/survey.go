@@ -109,7 +109,7 @@ func (s *Survey) putHoldersFirst() {
 			owner := w.Holders[0].Actor
 			if next := s.Nodes[owner.Process.PID].ByThread[owner.TID]; next != nil {
 				i := slices.IndexFunc(next.Threads, func(t *observe.Thread) bool { return t.TID == owner.TID })
-				next.Threads[0], next.Threads[i] = next.Threads[i], next.Threads[0]
+				next.Threads[0], next.Threads[i], next.Task = next.Threads[i], next.Threads[0], s.TaskOf(owner)
 			}
 		}
 	}

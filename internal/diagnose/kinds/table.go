@@ -27,6 +27,7 @@ var classifiers = []classifier{
 	kernelLock,
 	blockIO,
 	uninterruptible,
+	runtimeThread,
 	runtimeLock,
 	terminal,
 	pipe,
@@ -43,6 +44,7 @@ type duty func(view, *Node) []*Wait
 
 var duties = []duty{
 	hiddenTasks,
+	runtimeTasks,
 	unserved,
 	descriptorLimit,
 	retries,

@@ -90,6 +90,9 @@ func (s *Survey) Naps(w *Wait) bool {
 	if w.Escape != graph.ByTimer || w.Role == Chore || w.IsTask() || w.Posture > graph.Unsure || w.Posture == graph.Works {
 		return false
 	}
-	hidden := s.view(w.Of, nil).program().hides >= hidesTasks
+	// A thread wakes for the tasks that sleep, which may be hidden.
+	runtime := &w.Of.Runtime
+	sleeps := func(t observe.Task) bool { return !t.OwnsThread && t.Wait.State == observe.TaskSleeps }
+	hidden := s.view(w.Of, nil).program().hides >= hidesTasks && (!runtime.Covers || slices.ContainsFunc(runtime.Tasks, sleeps))
 	return hidden || w.Role == Sleeper || w.Overall == graph.Unsure
 }

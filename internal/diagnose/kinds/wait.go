@@ -39,6 +39,7 @@ const (
 	Silent                 // the connection has carried nothing, however often the thread woke
 	Reads                  // the wait lasts while its process reads nothing
 	Writes                 // the wait lasts while its process writes nothing
+	Stamped                // the wait lasts while its runtime gives it the same stamp
 	Outlives               // the wait lasts while its holders do
 )
 
@@ -63,6 +64,7 @@ type Wait struct {
 	Details
 	Of      *observe.Process
 	Threads []*observe.Thread // none if the waiter is a task
+	Task    *observe.Task     // the first waiter, as its runtime knows it
 
 	Search Search
 	Unread []int // some of the missing holders, which have a PID and no pinned identity

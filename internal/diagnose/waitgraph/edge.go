@@ -127,6 +127,7 @@ type Fault uint8
 const (
 	OfHolders Fault = iota // unless their conduct excuses them
 	OfWaiter               // the cause lies in its own process, or in nothing that is a process
+	OfProcess              // another part of its own process, which cannot be named
 	OfNobody               // nobody who can be seen
 )
 

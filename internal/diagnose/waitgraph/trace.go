@@ -128,10 +128,11 @@ func (g *Graph) goesOn(e, wrapper *Edge, seen []*Edge) bool {
 // judge says of each holder at which a chain ends whether it is at fault. before is the chain up to the edge.
 func (g *Graph) judge(e *Edge, ends []Actor, before []*Edge, seed Actor) (roots []root) {
 	waiter := Actor{Process: e.Process()}
+	keepsClients := len(before) > 0 && before[0].Aim == Queue && before[0].Posture.Stuck()
 	switch {
 	case len(ends) == 0 && len(e.Holders) > 0:
 		return nil
-	case e.Fault == OfWaiter && (waiter.Process != seed.Process || len(before) > 0 && before[0].Aim == Queue && before[0].Posture.Stuck()):
+	case e.Fault == OfProcess, e.Fault == OfWaiter && (waiter.Process != seed.Process || keepsClients):
 		return []root{{e, &waiter, true}}
 	case len(ends) == 0:
 		return []root{{edge: e}}
