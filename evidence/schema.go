@@ -11,12 +11,16 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
+const schemaDialect = "https://json-schema.org/draft/2020-12/schema"
+
 // JSONSchema returns the JSON Schema of a document: "bundle" (raw or sealed), "contract", "handoff",
-// "diff" or "verification". It gives the shape only; the rules are checked by Seal and Verify.
+// "diff", "verification", or "facts" for those of the collector's surfaces. It gives the shape only; the rules are checked by Seal and Verify.
 func JSONSchema(document string) ([]byte, error) {
 	var root reflect.Type
 	var title string
 	switch document {
+	case "facts":
+		return factsSchema()
 	case "bundle":
 		root, title = reflect.TypeFor[Bundle](), BundleSchema
 	case "contract":
@@ -28,7 +32,7 @@ func JSONSchema(document string) ([]byte, error) {
 	case "verification":
 		root, title = reflect.TypeFor[Verification](), verificationSchema
 	default:
-		return nil, errors.New("there is no document " + quote(document) + "; " + suggest(document, []string{"bundle", "contract", "handoff", "diff", "verification"}))
+		return nil, errors.New("there is no document " + quote(document) + "; " + suggest(document, []string{"bundle", "contract", "handoff", "diff", "verification", "facts"}))
 	}
 	types := map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[time.Time]():      {Type: "string", Format: "date-time"},
@@ -67,7 +71,7 @@ func JSONSchema(document string) ([]byte, error) {
 		types[t.of] = s
 	}
 	s := types[root]
-	s.Schema, s.Title, s.Properties["schema"] = "https://json-schema.org/draft/2020-12/schema", title, enum([]string{title})
+	s.Schema, s.Title, s.Properties["schema"] = schemaDialect, title, enum([]string{title})
 	data, err := json.Marshal(s, jsontext.WithIndent("  "))
 	return append(data, '\n'), err
 }

@@ -41,21 +41,15 @@ type cgroupLevel struct {
 	files     map[string]string
 }
 
-type cgroupFacts struct {
-	Cgroup       string `json:"cgroup"`
-	FrozenBy     string `json:"frozen_by,omitzero"`
-	MemoryHighBy string `json:"over_memory_high,omitzero"`
-	Files        int    `json:"files"`
-}
-
 var cgroupSource = source{
 	id: observe.CgroupCounters, from: "cgroup filesystems", when: forEvery, whyEmpty: "root_cgroup",
 	read: func(rd *read) (outcome observe.Outcome) {
 		t := rd.target
 		t.Control, rd.out.Artifact, outcome = rd.readCgroups(rd.ctx, t)
-		observe.SetFacts(&rd.out, cgroupFacts{
-			evidence.EscapeText(t.Cgroups.Path()), evidence.EscapeText(t.Control.FrozenBy), evidence.EscapeText(t.Control.MemoryHighBy),
-			bytes.Count(rd.out.Artifact, []byte(" <==\n")),
+		observe.SetFacts(&rd.out, evidence.CgroupFacts{
+			Cgroup: evidence.EscapeText(t.Cgroups.Path()), FrozenBy: evidence.EscapeText(t.Control.FrozenBy),
+			MemoryHighBy: evidence.EscapeText(t.Control.MemoryHighBy), Files: bytes.Count(rd.out.Artifact, []byte(" <==\n")),
+			Stalls: t.Control.Stalls,
 		})
 		return outcome
 	},
@@ -157,6 +151,11 @@ func interpretCgroups(levels []cgroupLevel) (state observe.CgroupState) {
 		}
 		if high := value("memory.high"); state.MemoryHighBy == "" && high != "" && high != "max" && counter("memory.events", "high") > 0 {
 			state.MemoryHighBy = level.name
+		}
+		for _, resource := range []string{"cpu", "memory", "io"} {
+			if stalls, err := parsePressure(resource, []byte(level.files[resource+".pressure"])); err == nil && level.name != "/" {
+				state.Stalls = append(state.Stalls, stalls...)
+			}
 		}
 		quota := strings.Fields(value("cpu.max") + " " + value("cpu.cfs_quota_us") + " " + value("cpu.cfs_period_us"))
 		if len(quota) == 2 {

@@ -53,7 +53,7 @@ func TestParsersOnCapturedBytes(t *testing.T) {
 		{Module: "kernel", Offset: "0x0"},
 	}})(parseKernelStack([]byte(stackLines)))
 	want(t, []limit{{"Max open files", "1024", "18446744073709551614"}, {"Max nice priority", "0", "unlimited"}})(parseLimits([]byte(limitsText)))
-	want(t, []stall{{"io", "some", 0.47, 1.11, 0.35, math.MaxUint64}})(parsePressure("io", []byte(pressureText)))
+	want(t, []evidence.Stall{{Resource: "io", Scope: "some", Avg10: 0.47, Avg60: 1.11, Avg300: 0.35, TotalUS: math.MaxUint64}})(parsePressure("io", []byte(pressureText)))
 	want(t, ioFacts{1, 2, 3, 4, 5, math.MaxUint64})(parseIO([]byte(ioText)))
 	want(t, []string{"nginx: worker", "", "x"})(parseCmdline([]byte("nginx: worker\x00\x00x\x00\x00\x00")), nil)
 	want(t, observe.Call{})(parseSyscall([]byte("running\n")))

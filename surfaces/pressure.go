@@ -9,28 +9,13 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// stall is a line of a pressure file: the share of time, in percent, in which some or all tasks
-// waited for a resource.
-type stall struct {
-	Resource string  `json:"resource"`
-	Scope    string  `json:"scope"` // "some" or "full"
-	Avg10    float64 `json:"avg10"`
-	Avg60    float64 `json:"avg60"`
-	Avg300   float64 `json:"avg300"`
-	TotalUS  uint64  `json:"total_us,string"`
-}
-
-type pressureFacts struct {
-	Stalls []stall `json:"stalls"`
-}
-
 const pressureDir = "/proc/pressure/"
 
 var pressureSource = source{id: observe.Pressure, from: pressureDir + "*", when: forHost, whyEmpty: "empty_file", read: readPressure}
 
 func readPressure(rd *read) observe.Outcome {
 	paths := []string{pressureDir + "cpu", pressureDir + "memory", pressureDir + "io"}
-	facts, outcome := pressureFacts{}, observe.OK
+	facts, outcome := evidence.PressureFacts{}, observe.OK
 	for i, file := range rd.fetch(rd.ctx, nil, 0, observe.Pressure, 4096, paths...) {
 		stalls, err := parsePressure(strings.TrimPrefix(paths[i], pressureDir), file.Data)
 		outcome = worse(worse(outcome, file.Outcome), observe.OutcomeOf(err))
@@ -53,18 +38,18 @@ func appendFile(text []byte, path string, data []byte) []byte {
 }
 
 // parsePressure parses a file of /proc/pressure (kernel/sched/psi.c).
-func parsePressure(resource string, data []byte) ([]stall, error) {
-	return parseLines(data, func(line string) (stall, error) {
+func parsePressure(resource string, data []byte) ([]evidence.Stall, error) {
+	return parseLines(data, func(line string) (evidence.Stall, error) {
 		fields := strings.Fields(line)
 		if len(fields) != 5 || fields[0] != "some" && fields[0] != "full" {
-			return stall{}, errors.New("not a line of averages")
+			return evidence.Stall{}, errors.New("not a line of averages")
 		}
 		var n numbers
-		s := stall{Resource: resource, Scope: fields[0], TotalUS: n.uint(strings.TrimPrefix(fields[4], "total="), 10)}
+		s := evidence.Stall{Resource: resource, Scope: fields[0], TotalUS: n.uint(strings.TrimPrefix(fields[4], "total="), 10)}
 		for i, average := range []*float64{&s.Avg10, &s.Avg60, &s.Avg300} {
 			_, text, _ := strings.Cut(fields[i+1], "=")
 			if *average, _ = strconv.ParseFloat(text, 64); text == "" || strings.Trim(text, "0123456789.") != "" || *average > 1000 {
-				return stall{}, errors.New("an average is no percentage")
+				return evidence.Stall{}, errors.New("an average is no percentage")
 			}
 		}
 		return s, n.err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type collectionFlags struct {
 	leakBudget             int
 	json, raw              bool
 	output, sign, contract string
+	record                 string
 	remote                 remoteFlags
 }
 
@@ -38,8 +40,9 @@ func (f *collectionFlags) register(cmd *cobra.Command) {
 	flags.StringVar((*string)(&f.options.Engine), "engine", string(collector.EngineAuto), "the `engine` that reads threads: auto, ebpf or procfs")
 	flags.IntVar(&f.leakBudget, "leak-budget", collector.DefaultLeakBudget, "the most `helpers`, live and leaked, that may exist on the host")
 	flags.BoolVar(&f.options.FullCommandLines, "full-command-lines", false, fullCommandLinesHelp)
+	flags.StringVar(&f.record, "record", "", "save what the verdict was drawn from in a `file`, for a bug report")
 	f.remote.register(cmd)
-	for _, local := range []string{"raw", "sign", "contract", "leak-budget", "full-command-lines"} {
+	for _, local := range []string{"raw", "sign", "contract", "leak-budget", "full-command-lines", "record"} {
 		cmd.MarkFlagsMutuallyExclusive("remote", local)
 	}
 	cmd.MarkFlagsMutuallyExclusive("raw", "sign")
@@ -87,7 +90,7 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 	return out.finish(err)
 }
 
-func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.Plan, out *bundleWriter) error {
+func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.Plan, out *bundleWriter) (err error) {
 	key, err := loadSigningKey(f.sign)
 	if err != nil {
 		return err
@@ -95,6 +98,11 @@ func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.P
 	contract, err := loadContract(f.contract)
 	if err != nil {
 		return err
+	}
+	if f.record != "" {
+		var recording bytes.Buffer
+		plan.Record = &recording
+		defer func() { err = errors.Join(err, writeResult(f.record, recording.Bytes())) }()
 	}
 	c, err := collector.New(collector.Config{RuntimeDir: g.runtimeDir, LeakBudget: f.leakBudget})
 	if err != nil {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/procwitness/procwitness/evidence"
 )
 
 // Membership is a line of /proc/PID/cgroup. The v2 hierarchy has no controllers.
@@ -22,6 +24,8 @@ type CgroupState struct {
 	FreezeCtl string // the file that thaws it
 
 	MemoryHighBy string // the nearest cgroup that has been over its memory.high
+
+	Stalls []evidence.Stall // the pressure in its own cgroup
 
 	Quotas []Quota
 	// QuotasAgain is Quotas at the second look.

@@ -43,6 +43,7 @@ func (w *World) trimmed() *World {
 		}
 		one := *p
 		one.Readings, one.Mounts, short.Processes[pid] = p.Readings.bare(), p.mountsInUse(), &one
+		one.Maps = slices.DeleteFunc(slices.Clone(p.Maps), func(m Mapping) bool { return m.Inode == 0 })
 		for _, d := range p.Descriptors {
 			keys[d.Key()] = true
 		}

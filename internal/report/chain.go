@@ -50,6 +50,9 @@ func (v *view) steps(waits []*evidence.Wait) []step {
 		if w.Inferred {
 			marks = append(marks, "inferred")
 		}
+		if age := v.notRunFor(w.Waiter); age != "" {
+			marks = append(marks, age)
+		}
 		if v.bundle.Diagnosis.Cycle && slices.ContainsFunc(waits[:i+1], func(earlier *evidence.Wait) bool {
 			return slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return is(h, earlier.Waiter) })
 		}) {
@@ -86,7 +89,7 @@ func (v *view) holderWords(w *evidence.Wait) string {
 	list := some(each(w.Holders, func(h evidence.Holder) string {
 		return join(" ", taskID(h.PID, h.TID), v.holderName(h))
 	}), maxHolders)
-	if w.Inferred {
+	if w.Inferred && !slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return v.blames(h.PID) }) {
 		return relation(w) + " one of " + plural(len(w.Holders), "candidate") + ": " + list
 	}
 	return relation(w) + " " + list
@@ -98,4 +101,9 @@ func (v *view) holderName(h evidence.Holder) string {
 
 func (v *view) taskName(w evidence.Waiter) string {
 	return name(cmp.Or(v.threadNames[w], v.processes[w.PID].Name))
+}
+
+func (v *view) blames(pid int) bool {
+	d := v.bundle.Diagnosis
+	return d != nil && slices.ContainsFunc(d.Culprits, func(h evidence.Holder) bool { return h.PID == pid })
 }

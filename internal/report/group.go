@@ -122,6 +122,7 @@ func (v *view) members(g *group, limit int) []fact {
 		names = nil // the process's name is already there
 	}
 	facts = append(facts, fact{"tid", join("  ", some(tids, limit), some(names, longer))})
+	add("samples", v.samples(g.Threads[0]))
 	add("activity", column(func(t *evidence.Thread) string { return around("", spaced(t.Activity), " while being read") }))
 	if pause := slices.Max(each(g.Threads, func(t *evidence.Thread) int64 { return t.PauseUS })); pause > 0 {
 		add("ptrace", []string{"paused for up to " + microseconds(pause)})

@@ -132,7 +132,7 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 	}
 	onChain, others := v.related()
 	for _, r := range onChain {
-		s.Related = append(s.Related, relatedBlock{relatedWords(r), v.groupBlocks(r.Threads, 0)})
+		s.Related = append(s.Related, relatedBlock{join(": ", relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
 	}
 	for _, r := range others {
 		s.Related = append(s.Related, relatedBlock{relatedWords(r) + ", not on the chain", v.groupBlocks(r.Threads, 0)})

@@ -124,12 +124,14 @@ func (r *textReport) writeRelated() {
 	r.heading(bold, "Other processes on the chain")
 	for _, p := range related[:min(len(related), maxGroups)] {
 		groups, others := r.relevant(p)
+		culprit := r.blames(p.PID)
+		r.line(2, r.paint(bold, relatedWords(p))+map[bool]string{true: ", at fault"}[culprit]+around(": ", command(p.Process), ""))
 		if len(groups) == 0 {
-			r.line(2, r.paint(bold, relatedWords(p))+": no thread was read")
+			r.line(4, "no thread was read")
 		}
 		for _, g := range groups {
-			r.line(2, r.paint(bold, relatedWords(p))+": "+g.Count()+" "+g.Doing())
-			r.table(4, r.stackRows(g, false))
+			r.line(4, g.Count()+" "+g.Doing())
+			r.table(6, r.stackRows(g, culprit))
 		}
 		r.more(4, others, "thread")
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 )
@@ -19,7 +20,8 @@ type view struct {
 	stacks      *stackTable
 	processes   map[int]evidence.Process
 	threadNames map[evidence.Waiter]string
-	waiters     map[evidence.Waiter]bool // those on the chain
+	waiters     map[evidence.Waiter]bool      // those on the chain
+	ages        map[int]map[int]time.Duration // by PID and TID
 	chain       []step
 	moreSteps   int
 }
@@ -27,7 +29,7 @@ type view struct {
 func newView(b *evidence.Bundle) *view {
 	v := &view{
 		bundle: b, stacks: newStackTable(b), processes: map[int]evidence.Process{},
-		threadNames: map[evidence.Waiter]string{}, waiters: map[evidence.Waiter]bool{},
+		threadNames: map[evidence.Waiter]string{}, waiters: map[evidence.Waiter]bool{}, ages: map[int]map[int]time.Duration{},
 	}
 	waits := chainWaits(b)
 	for _, w := range waits {
@@ -112,6 +114,7 @@ func (v *view) identity() []fact {
 		how = join(", ", how, around("", name(c.Engine), " engine"), around("Linux ", name(c.Kernel), ""))
 	}
 	add("Collected", how)
+	add("Pressure", v.pressure())
 	// Why an engine ran matters to the reader only when it cost some frames.
 	if c := b.Collector; c != nil && slices.ContainsFunc(b.Stacks, func(s evidence.Stack) bool { return s.End == evidence.EndMissingRegister }) {
 		add("Engine", sentence(c.EngineReason))

@@ -123,7 +123,7 @@ func TestWithoutRoot(t *testing.T) {
 		{name: "flock", script: `R=other hold l &` + waitForLock, kind: evidence.KindFileLock, culprits: other},
 		{name: "a pipeline", script: `R=target yes | cat | R=other sleep 600`, kind: evidence.KindPipe, culprits: other},
 		{name: "a mutex cycle", script: `R=target $MUTEXES cycle`, kind: evidence.KindMutex, culprits: []string{"target"}, cycle: true},
-		{name: "a child", script: `R=target sh -c 'R=other sleep 600; :'`, kind: evidence.KindChild, culprits: other},
+		{name: "a child", script: `R=target sh -c 'R=other $MUTEXES pool 0; :'`, kind: evidence.KindChild, culprits: other},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			st := s.start(t, user)
@@ -131,7 +131,7 @@ func TestWithoutRoot(t *testing.T) {
 		})
 	}
 	t.Run("a holder of another user", func(t *testing.T) {
-		s := scene{root: true, tools: []string{"setpriv"}, kind: evidence.KindFileLock, culprits: other, unknown: "holder", says: "possible cause", check: claims(0.5),
+		s := scene{root: true, tools: []string{"setpriv"}, kind: evidence.KindFileLock, unknown: "holder", says: "possible cause", check: claims(0.5),
 			script: `: >l; chmod 666 l; R=other flock -F l sh -c ': >l.held; exec sleep 600' & await l.held; R=target setpriv --reuid 65534 --regid 65534 --clear-groups flock l true`}
 		st := s.start(t, nil)
 		s.judge(t, st, collectUnprivileged(t, st.one(t, "target")))

@@ -43,8 +43,10 @@ func TestFileLocks(t *testing.T) {
 			kind: lock, culprits: holder, says: ") hold the lock on /", check: claims(0)},
 		scene{name: "flock that closes the file for its command", script: `R=holder flock -o l sh -c ': >l.held; exec sleep 600' &` + waitForLock,
 			kind: evidence.KindChild, culprits: []string{"holder/sleep"}},
-		scene{name: "flock around a command that waits", script: `R=writer sleep 600 | flock l sh -c ': >l.held; cat; :' &` + waitForLock,
-			kind: evidence.KindPipe, culprits: []string{"writer"}},
+		scene{name: "flock around a command that waits", script: `R=writer sleep 600 | R=holder flock l sh -c ': >l.held; cat; :' &` + waitForLock,
+			kind: lock, culprits: holder},
+		scene{name: "flock around a command that is stuck", script: `flock l sh -c ': >l.held; yes; :' | R=reader sleep 600 &` + waitForLock,
+			kind: evidence.KindPipe, culprits: []string{"reader"}},
 		scene{name: "the taker has exited", script: `R=holder hold l &` + waitForLock, kind: lock, culprits: holder, says: "it is asleep in clock_nanosleep"},
 		scene{name: "the taker's PID was reused", root: true, kind: lock, culprits: holder, script: `contained '
 			(exec 9>l; flock 9 & echo $! >taker; wait; : >l.held; R=holder exec sleep 600) & await l.held
@@ -137,11 +139,11 @@ func TestCaps(t *testing.T) {
 		}
 	}
 	play(t,
-		scene{name: "depth, by descriptors", kind: evidence.KindFileLock, culprits: []string{"link9"}, unknown: "beyond_cap", says: "may lie beyond", check: probes(8), script: `
+		scene{name: "depth, by descriptors", kind: evidence.KindFileLock, unknown: "beyond_cap", says: "may lie beyond", check: probes(8), script: `
 			hold l12 &
 			for i in $(seq 11 -1 1); do await l$((i + 1)).held; (exec 9>l$i; flock 9; : >l$i.held; R=link$i exec flock l$((i + 1)) true) & done
 			await l1.held; R=target flock l1 true`},
-		scene{name: "depth, by PIDs", kind: evidence.KindChild, culprits: []string{"link8"}, unknown: "beyond_cap", says: "may lie beyond", check: probes(8), script: `
+		scene{name: "depth, by PIDs", kind: evidence.KindChild, unknown: "beyond_cap", says: "may lie beyond", check: probes(8), script: `
 			echo 'if [ $1 = 12 ]; then exec sleep 600; fi; R=link$(($1 + 1)) sh nest $(($1 + 1)); :' >nest; R=target sh nest 0`},
 		scene{name: "width", kind: evidence.KindFileLock, unknown: "beyond_width", says: "and 4 more hold the lock", check: probes(8), script: `
 			for i in $(seq 12); do rm -f l.held; R=holder hold -s l & await l.held; done` + waitForLock},

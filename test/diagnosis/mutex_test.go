@@ -43,7 +43,7 @@ func TestMutexes(t *testing.T) {
 		scene{name: "a dead owner whose ID was reused", root: true, target: "/waiter", kind: mutex, says: "has exited", script: `contained '
 			$MUTEXES shared-dead & until grep -qx waiter /proc/*/comm && ! grep -qx owner /proc/*/comm; do sleep 0.01; done
 			echo $! >/proc/sys/kernel/ns_last_pid; for i in 1 2 3 4 5 6 7 8; do sleep 600 & done; wait'`},
-		scene{name: "an owner that spins", kind: mutex, culprits: self, says: "it is running", ready: "set",
+		scene{name: "an owner that spins", kind: mutex, culprits: self, says: "it is spinning", root: true, ready: "set",
 			script: `R=target $MUTEXES spins & until [ $(grep -l futex /proc/$!/task/*/wchan | wc -l) = 2 ]; do sleep 0.01; done; : >set`},
 	)...)
 }

@@ -23,7 +23,8 @@ func TestShells(t *testing.T) {
 		scene{name: "a daemon that kept the pipe", script: `R=target bash -c 'x=$(R=other sleep 600 &); :'`, kind: pipe, culprits: other},
 		scene{name: "several writers", script: `{ R=other sleep 600 & R=other sleep 600 & } | R=target cat`, kind: pipe, culprits: other, says: "have the pipe open and write nothing"},
 		scene{name: "a stopped reader", script: `R=target yes | R=other sh -c 'kill -STOP $$'`, kind: evidence.KindStopped, culprits: other},
-		scene{name: "a script and its command", script: `R=target sh -c 'R=other sleep 600; :'`, kind: child, culprits: other, noSearch: true},
+		scene{name: "a script and its command", script: `R=target sh -c 'R=other sleep 600; :'`, kind: child, noSearch: true, says: "no fault was found there"},
+		scene{name: "a script and a command that stands still", script: `R=target sh -c 'R=other $MUTEXES pool 0; :'`, kind: child, culprits: other},
 		scene{name: "timeout", tools: []string{"timeout"}, script: `R=holder hold l & await l.held; R=target timeout --foreground 600 env R=a flock l true`,
 			kind: evidence.KindFileLock, culprits: []string{"holder"}},
 		scene{name: "a FIFO that nobody opens", script: `mkfifo f; R=target cat f`, kind: pipe, says: "no process has opened"},
@@ -32,8 +33,6 @@ func TestShells(t *testing.T) {
 		scene{name: "a full FIFO of its own", script: `mkfifo f; R=target yes 1<>f`, kind: pipe, says: "no other process reads"},
 		scene{name: "a FIFO through a bind mount", root: true, kind: pipe, culprits: other, check: claims(0.8),
 			script: `mkdir a b; mkfifo a/f; R=other sleep 600 <a/f & unshare --mount sh -c 'mount --bind a b; R=target exec yes >b/f'`},
-		scene{name: "a terminal that takes no output", kind: evidence.KindUnclassified, unknown: "wait", says: "takes no more output",
-			script: `R=target py 'm, s = os.openpty(); os.write(s, b"x" * 1000000)'`},
 		scene{name: "a pipeline in a container", root: true, script: `contained 'R=target yes | R=other sleep 600'`, kind: pipe, culprits: other},
 		scene{name: "the end of a PID namespace", root: true, tools: []string{"nsenter"}, target: "/init", kind: evidence.KindPIDNamespaceExit, script: `
 			unshare --pid --fork sh -c 'printf init >/proc/self/comm; : >up; until [ -e in ]; do sleep 0.01; done' & await up
@@ -59,7 +58,7 @@ func TestPython(t *testing.T) {
 		scene{name: "communicate with a timeout, behind a deadlock", kind: evidence.KindMutex, cycle: true, culprits: other,
 			script: `R=target py '` + popen + `subprocess.run([sys.argv[1], "cycle"], capture_output=True, timeout=600, env=env)' $MUTEXES`},
 		scene{name: "waitpid in a container", root: true, kind: evidence.KindChild, culprits: other, script: `cat >inner <<'END'
-R=target py '` + popen + `rest = [subprocess.Popen(["sleep", "600"], env={}) for _ in range(40)]; subprocess.run(["sleep", "600"], env=env)'
+R=target py '` + popen + `rest = [subprocess.Popen(["sleep", "600"], env={}) for _ in range(40)]; subprocess.run([os.environ["MUTEXES"], "pool", "0"], env=env)' $MUTEXES
 END
 			contained 'bash inner; :'`},
 		scene{name: "select", kind: pipe, culprits: other, script: `R=other sleep 600 | R=target py 'select.select([0], [], [])'`},
@@ -76,8 +75,8 @@ async def main():
     r, w = await asyncio.open_connection("127.0.0.1", int(until("port"))); w.write(b"hello"); await r.read()
 asyncio.run(main())'`},
 		scene{name: "an asyncio subprocess", kind: evidence.KindChild, culprits: other, script: `R=target py 'import asyncio
-async def main(): await (await asyncio.create_subprocess_exec("sleep", "600", env=dict(os.environ, R="other"))).wait()
-asyncio.run(main())'`},
+async def main(): await (await asyncio.create_subprocess_exec(sys.argv[1], "pool", "0", env=dict(os.environ, R="other"))).wait()
+asyncio.run(main())' $MUTEXES`},
 		scene{name: "an event loop that reads its child through a socket pair", kind: socket, culprits: other,
 			script: `R=target py '` + popen + `a, b = socket.socketpair(); p = subprocess.Popen(["sleep", "600"], stdout=b, env=env); b.close()
 e = select.epoll(); e.register(a, select.EPOLLIN); e.register(os.eventfd(0), select.EPOLLIN); e.poll()'`},
@@ -150,7 +149,7 @@ func TestGo(t *testing.T) {
 	play(t,
 		scene{name: "flock", ready: "set", kind: evidence.KindFileLock, culprits: other, script: `R=other hold l & await l.held; R=target $GOWAIT flock l & :` + untilIn + "lock_inode"},
 		scene{name: "flock twice", ready: "set", kind: evidence.KindFileLock, cycle: true, culprits: []string{"target"}, script: `R=target $GOWAIT flock l l & :` + untilIn + "lock_inode"},
-		scene{name: "a command", kind: evidence.KindChild, culprits: other, script: `R=target $GOWAIT run env R=other sleep 600`},
+		scene{name: "a command", kind: evidence.KindChild, culprits: other, script: `R=target $GOWAIT run env R=other $MUTEXES pool 0`},
 		scene{name: "an HTTP request", kind: evidence.KindSocket, culprits: server, script: silentServer + `R=target $GOWAIT get $(<port)`},
 	)
 }

@@ -34,7 +34,9 @@ type scene struct {
 	// processes stand still.
 	ready string
 
-	kind     evidence.WaitKind
+	kind evidence.WaitKind
+	// healthy stands for the kinds idle and running, where it is chance which of them a look finds.
+	healthy  bool
 	culprits []string
 	cycle    bool
 	says     string // part of the summary
@@ -77,7 +79,7 @@ func (s scene) start(t *testing.T, as *syscall.Credential) *stage {
 	for _, tool := range s.tools {
 		lab.NeedTool(t, tool)
 	}
-	if strings.Contains(s.script, "py ") || strings.Contains(s.script, "$PYTHON") {
+	if strings.Contains(s.script, "py ") || strings.Contains(s.script, "on_terminal") || strings.Contains(s.script, "$PYTHON") {
 		lab.NeedTool(t, "python3")
 		path, err := python()
 		if err != nil {
@@ -85,15 +87,17 @@ func (s scene) start(t *testing.T, as *syscall.Credential) *stage {
 		}
 		cmd.Env = append(cmd.Env, "PYTHON="+string(path))
 	}
-	if strings.Contains(s.script, "$MUTEXES") {
-		cmd.Env = append(cmd.Env, "MUTEXES="+lab.Publish(t, lab.Program(t, "waits", "mutexes")))
+	for _, program := range []string{"mutexes", "server", "loops"} {
+		if name := strings.ToUpper(program); strings.Contains(s.script, "$"+name) {
+			cmd.Env = append(cmd.Env, name+"="+lab.Publish(t, lab.Program(t, "waits", program)))
+		}
 	}
 	if strings.Contains(s.script, "$GOWAIT") {
 		path, err := goProgram()
 		if err != nil {
 			t.Fatal(err)
 		}
-		cmd.Env = append(cmd.Env, "GOWAIT="+path)
+		cmd.Env = append(cmd.Env, "GOWAIT="+lab.Publish(t, path))
 	}
 	stdin, err := cmd.StdinPipe()
 	if err == nil {
@@ -109,6 +113,9 @@ func (s scene) start(t *testing.T, as *syscall.Credential) *stage {
 		}
 		_ = stdin.Close()
 		_ = cmd.Wait()
+		for _, pid := range st.pick("") { // those that ignore the hang-up of their terminal
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
 		lab.Eventually(t, "the scene has ended", func() bool { return len(st.pick("")) == 0 })
 	})
 	st.settle(t, s)
@@ -167,7 +174,11 @@ func (st *stage) pick(selector string) (pids []int) {
 	all, _ := procfs.AllProcs()
 	for _, p := range all {
 		stat, err := p.Stat()
-		if err != nil || stat.PGRP != st.group || stat.State == "Z" || name != "" && stat.Comm != name {
+		if err != nil || stat.State == "Z" || name != "" && stat.Comm != name {
+			continue
+		}
+		// A process on a terminal of its own has left the group, and ends when that terminal does.
+		if cwd, _ := p.Cwd(); stat.PGRP != st.group && cwd != st.dir {
 			continue
 		}
 		if role != "" {
@@ -218,8 +229,11 @@ func play(t *testing.T, scenes ...scene) {
 			t.Parallel()
 			st := s.start(t, nil)
 			pid, flags := s.arguments(t, st)
-			b, _ := lab.Collect(t, pid, append(flags, patience...)...)
-			s.judge(t, st, b)
+			recorder := lab.NewRecorder(t)
+			b, _ := lab.Collect(t, pid, slices.Concat(flags, patience, recorder.Flags())...)
+			if s.judge(t, st, b); b.Completeness == evidence.Complete && !t.Failed() {
+				recorder.Keep(t, lab.Answer{Kind: b.Diagnosis.Kind, Culprits: slices.Compact(lab.Culprits(b)), Cycle: s.cycle, Says: s.says})
+			}
 		})
 	}
 }
@@ -239,6 +253,11 @@ func (s scene) judge(t *testing.T, st *stage, b *evidence.Bundle) {
 	slices.Sort(want)
 	d, kind := b.Diagnosis, s.kind
 	t.Log(d.Summary)
+	if s.healthy {
+		if kind = evidence.KindIdle; d.Kind == evidence.KindRunning {
+			kind = d.Kind
+		}
+	}
 	if b.Completeness == evidence.Partial && os.Geteuid() != 0 && (kind == evidence.KindIdle || kind == evidence.KindRunning) {
 		kind, s.says = evidence.KindUnclassified, "" // a partial bundle is never called healthy
 	}

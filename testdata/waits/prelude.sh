@@ -42,4 +42,18 @@ across() {
 	exec unshare --net bash -c "ip link add near type veth peer name far netns $!; ip addr add 192.0.2.2/24 dev near; ip link set near up; : >linked; $2"
 }
 
-export -f await py hold
+# ask [PORT_FILE] sends a request, and waits for its answer in one process.
+ask() {
+	exec 3<>"/dev/tcp/127.0.0.1/$(<"${1:-port}")"
+	echo ask >&3
+	exec head -c 3 <&3 3<&-
+}
+
+# on_terminal COMMAND runs a command as the session leader of a new terminal, on which nobody types.
+on_terminal() {
+	py 'import pty
+if pty.fork()[0] == 0: os.execvp("bash", ["bash", "--norc", "-c", sys.argv[1]])
+name("emulator"); signal.pause()' "$1"
+}
+
+export -f await py hold ask
