@@ -20,6 +20,9 @@ import (
 
 // Reader reads the surfaces of one collection. It is not safe for concurrent use.
 type Reader struct {
+	// FullCommandLines takes only the known forms of secrets out of command lines.
+	FullCommandLines bool
+
 	session *helper.Session
 	host    identity.Host
 	program *Program
@@ -27,6 +30,7 @@ type Reader struct {
 	doing func(surface string)
 
 	stacks       map[string]*evidence.Stack // so that equal stacks share a pointer
+	stackBytes   int
 	cgroupMounts []observe.Mount
 }
 

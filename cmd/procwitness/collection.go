@@ -15,6 +15,8 @@ import (
 	"github.com/procwitness/procwitness/internal/request"
 )
 
+const fullCommandLinesHelp = "keep all of a command line but the known forms of secrets, and not only what is harmless"
+
 // collectionFlags are those that collect and scan share.
 type collectionFlags struct {
 	options                collector.Options
@@ -35,8 +37,9 @@ func (f *collectionFlags) register(cmd *cobra.Command) {
 	flags.DurationVar(&f.options.SurfaceTimeout, "surface-timeout", collector.DefaultSurfaceTimeout, "how long one read may make no progress")
 	flags.StringVar((*string)(&f.options.Engine), "engine", string(collector.EngineAuto), "the `engine` that reads threads: auto, ebpf or procfs")
 	flags.IntVar(&f.leakBudget, "leak-budget", collector.DefaultLeakBudget, "the most `helpers`, live and leaked, that may exist on the host")
+	flags.BoolVar(&f.options.FullCommandLines, "full-command-lines", false, fullCommandLinesHelp)
 	f.remote.register(cmd)
-	for _, local := range []string{"raw", "sign", "contract", "leak-budget"} {
+	for _, local := range []string{"raw", "sign", "contract", "leak-budget", "full-command-lines"} {
 		cmd.MarkFlagsMutuallyExclusive("remote", local)
 	}
 	cmd.MarkFlagsMutuallyExclusive("raw", "sign")
@@ -57,32 +60,31 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 	if cmd.Flags().Changed("engine") {
 		plan.Engine = f.options.Engine
 	}
-	out := &bundleWriter{printJSON: f.json || f.output == stdio, progress: startProgress(os.Stderr)}
-	defer out.progress.stop()
+	plan.FullCommandLines = f.options.FullCommandLines
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
-	var err error
-	if f.output != "" && f.output != stdio {
-		if out.file, err = openOutput(f.output, f.sign, f.contract); err != nil {
-			return err
-		}
-		defer out.file.Discard()
+	progress := startProgress(os.Stderr)
+	out := &bundleWriter{printJSON: f.json || f.output == stdio, inputs: []string{f.sign, f.contract}}
+	out.stdout = &spool{write: func(data []byte) error {
+		defer progress.pause()()
+		_, err := os.Stdout.Write(data)
+		return err
+	}}
+	if f.output != stdio {
+		out.path = f.output
 	}
+	var err error
 	if f.remote.wanted() {
 		err = f.remote.collect(cmd.Context(), cmd, plan, out.write)
 	} else {
-		plan.Progress = out.progress.doing
+		plan.Progress = progress.doing
 		err = f.runHere(cmd, g, plan, out)
 	}
 	if errors.Is(err, collector.ErrInvalid) {
-		return usageError(err)
+		err = usageError(err)
 	}
-	if err == nil && out.file != nil {
-		err = out.file.Commit()
-	}
-	if err == nil && out.code != exitOK {
-		return &exitError{code: out.code}
-	}
-	return err
+	progress.stop()
+	defer progress.erase()
+	return out.finish(err)
 }
 
 func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.Plan, out *bundleWriter) error {
@@ -102,7 +104,7 @@ func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.P
 	return plan.Run(cmd.Context(), c, func(b *evidence.Bundle) (digest string, err error) {
 		data, err := f.encode(b, contract, key)
 		if err != nil {
-			return "", err
+			return "", errors.Join(err, out.write(b, nil))
 		}
 		if b.Seal != nil {
 			digest = b.Seal.Digest

@@ -8,11 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/version"
 )
 
@@ -22,10 +21,7 @@ type globals struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks for an orderly end; a second one ends the program at once.
-	context.AfterFunc(ctx, stop)
-	code := run(ctx, newRoot())
+	code := run(untilInterrupt(), newRoot())
 	// A thread that was abandoned in the kernel can outlive exit, and would keep a pipeline waiting.
 	_ = os.Stdout.Close()
 	_ = os.Stderr.Close()
@@ -65,6 +61,9 @@ func run(ctx context.Context, root *cobra.Command) int {
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		started = err == nil
+		if cmd.Name() != "daemon" { // which reloads at SIGHUP
+			cmd.SetContext(untilHangup(cmd.Context()))
+		}
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)
@@ -82,6 +81,6 @@ func run(ctx context.Context, root *cobra.Command) int {
 	if code == exitUsage {
 		err = fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	}
-	fmt.Fprintln(root.ErrOrStderr(), "procwitness:", err)
+	fmt.Fprintln(root.ErrOrStderr(), "procwitness:", redact.Message(err.Error()))
 	return code
 }
