@@ -72,7 +72,7 @@ func (w *World) trimmed() *World {
 func (rs Readings) bare() Readings {
 	bare := make(Readings, len(rs))
 	for i, r := range rs {
-		bare[i] = Reading{ID: r.ID, Outcome: r.Outcome, At: r.At}
+		bare[i] = Reading{ID: r.ID, Outcome: r.Outcome, At: r.At, Duration: r.Duration}
 	}
 	return bare
 }

@@ -16,7 +16,7 @@ import (
 
 func TestIdleProgramsGetNoBlame(t *testing.T) {
 	const httpServer = `import http.server as h; s = h.ThreadingHTTPServer(("127.0.0.1", 0), h.SimpleHTTPRequestHandler); mark("port", s.server_port); s.serve_forever(600)`
-	const pool = `import multiprocessing as m; p = m.get_context("fork").Pool(1, name, ["worker"]); p.map(abs, range(9)); name("master"); time.sleep(600)`
+	const pool = `import multiprocessing as m; p = m.get_context("fork").Pool(1, name, ["worker"]); p.map(abs, range(9)); name("master"); signal.pause()`
 	scenes := []scene{
 		{name: "http.server", script: `R=target py '` + httpServer + `'`, noSearch: true, says: "waiting for clients"},
 		{name: "a server whose client is stopped", noSearch: true,
@@ -35,7 +35,7 @@ async def main():
     r, w = await asyncio.open_connection("127.0.0.1", int(until("port"))); w.write(b"hello"); await r.read(2); await asyncio.sleep(600)
 asyncio.run(main())'`},
 		{name: "a thread pool", noSearch: true,
-			script: `R=target py 'import concurrent.futures as f; p = f.ThreadPoolExecutor(4); list(p.map(time.sleep, [0.01] * 8)); time.sleep(600)'`},
+			script: `R=target py 'import concurrent.futures as f; p = f.ThreadPoolExecutor(4); list(p.map(time.sleep, [0.01] * 8)); signal.pause()'`},
 		{name: "a process pool", script: `py '` + pool + `'`, target: "/master"},
 		{name: "a worker of a process pool", script: `py '` + pool + `'`, target: "/worker"},
 		{name: "workers that take turns at accept", target: "/master", says: "its children, are waiting for clients", script: `py 's = listen()

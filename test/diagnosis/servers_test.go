@@ -3,7 +3,7 @@ package diagnosis_test
 import (
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -25,7 +25,7 @@ func namesPorts(files ...string) func(*testing.T, *stage, *evidence.Bundle) {
 			chain += b.Waits[i].Resource + " "
 		}
 		for _, file := range files {
-			if port, err := os.ReadFile(filepath.Join(st.dir, file)); err != nil || !strings.Contains(chain, ":"+string(port)+" ") {
+			if port, err := os.ReadFile(filepath.Join(st.dir, file)); err != nil || !regexp.MustCompile(":"+string(port)+`\b`).MatchString(chain) {
 				t.Errorf("the chain %q lacks the port %s: %v", chain, port, err)
 			}
 		}

@@ -103,10 +103,19 @@ func (v view) hostID(id int) int {
 	return host
 }
 
-// since returns the time at which something began that was of an age when a surface was read.
-func (v view) since(surface string, age time.Duration) []time.Duration {
-	if reading := v.p.Readings.Find(surface); reading != nil {
-		return []time.Duration{reading.At - age}
+// since returns the time at which a thread began to wait, erring late.
+func (v view) since(t *observe.Thread) []time.Duration {
+	if reading := v.p.Readings.Find(observe.Ages); reading != nil && t.Still > 0 {
+		return []time.Duration{reading.At - t.Still}
+	}
+	return nil
+}
+
+// silentSince returns the time at which a TCP connection last carried data, erring early. The error is the same for
+// all the sockets of a process.
+func (v view) silentSince(s observe.Socket) []time.Duration {
+	if reading := v.p.Readings.Find(observe.Sockets); reading != nil && s.Protocol == "tcp" {
+		return []time.Duration{reading.At - reading.Duration - s.Silence()}
 	}
 	return nil
 }

@@ -22,12 +22,15 @@ func running(v view) *Wait {
 func conductOf(run *observe.Run) graph.Conduct {
 	const enoughSamples = 4
 	switch {
-	case run == nil || run.Samples < enoughSamples || !run.OneLoop || run.IOBytes > 0 || run.Sleeps > 0:
+	case run == nil || run.Samples < enoughSamples || run.IOBytes > 0 || run.Sleeps > 0:
 		return graph.Runs
-	case run.SameRegisters:
+	// A spin may call out of its loop, as to yield. That it keeps coming back to the same state is what tells.
+	case run.SameRegisters && (run.OneLoop || len(run.Spots) <= 2):
 		return graph.Spins
+	case run.OneLoop:
+		return graph.Loops
 	}
-	return graph.Loops
+	return graph.Runs
 }
 
 // CallsInLoop reports whether a thread spends its time in system calls that move no data, as one does that

@@ -136,7 +136,7 @@ func (v view) socketWait(d observe.Descriptor, s observe.Socket, writing bool) *
 		w.Posture = graph.Awaits
 	}
 	if s.Protocol == "tcp" && s.State != "syn_sent" {
-		w.For, w.Began = s.Silence(), v.since(observe.Sockets, s.Silence())
+		w.For, w.Began = s.Silence(), v.silentSince(s)
 	}
 	if s.Protocol == "tcp" && (s.State == "syn_sent" || s.Silence() >= silentAfter || v.sameAsBefore(s)) {
 		w.Waking = Silent
@@ -190,6 +190,16 @@ func (n *Node) excuseClients() {
 		case crowded:
 			w.Posture = graph.Awaits
 		}
+	}
+}
+
+// dateRequest takes the time of a request from its peer's end, which was read together with what the peer did next.
+func dateRequest(v view, w *Wait) {
+	if w.Aim != graph.Request || len(w.Responsible()) != 1 {
+		return
+	}
+	if peer := v.World.Process(w.Responsible()[0].Process.PID); peer != nil && peer.Sockets[w.wants.Inode].Accepted {
+		w.Asked = v.view(peer, nil).silentSince(peer.Sockets[w.wants.Inode])
 	}
 }
 

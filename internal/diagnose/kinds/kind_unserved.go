@@ -103,7 +103,7 @@ func unanswered(v view, n *Node) (waits []*Wait) {
 			w.Kind, w.Fault, byAddress[s.Local], waits = evidence.KindUnclassified, graph.OfNobody, w, append(waits, w)
 		}
 		w.Count, w.For = w.Count+1, max(w.For, s.Silence())
-		w.Began = append(w.Began, v.since(observe.Sockets, s.Silence())...)
+		w.Asked = append(w.Asked, v.silentSince(s)...)
 	}
 	for _, w := range waits {
 		v.ripen(w, w.For)

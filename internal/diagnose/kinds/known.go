@@ -86,7 +86,7 @@ var knownRuntimes = []struct {
 	{function: "rb_vm_exec", program: program{"Ruby", hidesLocks}},
 }
 
-var interpreterFunctions = []string{"Py*", "_Py*", "rb_*", "runtime.*", "os::*", "uv_*"}
+var interpreterFunctions = []string{"Py*", "_Py*", "rb_*", "runtime.*", "os::*", "uv_*", "time_sleep", "signal_*"}
 
 // These are told by the name of the process.
 var (

@@ -77,6 +77,7 @@ type sameness struct {
 	role      Role
 	call      string
 	frame     observe.SourceFrame
+	lock      observe.Lock
 	holders   [MaxWidth]graph.Holder
 	alone     *Wait // set for a wait that is equal to no other
 }
@@ -100,8 +101,8 @@ func (s *Survey) classifyAll(n *Node) {
 			alike[key] = w
 		}
 		w.Threads, w.Waiters, n.ByThread[t.TID] = append(w.Threads, t), append(w.Waiters, ActorOf(p, t.TID)), w
-		if t.Still > 0 && w.Kind != evidence.KindSocket {
-			w.Began = append(w.Began, v.since(observe.Ages, t.Still)...)
+		if w.Kind != evidence.KindSocket {
+			w.Began = append(w.Began, v.since(t)...)
 		}
 	}
 	n.excuseClients()
@@ -123,6 +124,9 @@ func (n *Node) place(w *Wait, same map[sameness]*Wait) *Wait {
 	key := sameness{
 		resource: w.Resource, situation: w.Situation, posture: w.Posture, escape: w.Escape, agency: w.Agency,
 		conduct: w.Conduct, role: w.Role, call: w.Call,
+	}
+	if w.Lock != nil {
+		key.lock = *w.Lock
 	}
 	if w.Task != nil {
 		key.frame = w.Task.OwnFrame()

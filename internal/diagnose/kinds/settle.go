@@ -55,6 +55,8 @@ func (v view) settle() *Wait {
 		return v.wokeAtRest(w)
 	case w.Waking == Resends && v.seldomWakes():
 		return w.infer(graph.Inferred, DoubtResent)
+	case w.Waking == Silent && w.Escape != graph.NoEscape: // the kernel says that nothing came
+		return w
 	case v.lasts(w):
 		w.Escape, w.Conduct = max(w.Escape, graph.ByEvent), graph.Ticks
 		w.infer(graph.Inferred, DoubtWoke).Doubt = DoubtWoke

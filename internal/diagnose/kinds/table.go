@@ -63,6 +63,7 @@ var relations = []relation{
 	awaitsOrders,
 	supervises,
 	followsPipeline,
+	dateRequest,
 	judgePeer,
 }
 

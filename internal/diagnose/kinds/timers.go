@@ -79,7 +79,7 @@ func (s *Survey) Due(p *observe.Process, t *observe.Thread) (left time.Duration,
 
 // less takes from a timeout what the thread is known to have slept of it.
 func (v view) less(timeout time.Duration) time.Duration {
-	if began := v.since(observe.Ages, v.t.Still); v.t.Still > 0 && len(began) > 0 && !v.moved() {
+	if began := v.since(v.t); len(began) > 0 && !v.moved() {
 		return max(0, timeout-(v.World.Clock.Monotonic-began[0]))
 	}
 	return timeout

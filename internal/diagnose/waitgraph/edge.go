@@ -163,7 +163,8 @@ type Edge struct {
 	// Excuse is the least conduct for which a holder gets no blame.
 	Excuse Conduct
 	// Began holds the times, on any one clock, at which the waiters began to wait, as far as they are known.
-	Began []time.Duration
+	// Asked holds those at which their requests reached the holder.
+	Began, Asked []time.Duration
 }
 
 // Process returns the process of the waiters.

@@ -88,12 +88,12 @@ func (g *Graph) next(e *Edge, holder Actor) *Edge {
 		unsure := next.Posture < Watches || next.Posture == Unsure && !g.stuck[next]
 		return (next.Aim != Queue || e.Aim == Outlive) && next.Posture != Dead && !nameless && !unsure
 	}
-	if e.Aim != Request && e.Aim != Queue || len(e.Began) == 0 {
+	if len(e.Asked) == 0 {
 		return g.principal(holder, e.Follow, leads)
 	}
 	// What a holder does for a request, it begins just after the request came.
 	var best *Edge
-	asked, soonest := slices.Min(e.Began)-clockSlack, time.Duration(0)
+	asked, soonest := slices.Min(e.Asked)-clockSlack, time.Duration(0)
 	for _, next := range g.EdgesOf(holder) {
 		for _, began := range next.Began {
 			if next.Posture >= Awaits && leads(next) && began >= asked && (best == nil || began < soonest) {
