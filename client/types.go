@@ -9,7 +9,7 @@ import (
 )
 
 // Request is the body of POST /v1/collections. It holds exactly one of PID, Unit, Cgroup, Name,
-// Tree, Connection and Scan. Durations are written as "500ms" or "10s".
+// Port, Tree, Connection, Scan and Triage. Durations are written as "500ms" or "10s".
 type Request struct {
 	PID              int     `json:"pid,omitzero" jsonschema:"collect this process"`
 	TID              int     `json:"tid,omitzero" jsonschema:"narrow pid to one of its threads"`
@@ -17,9 +17,11 @@ type Request struct {
 	Unit             string  `json:"unit,omitzero" jsonschema:"collect every process of this systemd unit"`
 	Cgroup           string  `json:"cgroup,omitzero" jsonschema:"collect every process in and under this cgroup"`
 	Name             string  `json:"name,omitzero" jsonschema:"collect every process with this name"`
+	Port             int     `json:"port,omitzero" jsonschema:"collect every process that serves this TCP or UDP port"`
 	Tree             int     `json:"tree,omitzero" jsonschema:"collect this process and its descendants"`
 	Connection       string  `json:"connection,omitzero" jsonschema:"collect the connection on a socket, given as PID:FD"`
 	Scan             bool    `json:"scan,omitzero" jsonschema:"collect one bundle for the host, with threads grouped by stack"`
+	Triage           bool    `json:"triage,omitzero" jsonschema:"collect one bundle for the host, with the root causes of all that is stuck"`
 	State            string  `json:"state,omitzero" jsonschema:"with scan: thread state letters such as D or DT, or all; D by default"`
 	Timeout          string  `json:"timeout,omitzero" jsonschema:"deadline of the whole request, such as 10s"`
 	SurfaceTimeout   string  `json:"surface_timeout,omitzero" jsonschema:"deadline of one read that makes no progress, such as 1s"`

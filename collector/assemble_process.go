@@ -33,13 +33,17 @@ func (a *assembly) addProcess(w *observe.World, seed observe.Seed, related []int
 	}
 	for _, pid := range related {
 		if p := w.Processes[pid]; p != nil {
-			b.Related = append(b.Related, evidence.Related{
-				Process: describe(p), BootID: b.Subject.BootID, Recheck: p.Readings.Outcome(observe.Recheck).Status,
-				Threads: a.threadsOf(p, p.Threads),
-			})
-			a.addReadings(p, "@"+strconv.Itoa(pid))
+			a.addRelated(p)
 		}
 	}
+}
+
+func (a *assembly) addRelated(p *observe.Process) {
+	a.bundle.Related = append(a.bundle.Related, evidence.Related{
+		Process: describe(p), BootID: a.bundle.Subject.BootID, Recheck: p.Readings.Outcome(observe.Recheck).Status,
+		Threads: a.threadsOf(p, p.Threads),
+	})
+	a.addReadings(p, "@"+strconv.Itoa(p.PID))
 }
 
 // addReadings adds the surfaces of a process. After a race none of them is ok any more.

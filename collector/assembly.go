@@ -52,7 +52,7 @@ func (a *assembly) addSurface(r observe.Reading) {
 	switch r.ID {
 	case observe.Cmdline, observe.UserStack, observe.Exe, observe.WaitMemory:
 		surface.Authority = "target" // it can write whatever it likes there
-	case observe.KernelLogControl, observe.Selection:
+	case observe.KernelLogControl, observe.Selection, observe.Causes:
 		surface.Authority = "collector"
 	}
 	if r.Artifact != nil {

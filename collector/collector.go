@@ -98,6 +98,8 @@ type job struct {
 	reading, closing context.Context
 	deadline         time.Time
 	cancel           func()
+	// longestWait, if set, caps how long an analysis waits for something to happen.
+	longestWait time.Duration
 }
 
 func (c *Collector) begin(ctx context.Context, options Options) (*job, error) {

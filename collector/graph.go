@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,6 +39,7 @@ func newGraph(j *job, reader *surfaces.Reader, host observe.Host, seeds []*seed)
 	for _, s := range seeds {
 		g.world.Seeds = append(g.world.Seeds, s.id())
 		g.add(s.target, s.readAt)
+		s.useReader(j, reader)
 	}
 	return g
 }
@@ -80,7 +82,7 @@ func (j *job) patience() time.Duration {
 	if left < j.options.Timeout*2/5 || j.reading.Err() != nil {
 		return 0
 	}
-	return min(j.options.Timeout*7/20, left/2)
+	return min(j.options.Timeout*7/20, left/2, cmp.Or(j.longestWait, left))
 }
 
 // relate pins and reads another process. Its memory and binaries are left alone unless the verdict needs them.
@@ -152,8 +154,8 @@ func (g *graph) reread(pids []int) {
 	w.Holdings, w.Earlier, w.Confirmed, w.Rereads = w.Holdings.With(held), &earlier, pids, w.Rereads+1
 }
 
-// conclude reads every identity again, and hands on the bundle of each seed.
-func (g *graph) conclude(leaks []evidence.LeakedHelper, each func(*evidence.Bundle)) error {
+// analyse reads every identity again, and returns the final analysis.
+func (g *graph) analyse() (*diagnose.Analysis, error) {
 	threads := map[int]*observe.Thread{}
 	for _, s := range g.seeds {
 		threads[s.target.PID] = s.thread
@@ -164,10 +166,14 @@ func (g *graph) conclude(leaks []evidence.LeakedHelper, each func(*evidence.Bund
 	}
 	if out := g.job.options.Record; out != nil {
 		if err := observe.Record(out, g.world); err != nil {
-			return fmt.Errorf("cannot write the recording: %w", err)
+			return nil, fmt.Errorf("cannot write the recording: %w", err)
 		}
 	}
-	analysis := diagnose.Analyse(g.world)
+	return diagnose.Analyse(g.world), nil
+}
+
+// conclude hands on the bundle of each seed.
+func (g *graph) conclude(analysis *diagnose.Analysis, leaks []evidence.LeakedHelper, each func(*evidence.Bundle)) {
 	for _, s := range g.seeds {
 		s.addLeaks(leaks)
 		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.list)
@@ -177,5 +183,4 @@ func (g *graph) conclude(leaks []evidence.LeakedHelper, each func(*evidence.Bund
 		each(s.bundle)
 		s.assembly = nil // a batch holds one bundle at a time
 	}
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -28,7 +29,7 @@ type members struct {
 	// pin returns no seed, and maybe no error, for a process that cannot be collected.
 	pin func(pid int) (*seed, error)
 
-	stuck int
+	causes explain.Causes
 	// The search for holders is the one read whose cost grows with the host, so the batches share it.
 	search     observe.Reading
 	holdings   *observe.Holdings
@@ -77,7 +78,8 @@ func (m *members) readBatch(queue []int) (seeds []*seed, rest []int) {
 			for i, ok := next(nil); ok; i, ok = next(found[i]) {
 				if found[i], errs[i] = m.pin(queue[i]); found[i] != nil {
 					session, reader := m.newReader()
-					found[i].read(m.job, reader, func() {})
+					found[i].readContext(m.job, reader)
+					found[i].readRest(m.job, reader)
 					found[i].addLeaks(session.Close())
 				}
 			}
@@ -112,12 +114,20 @@ func (m *members) analyse(seeds []*seed) (failure error) {
 	if search := g.world.Readings.Find(observe.Holders); search != nil && host.Holdings == nil {
 		m.search, m.holdings, m.searchedAt = *search, g.world.Holdings, time.Now()
 	}
-	err := g.conclude(session.Close(), func(b *evidence.Bundle) {
+	leaks := session.Close()
+	analysis, err := g.analyse()
+	if err != nil {
+		return err
+	}
+	for _, s := range seeds {
+		m.causes.Add(analysis, s.id())
+	}
+	g.conclude(analysis, leaks, func(b *evidence.Bundle) {
 		if failure == nil {
 			failure = m.hand(b)
 		}
 	})
-	return errors.Join(err, failure)
+	return failure
 }
 
 // hand emits the bundle of a member, and links the host's to it.
@@ -127,9 +137,6 @@ func (m *members) hand(b *evidence.Bundle) error {
 	m.facts.Collected = append(m.facts.Collected, subject.PID)
 	if evidence.BuiltinContract().Completeness(b) == evidence.Partial {
 		m.facts.Partial = append(m.facts.Partial, subject.PID)
-	}
-	if len(b.Diagnosis.Chain) > 0 {
-		m.stuck++
 	}
 	if err == nil && digest != "" {
 		m.host.bundle.Links = append(m.host.bundle.Links, evidence.Link{Relation: "member", Digest: digest, Subject: subject})

@@ -15,15 +15,21 @@ func (j *job) process(request Request) (bundle *evidence.Bundle, err error) {
 		return unidentified, err
 	}
 	session, reader := j.newReader()
-	var host observe.Host
 	finishHost := reader.Host(j.reading)
-	s.read(j, reader, func() { host = finishHost() })
+	s.readContext(j, reader)
+	host := finishHost()
+	s.readRest(j, reader)
 
 	g := newGraph(j, reader, host, []*seed{s})
 	defer g.close()
 	g.follow()
-	err = g.conclude(session.Close(), func(b *evidence.Bundle) { bundle = b })
-	return bundle, err
+	leaks := session.Close()
+	analysis, err := g.analyse()
+	if err != nil {
+		return nil, err
+	}
+	g.conclude(analysis, leaks, func(b *evidence.Bundle) { bundle = b })
+	return bundle, nil
 }
 
 // unidentified is the bundle for a process whose identity could not be read. Without start ticks there

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -51,7 +52,7 @@ type Options struct {
 	Record io.Writer
 }
 
-// Request selects what to collect: exactly one of PID, Unit, Cgroup, Name, Tree and Connection.
+// Request selects what to collect: exactly one of PID, Unit, Cgroup, Name, Port, Tree and Connection.
 type Request struct {
 	Options
 	PID              int
@@ -60,6 +61,7 @@ type Request struct {
 	Unit             string
 	Cgroup           string
 	Name             string
+	Port             int    // the processes that listen on a TCP or UDP port, or have accepted a connection there
 	Tree             int    // a process and its descendants
 	Connection       string // "PID:FD"
 	Ptrace           bool
@@ -69,19 +71,21 @@ type Request struct {
 func (r Request) Validate() error {
 	const maxPID = 1 << 22
 	chosen := 0
-	for _, set := range []bool{r.PID != 0, r.Unit != "", r.Cgroup != "", r.Name != "", r.Tree != 0, r.Connection != ""} {
+	for _, set := range []bool{r.PID != 0, r.Unit != "", r.Cgroup != "", r.Name != "", r.Port != 0, r.Tree != 0, r.Connection != ""} {
 		if set {
 			chosen++
 		}
 	}
 	switch {
 	case chosen != 1:
-		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a tree and a connection")
+		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a port, a tree and a connection")
 	case min(r.PID, r.TID, r.Tree) < 0 || max(r.PID, r.TID, r.Tree) > maxPID:
 		return invalid(fmt.Sprintf("a PID or TID is a number from 1 to %d", maxPID))
+	case r.Port < 0 || r.Port > math.MaxUint16:
+		return invalid("a port is a number from 1 to 65535")
 	case r.TID != 0 && r.PID == 0:
 		return invalid("a TID goes with the PID of its process")
-	case r.ExpectStartTicks != nil && r.Unit+r.Cgroup+r.Name != "":
+	case r.ExpectStartTicks != nil && (r.Unit+r.Cgroup+r.Name != "" || r.Port != 0):
 		return invalid("expected start ticks go with a PID, a tree or a connection")
 	case len(r.Unit+r.Cgroup+r.Name) > maxSelector:
 		return invalid(fmt.Sprintf("a selector has at most %d bytes", maxSelector))

@@ -68,20 +68,27 @@ func (s *seed) id() observe.Seed {
 	return observe.Seed{PID: s.bundle.Subject.PID, TID: s.bundle.Subject.TID}
 }
 
-// read reads the seed's own evidence, which comes before any search of the host. What can be had without its
-// locks and filesystems comes first, so that a stall costs as little as it can. meanwhile is called when that
-// part is over.
-func (s *seed) read(j *job, r *surfaces.Reader, meanwhile func()) {
-	ctx, alone := j.reading, &observe.World{}
-	s.target = r.Target(ctx, s.pin)
+// readContext reads what can be had without the seed's memory and filesystems. That comes first, so that a stall
+// costs as little as it can.
+func (s *seed) readContext(j *job, r *surfaces.Reader) {
+	s.target = r.Target(j.reading, s.pin)
 	s.target.TID = s.id().TID
 	s.list, s.engine = j.readThreads(r, s.target)
 	s.readAt = time.Now()
-	r.Context(ctx, alone, s.target)
-	meanwhile()
+	r.Context(j.reading, &observe.World{}, s.target)
+}
+
+// readRest reads the rest of the seed's own evidence, which comes before any search of the host.
+func (s *seed) readRest(j *job, r *surfaces.Reader) {
+	before := r.StackBytes()
+	s.useReader(j, r)
+	r.Seed(j.reading, &observe.World{}, s.target)
+	s.stackBytes = r.StackBytes() - before
+}
+
+// useReader says which reader reads the seed's stacks.
+func (s *seed) useReader(j *job, r *surfaces.Reader) {
 	s.target.Stacks = surfaces.StackOptions{Ptrace: s.ptrace, EBPF: func() bool { return s.engine.fetchesRegisters(j, r) }}
-	r.Seed(ctx, alone, s.target)
-	s.stackBytes = r.StackBytes()
 }
 
 // readThreads reads every thread, even for a seed that is one of them: what that one waits for is often held

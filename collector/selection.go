@@ -40,9 +40,13 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	}
 	session, reader := j.newReader()
 	all, listed := reader.Processes(j.reading, nil)
+	onPort := map[int]bool{}
+	if request.Port != 0 {
+		listed = j.findPort(reader, request.Port, onPort, listed)
+	}
 	skip := j.helperPIDs()
 	a.bundle.LeakedHelpers = session.Close()
-	s := newSelector(request, all)
+	s := newSelector(request, all, onPort)
 	var facts selectionFacts
 	for _, p := range all {
 		ours := skip[p.PID] || p.PID == os.Getpid() || p.PPID == os.Getpid() && p.Name == helper.Name
@@ -89,11 +93,31 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	a.addSurface(reading)
 	a.bundle.Universe.ExitedCount = len(facts.Gone)
 	a.setUniverse(s.text, countIf(listed, len(facts.Matched)), len(facts.Collected)+len(facts.Gone), ended, observe.Selection)
+	causes := m.causes.Facts(len(facts.Collected), len(facts.Collected))
+	a.addSurface(causesReading(causes, started))
 	a.finish()
-	summary := fmt.Sprintf("%s matched %d: %d collected, of which %d not idle or running and %d partial; %d gone; %d missed",
-		s.flag, len(facts.Matched), len(facts.Collected), m.stuck, len(facts.Partial), len(facts.Gone), len(facts.Missed))
-	explain.ConcludeWith(evidence.KindUnclassified, summary, "procwitness collect "+s.flag, a.bundle)
+	lead := fmt.Sprintf("%s matched %d: %d collected, %d of them partial; %d gone; %d missed",
+		s.flag, len(facts.Matched), len(facts.Collected), len(facts.Partial), len(facts.Gone), len(facts.Missed))
+	explain.ConcludeCauses(causes, lead, "procwitness collect "+s.flag, a.bundle)
 	return a.bundle, nil
+}
+
+// findPort marks the processes that serve a port, in any network namespace. It returns how whole the selection is.
+func (j *job) findPort(reader *surfaces.Reader, port int, onPort map[int]bool, listed observe.Outcome) observe.Outcome {
+	sockets, reading := reader.HostSockets(j.reading, port)
+	owners, outcome := reader.Owners(j.reading, sockets)
+	for _, pids := range owners {
+		for _, pid := range pids {
+			onPort[pid] = true
+		}
+	}
+	for _, one := range []observe.Outcome{reading.Outcome, outcome} {
+		// Some processes are always out of reach, and matter only if a socket has no other owner.
+		if orphan := len(sockets) > 0 && len(onPort) == 0; !one.Usable() || !one.IsOK() && orphan {
+			return one
+		}
+	}
+	return listed
 }
 
 // helperPIDs returns the helpers, live and leaked, of every collector that shares the budget.

@@ -18,7 +18,7 @@ type selector struct {
 	matches    func(surfaces.Listed) bool
 }
 
-func newSelector(request Request, all []surfaces.Listed) selector {
+func newSelector(request Request, all []surfaces.Listed, onPort map[int]bool) selector {
 	build := func(name, value string, matches func(surfaces.Listed) bool) selector {
 		return selector{name + "=" + value, "--" + name + " " + explain.Quote(value), matches}
 	}
@@ -28,6 +28,8 @@ func newSelector(request Request, all []surfaces.Listed) selector {
 		}
 	}
 	switch {
+	case request.Port != 0:
+		return build("port", fmt.Sprint(request.Port), func(p surfaces.Listed) bool { return onPort[p.PID] })
 	case request.Name != "":
 		const commBytes = 15 // what the kernel keeps of a name
 		return build("name", request.Name, func(p surfaces.Listed) bool {

@@ -22,6 +22,7 @@ func FactsOf[T any](b *Bundle, surface string) (facts T, ok bool) {
 // factTypes has the surfaces whose facts are published.
 var factTypes = map[string]reflect.Type{
 	"cgroup.counters": reflect.TypeFor[CgroupFacts](),
+	"host.causes":     reflect.TypeFor[CausesFacts](),
 	"host.pressure":   reflect.TypeFor[PressureFacts](),
 	"process.calls":   reflect.TypeFor[CallsFacts](),
 	"process.runtime": reflect.TypeFor[RuntimeFacts](),

@@ -40,12 +40,7 @@ func searchHolders(rd *read) observe.Outcome {
 	}, func(int) {})
 	rd.world.Holdings = found
 	observe.SetFacts(&rd.out, holdersFacts{len(found.Processes)})
-	// Even root is refused some processes, as by a security module. What was found is sound all the
-	// same, and a holder that was not found becomes an unknown.
-	if outcome.Status == evidence.StatusPermissionDenied {
-		return observe.Fail(evidence.StatusTruncated, "some_denied", "not every process could be searched: "+outcome.Detail)
-	}
-	return outcome
+	return someDenied(outcome) // a holder that was not found becomes an unknown
 }
 
 type holdersOptions struct{ Until time.Time }

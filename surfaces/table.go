@@ -45,7 +45,8 @@ func init() {
 		&secondLookSource,
 	}
 	// The threads and the list of processes are what the surfaces are read for.
-	jobs := []helper.Servable{filesJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob}
+	jobs := []helper.Servable{filesJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob,
+		pulseJob, procPulseJob, pulseFilesJob, hostSocketsJob, ownersJob}
 	for _, s := range sources {
 		jobs = append(jobs, s.jobs...)
 	}

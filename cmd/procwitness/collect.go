@@ -33,7 +33,7 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 			if len(args) == 1 {
 				pid, err := strconv.Atoi(args[0])
 				if err != nil || pid < 1 {
-					return usageError(fmt.Errorf("%.40q is no PID, which is a number above 0; to choose by name use --name", args[0]))
+					return usageError(fmt.Errorf("%.40q is not a PID; to choose by name use --name", args[0]))
 				}
 				req.PID = pid
 			}
@@ -60,6 +60,7 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 	flags.StringVar(&req.Unit, "unit", "", "collect every process of a systemd `unit`")
 	flags.StringVar(&req.Cgroup, "cgroup", "", "collect every process in or below a `cgroup`")
 	flags.StringVar(&req.Name, "name", "", "collect every process with exactly this `name`")
+	flags.IntVar(&req.Port, "port", 0, "collect every process that serves a TCP or UDP `port`")
 	flags.BoolVar(&tree, "tree", false, "collect PID and all its descendants")
 	flags.StringVar(&req.Connection, "connection", "", "collect the TCP connection behind a descriptor, given as `PID:FD`")
 	flags.Uint64Var(&startTicks, "expect-start-ticks", 0, "refuse unless the process started at these `ticks`, as an earlier bundle gives them")

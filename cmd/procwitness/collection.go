@@ -67,6 +67,7 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
 	progress := startProgress(os.Stderr)
 	out := &bundleWriter{printJSON: f.json || f.output == stdio, inputs: []string{f.sign, f.contract}}
+	out.selects = plan.PID == 0 && plan.Connection == ""
 	out.stdout = &spool{write: func(data []byte) error {
 		defer progress.pause()()
 		_, err := os.Stdout.Write(data)

@@ -19,8 +19,10 @@ type bundleWriter struct {
 	printJSON bool
 	stdout    *spool
 	bundles   [][]byte
-	written   int
-	code      int
+	// members holds the reports of a selection, which follow that of its root causes.
+	members [][]byte
+	selects bool
+	code    int
 }
 
 // write takes a bundle and its bytes. If it could not be sealed there are none, and only its report is of use.
@@ -29,15 +31,16 @@ func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
 	if w.path != "" {
 		w.bundles = append(w.bundles, data)
 	}
-	if w.written++; !w.printJSON {
+	if !w.printJSON {
 		var text bytes.Buffer
-		if w.written > 1 {
-			text.WriteByte('\n')
-		}
 		if err := report.Text(&text, b, report.Options{Color: useColor(os.Stdout)}); err != nil {
 			return err
 		}
-		data = text.Bytes()
+		if w.selects && b.Subject.Kind != evidence.SubjectHost {
+			w.members = append(w.members, text.Bytes())
+			return nil
+		}
+		data, w.members = bytes.Join(append([][]byte{text.Bytes()}, w.members...), []byte("\n")), nil
 	}
 	// With nowhere left to send them, more bundles are of no use.
 	if err := w.stdout.add(data); err != nil && w.path == "" {
@@ -48,6 +51,9 @@ func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
 
 // finish saves the bundles unless the collection failed, and then waits for the reader of the report.
 func (w *bundleWriter) finish(failure error) error {
+	if len(w.members) > 0 { // the selection failed before its end
+		_ = w.stdout.add(bytes.Join(w.members, []byte("\n")))
+	}
 	if failure == nil && w.path != "" {
 		failure = w.save()
 	}

@@ -46,7 +46,7 @@ func newRoot() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("On this host", collectCommand(&g), scanCommand(&g), leaksCommand(&g), doctorCommand(&g))
+	group("On this host", triageCommand(&g), collectCommand(&g), scanCommand(&g), leaksCommand(&g), doctorCommand(&g))
 	group("On bundles", showCommand(), verifyCommand(), sealCommand(), handoffCommand(), diffCommand(),
 		templateCommand(), contractCommand(), schemaCommand(), keygenCommand())
 	group("Services and their clients", daemonCommand(&g), listCommand(&g), pullCommand(&g), mcpCommand(&g))

@@ -39,7 +39,7 @@ func (a *Analysis) wantFirstLook(verdicts []Verdict) {
 		}
 		for _, n := range a.involved(v) {
 			gap := kinds.QuotaGap(n.Process)
-			if n.Readings.Find(observe.SecondLook) == nil && !n.Zombie && (v.Last != nil || gap > 0) {
+			if n.Readings.Find(observe.SecondLook) == nil && !n.Zombie && (v.Last != nil && !a.passesOver(v) || gap > 0) {
 				a.look([]*kinds.Node{n}, observe.Look{Gap: max(gap, waitGap)})
 			}
 		}
@@ -63,7 +63,7 @@ func (a *Analysis) wantLaterLook(verdicts []Verdict) {
 		switch {
 		case v.Cycle != nil:
 			wanted, look.Gap = wanted || !v.Deadlock, cycleGap
-		case a.mayPass(v) && !a.lookedLong(v) && a.World.Patience >= longGap:
+		case a.mayPass(v) && !a.lookedLong(v) && !a.passesOver(v) && a.World.Patience >= longGap:
 			wanted, look.Gap = true, longGap
 		}
 		if wanted || slices.ContainsFunc(nodes, watchedSinceLook) {

@@ -47,6 +47,9 @@ func (a *Analysis) want(surface string, p *observe.Process) {
 // time that someone reads the report, and for how long its waiters have not run.
 func (a *Analysis) wantEvidence(verdicts []Verdict) {
 	for _, v := range verdicts {
+		if a.passesOver(v) {
+			continue
+		}
 		nodes := a.involved(v)
 		for _, n := range nodes[:min(len(nodes), 1+maxUnwound)] {
 			a.want(observe.Cmdline, n.Process)
@@ -89,3 +92,6 @@ func (a *Analysis) wantTimers(verdicts []Verdict) {
 		}
 	}
 }
+
+// passesOver reports whether a verdict is on a mere suspect, and already of no interest.
+func (a *Analysis) passesOver(v Verdict) bool { return a.World.Sifting && !v.hangs() }

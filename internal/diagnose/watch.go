@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procwitness/procwitness/evidence"
+
 	"github.com/procwitness/procwitness/internal/diagnose/kinds"
 	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -39,6 +41,9 @@ func (a *Analysis) wantWatch(verdicts []Verdict) {
 func (a *Analysis) planWatch(order *observe.WatchOrder, v Verdict) {
 	// Once a seed is known to be stuck, its other threads change nothing.
 	ends := v.Ends()
+	if a.passesOver(v) {
+		ends = slices.DeleteFunc(ends, func(end graph.Actor) bool { return v.Last.Kind != evidence.KindChild })
+	}
 	if v.Last == nil || v.Chain[0].Posture < graph.Expects && len(v.Chain) == 1 {
 		ends = append(ends, kinds.ActorOf(v.Node.Process, v.Seed.TID))
 	}

@@ -8,6 +8,8 @@ type Seed struct{ PID, TID int }
 // World is everything that one analysis has to go on.
 type World struct {
 	Seeds []Seed
+	// Sifting says that the seeds are only suspects, of which most will turn out to be of no interest.
+	Sifting bool
 	// Processes holds the seeds, and the other processes that were asked for: nil if one could not be pinned.
 	Processes map[int]*Process
 	Host

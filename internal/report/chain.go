@@ -40,7 +40,7 @@ func is(h evidence.Holder, w evidence.Waiter) bool {
 	return h.PID == w.PID && (h.TID == 0 || h.TID == w.TID)
 }
 
-func (v *view) steps(waits []*evidence.Wait) []step {
+func (v *view) steps(waits []*evidence.Wait, cycle bool) []step {
 	steps := make([]step, len(waits))
 	for i, w := range waits {
 		var marks []string
@@ -53,7 +53,7 @@ func (v *view) steps(waits []*evidence.Wait) []step {
 		if age := v.notRunFor(w.Waiter); age != "" {
 			marks = append(marks, age)
 		}
-		if v.bundle.Diagnosis.Cycle && slices.ContainsFunc(waits[:i+1], func(earlier *evidence.Wait) bool {
+		if cycle && slices.ContainsFunc(waits[:i+1], func(earlier *evidence.Wait) bool {
 			return slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return is(h, earlier.Waiter) })
 		}) {
 			marks = append(marks, "closes the cycle")

@@ -71,6 +71,8 @@ type section struct {
 	Tone               tone
 	Sealed             bool
 	Completeness, Kind string
+	Causes             []causeBlock
+	Unjudged           []fact
 	Graph              *graph
 	Chain              []step
 	MoreSteps          int
@@ -119,6 +121,7 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 		Links: each(b.Links, linkWords), Claims: each(b.Claims, claimWords), Unknowns: each(b.Unknowns, newUnknownBlock),
 		Transition: transitionWords(b.Transition),
 	}
+	s.Causes, s.Unjudged, _ = v.causes()
 	s.ThreadsHeading = threadsHeading(len(b.Threads), len(s.Groups))
 	s.Missing, _ = gaps(b, contract)
 	if b.Diagnosis != nil {
@@ -133,6 +136,12 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 	onChain, others := v.related()
 	for _, r := range onChain {
 		s.Related = append(s.Related, relatedBlock{join(": ", relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
+	}
+	if len(s.Causes) > 0 {
+		s.ThreadsHeading, others = "Stacks", nil
+		for _, r := range b.Related {
+			s.Related = append(s.Related, relatedBlock{join(": ", relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
+		}
 	}
 	for _, r := range others {
 		s.Related = append(s.Related, relatedBlock{relatedWords(r) + ", not on the chain", v.groupBlocks(r.Threads, 0)})

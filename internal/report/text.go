@@ -31,6 +31,17 @@ func (o Options) contract() *evidence.Contract {
 func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
 	r := &textReport{printer{bufio.NewWriter(w), opts.Color}, newView(b)}
 	r.writeVerdict()
+	causes, _, ranked := r.causes()
+	r.writeCauses(causes)
+	if ranked && len(b.Links) == 0 && b.Universe.Selector == "triage" {
+		if missing, _ := gaps(b, opts.contract()); len(missing) > 0 || len(b.LeakedHelpers) > 0 {
+			r.writeGaps(opts.contract())
+		}
+		if len(causes) > 0 || b.Seal == nil {
+			r.writeStanding()
+		}
+		return r.out.Flush()
+	}
 	r.line(0, "")
 	r.table(0, each(r.identity(), factRow))
 	r.writeThreads()
@@ -38,13 +49,17 @@ func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
 	r.writeLinks()
 	r.writeGaps(opts.contract())
 	r.writeReasoning()
+	r.writeStanding()
+	return r.out.Flush()
+}
+
+func (r *textReport) writeStanding() {
 	r.line(0, "")
-	if b.Seal == nil {
+	if r.bundle.Seal == nil {
 		r.line(0, r.paint(yellow, r.standing()))
 	} else {
 		r.line(0, r.paint(dim, "Bundle "+r.standing()))
 	}
-	return r.out.Flush()
 }
 
 type textReport struct {
@@ -54,16 +69,20 @@ type textReport struct {
 
 func (r *textReport) writeVerdict() {
 	r.line(0, r.paint(map[tone]style{calm: green, doubtful: yellow, alarming: red, neutral: bold}[r.tone()], r.verdict()))
+	r.writeChain(2, r.chain)
+	r.more(2, r.moreSteps, "wait")
+}
+
+func (r *textReport) writeChain(indent int, chain []step) {
 	idWidth := 0
-	for _, s := range r.chain {
+	for _, s := range chain {
 		idWidth = max(idWidth, len(s.ID))
 	}
-	rows := each(r.chain, func(s step) []cell {
+	rows := each(chain, func(s step) []cell {
 		who := join("  ", s.Holders, r.paint(yellow, around("[", s.Marks, "]")))
 		return []cell{{fmt.Sprintf("%-*s %s", idWidth, s.ID, s.Name), bold}, {s.Wait, plain}, {who, plain}}
 	})
-	r.table(2, rows)
-	r.more(2, r.moreSteps, "wait")
+	r.table(indent, rows)
 }
 
 // list writes a section with a bounded number of items, and nothing if there is none.

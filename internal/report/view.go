@@ -48,7 +48,7 @@ func newView(b *evidence.Bundle) *view {
 		v.processes[p.PID] = p
 	}
 	learnNames(b.Threads)
-	v.chain = v.steps(waits[:min(len(waits), maxSteps)])
+	v.chain = v.steps(waits[:min(len(waits), maxSteps)], b.Diagnosis != nil && b.Diagnosis.Cycle)
 	v.moreSteps = len(waits) - len(v.chain)
 	return v
 }

@@ -17,6 +17,7 @@ import (
 type Collector interface {
 	Collect(context.Context, collector.Request, collector.Emit) error
 	Scan(context.Context, collector.ScanRequest, collector.Emit) error
+	Triage(context.Context, collector.Options, collector.Emit) error
 }
 
 // Plan is a checked request, ready to run.
@@ -25,13 +26,15 @@ type Plan struct {
 	// Scan asks for a host bundle of the threads in States. Only the Options of Request apply to it.
 	Scan   bool
 	States string
+	// Triage asks for a host bundle of root causes. Only the Options of Request apply to it.
+	Triage bool
 }
 
 // Parse checks a request and fills what it leaves out from defaults. Its errors wrap collector.ErrInvalid.
 func Parse(r client.Request, defaults collector.Options) (Plan, error) {
-	p := Plan{Scan: r.Scan, States: r.State, Request: collector.Request{
+	p := Plan{Triage: r.Triage, Scan: r.Scan, States: r.State, Request: collector.Request{
 		PID: r.PID, TID: r.TID, ExpectStartTicks: r.ExpectStartTicks, Unit: r.Unit, Cgroup: r.Cgroup,
-		Name: r.Name, Tree: r.Tree, Connection: r.Connection, Ptrace: r.Ptrace, Options: defaults,
+		Name: r.Name, Port: r.Port, Tree: r.Tree, Connection: r.Connection, Ptrace: r.Ptrace, Options: defaults,
 	}}
 	var err error
 	if p.Timeout, err = Duration("timeout", r.Timeout, defaults.Timeout); err != nil {
@@ -42,7 +45,11 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 	}
 	p.Engine = cmp.Or(collector.Engine(r.Engine), defaults.Engine)
 	onlyScan := client.Request{Scan: true, State: r.State, Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine}
+	onlyTriage := client.Request{Triage: true, Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine}
 	switch {
+	case r.Triage && r != onlyTriage:
+		return Plan{}, fmt.Errorf("%w: triage takes only timeout, surface_timeout and engine", collector.ErrInvalid)
+	case r.Triage:
 	case r.Scan && r != onlyScan:
 		return Plan{}, fmt.Errorf("%w: scan takes only state, timeout, surface_timeout and engine", collector.ErrInvalid)
 	case !r.Scan && r.State != "":
@@ -67,6 +74,9 @@ func Duration(field, text string, fallback time.Duration) (time.Duration, error)
 
 // Run does what the plan says.
 func (p Plan) Run(ctx context.Context, c Collector, emit collector.Emit) error {
+	if p.Triage {
+		return c.Triage(ctx, p.Options, emit)
+	}
 	if p.Scan {
 		return c.Scan(ctx, collector.ScanRequest{Options: p.Options, States: p.States}, emit)
 	}
@@ -82,7 +92,7 @@ func ForScan(r collector.ScanRequest) Plan {
 func (p Plan) JSON() client.Request {
 	r := client.Request{
 		PID: p.PID, TID: p.TID, ExpectStartTicks: p.ExpectStartTicks, Unit: p.Unit, Cgroup: p.Cgroup, Name: p.Name,
-		Tree: p.Tree, Connection: p.Connection, Scan: p.Scan, State: p.States, Engine: string(p.Engine), Ptrace: p.Ptrace,
+		Port: p.Port, Triage: p.Triage, Tree: p.Tree, Connection: p.Connection, Scan: p.Scan, State: p.States, Engine: string(p.Engine), Ptrace: p.Ptrace,
 	}
 	if p.Timeout != 0 {
 		r.Timeout = p.Timeout.String()

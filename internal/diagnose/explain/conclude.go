@@ -61,10 +61,7 @@ func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
 		c.raced(a.World, subject)
 		return
 	}
-	t := &teller{Analysis: a, Verdict: a.Verdict(seed), subject: subject, who: label(nameOf(a.World, seed.PID), seed.PID)}
-	if seed.TID != 0 {
-		t.who = fmt.Sprintf("thread %d of %s", seed.TID, t.who)
-	}
+	t := newTeller(a, seed)
 	d := &evidence.Diagnosis{Cycle: t.Deadlock, Culprits: t.holders(t.Culprits)}
 	for i, w := range t.waits() {
 		if b.Waits = append(b.Waits, c.waitOf(t, w)); i < len(t.Chain) {

@@ -22,6 +22,14 @@ type teller struct {
 	who     string
 }
 
+func newTeller(a *diagnose.Analysis, seed observe.Seed) *teller {
+	t := &teller{Analysis: a, Verdict: a.Verdict(seed), subject: a.World.Processes[seed.PID], who: label(nameOf(a.World, seed.PID), seed.PID)}
+	if seed.TID != 0 {
+		t.who = fmt.Sprintf("thread %d of %s", seed.TID, t.who)
+	}
+	return t
+}
+
 // summary returns the kind of the verdict, and the verdict as one sentence of raw text.
 func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	switch {

@@ -102,3 +102,6 @@ var (
 		"/etc/hosts", "/etc/ld.so.*", "/etc/selinux/*", "/sys/fs/selinux", "/selinux", "/lib/*", "/usr/share/*", "/usr/lib/*", "/sys/fs/cgroup/*", "/proc/self/*", "/", ".",
 	}
 )
+
+// interpreters can have a task that is stuck while their one thread waits for events.
+var interpreters = []string{"python*", "ruby*", "node", "postgres", "php*", "perl*"}

@@ -112,3 +112,11 @@ func inLibc(frame evidence.Frame) bool {
 func matchesAny(name string, patterns ...string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return fits(name, pattern) })
 }
+
+// IsSleeper reports whether a program only sleeps for as long as it was told to.
+func IsSleeper(name string) bool { return slices.Contains(sleepers, name) }
+
+// IsInterpreter reports whether an executable is one that runs tasks of its own.
+func IsInterpreter(exe string) bool {
+	return matchesAny(path.Base(strings.TrimSuffix(exe, " (deleted)")), interpreters...)
+}

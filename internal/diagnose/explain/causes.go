@@ -1,0 +1,223 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"slices"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose"
+	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// The caps on a list of causes. What is left out is counted.
+const (
+	maxCauses   = 256
+	maxWaiters  = 4096
+	maxUnjudged = 256
+)
+
+// Causes gathers the root causes of any number of analyses, each once. The zero value is ready.
+type Causes struct {
+	byRoot   map[diagnose.Root]*cause
+	byWaiter map[int]*cause
+	all      []*cause
+	unjudged []evidence.Unjudged
+}
+
+type cause struct {
+	evidence.Cause
+	roots []diagnose.Root
+	// waiting counts the threads, tasks and clients of each process that waits.
+	waiting map[int]int
+}
+
+// Add takes in the verdict on a seed, and returns the processes that have a part in its cause, if it has one.
+func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed) (pids []int) {
+	if a.World.Process(seed.PID) == nil {
+		return nil
+	}
+	t := newTeller(a, seed)
+	roots := a.Roots(t.Verdict)
+	kind, summary := t.summary(false)
+	if len(roots) == 0 {
+		if kind != evidence.KindIdle && kind != evidence.KindRunning {
+			cs.Unjudged(partyOf(a.World, seed.PID), summary)
+		}
+		return nil
+	}
+	found := &cause{roots: roots, waiting: map[int]int{}, Cause: evidence.Cause{
+		Kind: kind, Summary: evidence.EscapeText(summary), Cycle: t.Deadlock, ForMS: t.Age().Milliseconds(),
+	}}
+	if t.Last == nil || t.Unsure() {
+		found.Kind, found.Summary, t.Chain = evidence.KindRunning, evidence.EscapeText(t.who+" "+busyWords(t.Spinner())), nil
+	}
+	found.addWaiter(partyOf(a.World, seed.PID), 1)
+	for _, w := range t.Chain {
+		count := max(1, waiters(w))
+		if w.Aim == graph.Queue {
+			count = max(1, w.Count)
+		}
+		found.addWaiter(partyOf(a.World, w.Of.PID), count)
+		found.Chain = append(found.Chain, (&conclusion{bundle: &evidence.Bundle{}}).waitOf(t, w))
+	}
+	for _, culprit := range t.Culprits {
+		found.Culprits = add(found.Culprits, partyOf(a.World, culprit.Process.PID))
+	}
+	for _, party := range slices.Concat(found.Waiters, found.Culprits) {
+		pids = add(pids, party.PID)
+	}
+	cs.file(found)
+	return pids
+}
+
+func partyOf(w *observe.World, pid int) evidence.Party {
+	party := evidence.Party{PID: pid, Name: evidence.EscapeText(nameOf(w, pid))}
+	if p := w.Processes[pid]; p != nil {
+		party.StartTicks, party.Unit, party.ContainerID = p.StartTicks, evidence.EscapeText(p.Cgroups.Unit()), evidence.EscapeText(p.Cgroups.ContainerID())
+	}
+	return party
+}
+
+func (c *cause) addWaiter(party evidence.Party, count int) {
+	if c.waiting[party.PID] == 0 {
+		c.Waiters = append(c.Waiters, party)
+	}
+	c.waiting[party.PID] = max(c.waiting[party.PID], count)
+}
+
+// file adds a cause, and merges it with those that share a root with it.
+func (cs *Causes) file(found *cause) {
+	if cs.byRoot == nil {
+		cs.byRoot, cs.byWaiter = map[diagnose.Root]*cause{}, map[int]*cause{}
+	}
+	for _, root := range slices.Clone(found.roots) {
+		known := cs.byRoot[root]
+		if known == nil || !slices.Contains(cs.all, known) {
+			continue
+		}
+		cs.all = slices.DeleteFunc(cs.all, func(c *cause) bool { return c == known })
+		// The longest chain tells most.
+		if cmp.Or(len(known.Chain)-len(found.Chain), cmp.Compare(known.waiting[known.Waiters[0].PID], found.waiting[found.Waiters[0].PID])) >= 0 {
+			known, found = found, known
+		}
+		found.absorb(known)
+	}
+	cs.all = append(cs.all, found)
+	for _, root := range found.roots {
+		cs.byRoot[root] = found
+	}
+	for pid := range found.waiting {
+		cs.byWaiter[pid] = found
+	}
+}
+
+func (c *cause) absorb(other *cause) {
+	for _, party := range other.Waiters {
+		c.addWaiter(party, other.waiting[party.PID])
+	}
+	for _, party := range other.Culprits {
+		c.Culprits = add(c.Culprits, party)
+	}
+	for _, root := range other.roots {
+		c.roots = add(c.roots, root)
+	}
+	c.ForMS = max(c.ForMS, other.ForMS)
+}
+
+// Join adds a process that was not read to the cause of some that were, and reports whether they all have one
+// and the same.
+func (cs *Causes) Join(party evidence.Party, like ...int) bool {
+	shared := cs.byWaiter[like[0]]
+	if shared == nil || slices.ContainsFunc(like, func(pid int) bool { return cs.byWaiter[pid] != shared }) {
+		return false
+	}
+	if party.Inferred = true; cs.byWaiter[party.PID] == nil {
+		shared.addWaiter(party, 1)
+		cs.byWaiter[party.PID] = shared
+	}
+	return true
+}
+
+// Waits reports whether a process waits for any cause.
+func (cs *Causes) Waits(pid int) bool { return cs.byWaiter[pid] != nil }
+
+// Unjudged notes a process of which it cannot be told whether it is stuck. why is raw text.
+func (cs *Causes) Unjudged(party evidence.Party, why string) {
+	cs.unjudged = append(cs.unjudged, evidence.Unjudged{Party: party, Why: evidence.EscapeText(why)})
+}
+
+// Facts ranks the causes.
+func (cs *Causes) Facts(processes, suspects int) evidence.CausesFacts {
+	facts := evidence.CausesFacts{Processes: processes, Suspects: suspects}
+	blamed := map[int]bool{}
+	for _, c := range cs.all {
+		c.WaiterCount, c.Waiting = len(c.Waiters), 0
+		for _, count := range c.waiting {
+			c.Waiting += count
+		}
+		for _, party := range c.Culprits {
+			blamed[party.PID] = true
+		}
+		one := c.Cause
+		one.ID, one.Waiters = c.id(), one.Waiters[:min(len(one.Waiters), maxWaiters)]
+		facts.Causes = append(facts.Causes, one)
+	}
+	slices.SortStableFunc(facts.Causes, func(x, y evidence.Cause) int { return cmp.Or(y.Waiting-x.Waiting, cmp.Compare(y.ForMS, x.ForMS)) })
+	unjudged := slices.DeleteFunc(slices.Clone(cs.unjudged), func(u evidence.Unjudged) bool { return cs.Waits(u.PID) || blamed[u.PID] })
+	facts.Causes, facts.Unjudged = facts.Causes[:min(len(facts.Causes), maxCauses)], unjudged[:min(len(unjudged), maxUnjudged)]
+	facts.UnjudgedCount = len(unjudged)
+	return facts
+}
+
+// id goes by the oldest root, which stays as waiters come and go.
+func (c *cause) id() string {
+	oldest := slices.MinFunc(c.roots, func(x, y diagnose.Root) int {
+		return cmp.Or(cmp.Compare(x.Process.Start, y.Process.Start), x.Process.PID-y.Process.PID, cmp.Compare(x.Name, y.Name))
+	})
+	hash := fnv.New64a()
+	_, _ = fmt.Fprint(hash, oldest) // a hash takes whatever it is given
+	return fmt.Sprintf("%016x", hash.Sum64())
+}
+
+// ConcludeCauses gives the bundle of a host or a selection its verdict. lead is raw text that says what was
+// selected, if not the whole host.
+func ConcludeCauses(facts evidence.CausesFacts, lead, again string, b *evidence.Bundle) {
+	c := newConclusion(b, again)
+	d := &evidence.Diagnosis{Kind: evidence.KindUnclassified}
+	summary := "Nothing is stuck among " + plural(facts.Processes, "process")
+	switch {
+	case len(facts.Causes) > 0:
+		first, stuck := facts.Causes[0], 0
+		for _, cause := range facts.Causes {
+			stuck += cause.WaiterCount
+		}
+		d.Kind, d.Cycle, summary = first.Kind, first.Cycle, fmt.Sprintf("%s, with %s waiting", plural(len(facts.Causes), "root cause"), plural(stuck, "process"))
+		for _, party := range first.Culprits {
+			d.Culprits = append(d.Culprits, evidence.Holder{PID: party.PID, StartTicks: party.StartTicks, Name: party.Name})
+		}
+		if first.Kind == evidence.KindRunning { // a host on which something spins is not called healthy
+			d.Kind = evidence.KindUnclassified
+		}
+	case facts.UnjudgedCount > 0 || c.partial:
+		summary = "Nothing was found stuck among " + plural(facts.Processes, "process")
+	default:
+		d.Kind = evidence.KindIdle
+	}
+	summary = evidence.EscapeText(around("", lead, ". ")) + summary
+	if facts.UnjudgedCount > 0 {
+		const named = 3
+		var names []string
+		for _, u := range facts.Unjudged[:min(len(facts.Unjudged), named)] {
+			names = append(names, label(u.Name, u.PID))
+		}
+		if facts.UnjudgedCount > named {
+			names = append(names, fmt.Sprint(facts.UnjudgedCount-named, " more"))
+		}
+		summary += "; cannot tell for " + enumerate(names, "and")
+	}
+	d.Summary, b.Diagnosis = c.opening()+summary, d
+	c.askAboutGaps(nil)
+}
