@@ -17,7 +17,6 @@ func asSaved(doc []byte) map[string][]byte {
 		"CRLF":              crlf,
 		"PowerShell":        must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf)),
 		"UTF-16BE":          must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().Bytes(doc)),
-		"UTF-16 unmarked":   must(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes(doc)),
 		"tabs, blank lines": []byte("\n\n" + strings.ReplaceAll(string(doc), "\n  ", "\n\t") + "\n\n"),
 	}
 }

@@ -13,24 +13,13 @@ import (
 
 const maxFile = 4 << 20
 
-func read(path string) ([]byte, error) {
-	data, err := textfile.ReadFile(path, maxFile)
-	if err != nil {
-		return nil, err
-	}
-	if data, err = textfile.Decode(data); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return data, nil
-}
-
 // LoadPair reads a certificate chain and its key.
 func LoadPair(certFile, keyFile string) (tls.Certificate, error) {
-	cert, err := read(certFile)
+	cert, err := textfile.ReadText(certFile, maxFile)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	key, err := read(keyFile)
+	key, err := textfile.ReadText(keyFile, maxFile)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
@@ -46,7 +35,7 @@ type Authorities []*x509.Certificate
 
 // LoadAuthorities reads one or more certificates. Unlike a CertPool it refuses a damaged one.
 func LoadAuthorities(path string) (Authorities, error) {
-	data, err := read(path)
+	data, err := textfile.ReadText(path, maxFile)
 	if err != nil {
 		return nil, err
 	}

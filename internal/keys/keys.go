@@ -53,7 +53,7 @@ func LoadPrivate(path string) (ed25519.PrivateKey, error) {
 }
 
 func load[K any](path string, parse func([]byte) ([]K, error)) ([]K, error) {
-	data, err := textfile.ReadFile(path, maxFile)
+	data, err := textfile.ReadText(path, maxFile)
 	if err != nil {
 		return nil, err
 	}
@@ -65,10 +65,6 @@ func load[K any](path string, parse func([]byte) ([]K, error)) ([]K, error) {
 }
 
 func parse[K any](data []byte, want string, fromDER func([]byte) (any, error)) ([]K, error) {
-	data, err := textfile.Decode(data)
-	if err != nil {
-		return nil, err
-	}
 	var found []K
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != want {

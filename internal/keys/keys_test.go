@@ -24,7 +24,7 @@ func TestKeysAsPeopleHandThemOver(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := ParsePublic([]byte("\ufeff" + strings.ReplaceAll(string(public)+"the same again\n"+string(public), "\n", "\r\n"))); err != nil || len(got) != 2 || !got[1].Equal(private.Public()) {
+	if got, err := ParsePublic([]byte(strings.ReplaceAll(string(public)+"the same again\n"+string(public), "\n", "\r\n"))); err != nil || len(got) != 2 || !got[1].Equal(private.Public()) {
 		t.Errorf("%v, %v", got, err)
 	}
 

@@ -1,65 +1,58 @@
-// Package textfile reads text files as people save them: with a byte order mark, in UTF-16 or with
-// CRLF line ends. It imports only the standard library.
+// Package textfile reads files up to a limit, and turns saved text into UTF-8.
 package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ErrTooLarge marks input past the limit given to Read.
 var ErrTooLarge = errors.New("too large")
 
-// Decode returns data as UTF-8 with LF line ends and no byte order mark. It does not change data,
-// and returns it uncopied if it is already so. Bytes that are not valid UTF-8 are left for the parser.
+// Decode returns data as UTF-8, by its byte order mark if it has one. It refuses damaged UTF-16, and leaves
+// bytes that are not valid UTF-8 for the parser, which can name their place.
 func Decode(data []byte) ([]byte, error) {
-	var err error
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe\x00\x00")), bytes.HasPrefix(data, []byte("\x00\x00\xfe\xff")):
-		return nil, errors.New("the text is UTF-32: save it as UTF-8")
-	// Without a mark, UTF-16 shows in the zero half of its first character, which is ASCII in every
-	// format read here.
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), len(data) >= 2 && data[0] != 0 && data[1] == 0:
-		data, err = fromUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")), len(data) >= 2 && data[0] == 0 && data[1] != 0:
-		data, err = fromUTF16(data, binary.BigEndian)
-	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err
 	}
-	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	if bytes.Contains(data, []byte("\r\n")) {
-		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	if i := bytes.IndexByte(text, 0); i >= 0 {
+		return nil, fmt.Errorf("line %d has a NUL byte, as in UTF-32 or in UTF-16 without a byte order mark: "+
+			"save the text as UTF-8", Line(text, i))
 	}
-	return data, nil
+	if i := bytes.IndexRune(text, '\ufffd'); i >= 0 && !isFaithful(text, data) {
+		return nil, fmt.Errorf("the UTF-16 is damaged, on line %d or after it: save the text as UTF-8", Line(text, i))
+	}
+	return text, nil
 }
 
-// fromUTF16 refuses damage where a general decoder would substitute U+FFFD and so alter evidence.
-func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, error) {
-	if len(data)%2 != 0 {
-		return nil, errors.New("the text looks like UTF-16 but ends in half a character: save it as UTF-8")
-	}
-	out := make([]byte, 0, len(data)/2)
-	for i := 0; i < len(data); i += 2 {
-		r := rune(order.Uint16(data[i:]))
-		if utf16.IsSurrogate(r) {
-			var low rune
-			if i += 2; i < len(data) {
-				low = rune(order.Uint16(data[i:]))
-			}
-			if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
-				return nil, fmt.Errorf("line %d has an unpaired UTF-16 surrogate: save the text as UTF-8", Line(out, len(out)))
-			}
+// isFaithful reports whether text says what data does. The decoder puts U+FFFD in the place of damage,
+// which would alter evidence.
+func isFaithful(text, data []byte) bool {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		if again, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes(text); bytes.Equal(again, data) {
+			return true
 		}
-		out = utf8.AppendRune(out, r)
 	}
-	return out, nil
+	return bytes.HasSuffix(data, text)
+}
+
+// ReadText is ReadFile and Decode.
+func ReadText(path string, limit int64) ([]byte, error) {
+	data, err := ReadFile(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = Decode(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return data, nil
 }
 
 // Line returns the number, from 1, of the line that holds the byte at offset.

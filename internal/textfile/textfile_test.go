@@ -16,20 +16,18 @@ import (
 
 func FuzzDecode(f *testing.F) {
 	f.Add("é\U0001f600\nb")
+	f.Add("a real \ufffd")
 	f.Add("\xff\xfe\x00\xd8")
 	f.Fuzz(func(t *testing.T, s string) {
 		_, _ = Decode([]byte(s))
-		if !utf8.ValidString(s) || strings.Contains(s, "\r") {
+		if !utf8.ValidString(s) || strings.Contains(s, "\x00") {
 			return
 		}
 		want := "a=" + s
-		saved := strings.ReplaceAll(want, "\n", "\r\n")
-		all := []string{want, saved, "\ufeff" + saved}
+		all := []string{want, "\ufeff" + want}
 		for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-			for _, mark := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
-				wide, _ := unicode.UTF16(order, mark).NewEncoder().String(saved)
-				all = append(all, wide)
-			}
+			wide, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(want)
+			all = append(all, wide)
 		}
 		for _, data := range all {
 			if got, err := Decode([]byte(data)); err != nil || string(got) != want {
@@ -41,8 +39,9 @@ func FuzzDecode(f *testing.F) {
 
 func TestDamageIsNamedAndNotMended(t *testing.T) {
 	for data, says := range map[string]string{
-		"\xff\xfea\x00b":                "half a character",
-		"\xff\xfea\x00\n\x00\x00\xd8":   "line 2 has an unpaired",
+		"\xff\xfea\x00b":                "damaged, on line 1",
+		"a\x00=\x00":                    "without a byte order mark",
+		"\xff\xfea\x00\n\x00\x00\xd8":   "damaged, on line 2",
 		"\xff\xfe\x00\x00a\x00\x00\x00": "UTF-32",
 	} {
 		if _, err := Decode([]byte(data)); err == nil || !strings.Contains(err.Error(), says) {

@@ -38,6 +38,8 @@ func Parse(path string, data []byte) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	// TOML leaves the line ends within a string, such as a predicate, to the reader.
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	c, f := defaults(), faults{path: path, keys: locate(data)}
 	err = toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(c)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
