@@ -23,10 +23,13 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
+const dirName = "budget"
+
 // Budget is one program's handle on a runtime directory. It is safe for concurrent use.
 type Budget struct {
-	dir  procfile.Dir
-	size int
+	place string // the runtime directory
+	dir   procfile.Dir
+	size  int
 	// confirmed has, by slot, the PID of each helper that is known to have outlasted its grace.
 	confirmed sync.Map
 }
@@ -42,13 +45,29 @@ func Open(runtimeDir string, size int) (*Budget, error) {
 	for _, place := range places {
 		dir, err := openPrivate(place)
 		if err == nil {
-			return &Budget{dir: dir, size: size}, nil
+			return &Budget{place: place, dir: dir, size: size}, nil
 		}
 		if first == nil {
 			first = fmt.Errorf("runtime directory %s: %w; choose another with --runtime-dir", place, err)
 		}
 	}
 	return nil, first
+}
+
+// follow moves the handle to a new directory if its own was deleted or replaced. The descriptor keeps its
+// number, so those who use it meanwhile need no lock.
+func (b *Budget) follow() error {
+	var held, named unix.Stat_t
+	if unix.Fstat(int(b.dir), &held) == nil && unix.Lstat(filepath.Join(b.place, dirName), &named) == nil &&
+		held.Dev == named.Dev && held.Ino == named.Ino {
+		return nil
+	}
+	dir, err := openPrivate(b.place)
+	if err != nil {
+		return fmt.Errorf("runtime directory %s: %w", b.place, err)
+	}
+	defer dir.Close()
+	return unix.Dup3(int(dir), int(b.dir), unix.O_CLOEXEC)
 }
 
 // DefaultDir returns the first of the default places.
@@ -73,10 +92,16 @@ func defaultPlaces() []string {
 // openPrivate holds the budget's subdirectory. Whoever could write there could forge leaks, or make
 // root truncate a file of their choice.
 func openPrivate(runtimeDir string) (procfile.Dir, error) {
-	if err := os.MkdirAll(runtimeDir, 0o755); err != nil {
-		return 0, err
+	if _, err := os.Stat(runtimeDir); err != nil {
+		// The daemon's socket may come to be here, and its group must get through whatever the umask.
+		if err := os.MkdirAll(runtimeDir, 0o755); err != nil {
+			return 0, err
+		}
+		if err := os.Chmod(runtimeDir, 0o755); err != nil {
+			return 0, err
+		}
 	}
-	path := filepath.Join(runtimeDir, "budget")
+	path := filepath.Join(runtimeDir, dirName)
 	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return 0, err
 	}
@@ -103,6 +128,9 @@ func openPrivate(runtimeDir string) (procfile.Dir, error) {
 
 // tryLock returns the named file, created if need be and locked, or nil if another holds the lock.
 func (b *Budget) tryLock(name string) (*os.File, error) {
+	if err := b.follow(); err != nil {
+		return nil, err
+	}
 	fd, err := b.dir.OpenFD(name, unix.O_RDWR|unix.O_CREAT|unix.O_NOFOLLOW)
 	if err != nil {
 		return nil, err

@@ -256,3 +256,15 @@ func FuzzDamagedFiles(f *testing.F) {
 		}
 	})
 }
+
+func TestADeletedDirectoryIsMadeAgainAndShared(t *testing.T) {
+	dir := t.TempDir() + "/run"
+	first, second := open(t, dir, 1), open(t, dir, 1)
+	if err := os.RemoveAll(dir); err != nil {
+		t.Fatal(err)
+	}
+	defer reserve(t, first, false).Release()
+	if slot, err := second.TryReserve(false); slot != nil || err != nil {
+		t.Errorf("the two no longer share one budget: %v, %v", slot, err)
+	}
+}

@@ -138,6 +138,9 @@ func (b *Budget) takeFree(prefix string, share int) (*Slot, error) {
 
 // heldSlots names every slot that is locked, whatever budget its holder was given.
 func (b *Budget) heldSlots() ([]string, error) {
+	if err := b.follow(); err != nil {
+		return nil, err
+	}
 	dir, err := b.dir.Open(".")
 	if err != nil {
 		return nil, err
