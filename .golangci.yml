@@ -27,6 +27,16 @@ linters:
             - {pkg: golang.org/x/sys, desc: "evidence builds on every system"}
             - {pkg: github.com/procwitness/procwitness/collector, desc: "data flows towards evidence"}
             - {pkg: github.com/procwitness/procwitness/surfaces, desc: "data flows towards evidence"}
+        store-knows-no-http:
+          files: ["**/internal/service/store/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/procwitness/procwitness/client, desc: "the stored format does not depend on the API"}
+            - {pkg: net/http, desc: "the store knows only its disk"}
+        metrics-know-no-rules:
+          files: ["**/internal/service/metrics/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/procwitness/procwitness/internal/service/trigger, desc: "the daemon hands metrics plain data"}
+            - {pkg: github.com/procwitness/procwitness/internal/service/config, desc: "config imports the rule engine"}
         diagnose-is-pure:
           files: ["**/internal/diagnose/*.go", "!$test"]
           deny:

@@ -85,7 +85,8 @@ type Page struct {
 	More bool   `json:"more"`
 	// Removed counts the bundles between the query's cursor and Next that the store no longer has.
 	Removed uint64 `json:"removed"`
-	// Reset is set if the cursor came from another store, so the listing began at the start.
+	// Reset is set if the cursor came from another store, or from before a restore, so the listing
+	// began at the start.
 	Reset bool `json:"reset"`
 }
 

@@ -101,6 +101,16 @@ paths:
           description: An Ed25519 SubjectPublicKeyInfo
           content: {application/x-pem-file: {schema: {type: string}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/keys:
+    get:
+      operationId: getKeys
+      summary: Every public key that this host has signed with, the current one first
+      x-right: read
+      responses:
+        "200":
+          description: One or more Ed25519 SubjectPublicKeyInfo
+          content: {application/x-pem-file: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/leaks:
     get:
       operationId: getLeaks
@@ -229,6 +239,7 @@ components:
         cooldown: {type: string}
         enabled: {type: boolean}
         disabled_reason: {type: string, description: Set once failures have turned the rule off}
+        problem: {type: string, description: Why the rule may be missing hangs now}
         runs: {type: array, maxItems: 64, items: {$ref: "#/components/schemas/Run"}}
         totals: {type: object, description: Runs by outcome since the start, additionalProperties: {type: integer}}
     Run:
@@ -248,6 +259,7 @@ components:
       required: [alerts]
       properties:
         alerts: {type: array, items: {$ref: "#/components/schemas/Alert"}}
+        truncated: {type: integer, description: Alerts that the sender left out}
     Alert:
       type: object
       required: [fingerprint, action]
@@ -256,7 +268,6 @@ components:
         action: {type: string, enum: [collected, repeated, ignored, failed]}
         reason: {type: string}
         bundles: {type: array, description: The alert_delivery bundle comes first, items: {type: string}}
-        store_error: {type: string}
     Health:
       type: object
       required: [status, version, problems]

@@ -49,10 +49,10 @@ func (f *queryFlags) query() (client.Query, error) {
 // warnOfGaps says what a page cannot show.
 func warnOfGaps(cmd *cobra.Command, page client.Page) {
 	if page.Reset {
-		warn(cmd, "the cursor is from another store, so this starts from the oldest bundle")
+		warn(cmd, "the cursor is from another store, or from before a restore, so this starts from the oldest bundle")
 	}
 	if page.Removed > 0 {
-		warn(cmd, "retention has removed %d of the bundles stored after the cursor", page.Removed)
+		warn(cmd, "%d of the bundles stored after the cursor are gone: removed by retention, deleted or damaged", page.Removed)
 	}
 }
 

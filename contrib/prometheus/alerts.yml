@@ -20,6 +20,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'No scan has finished on {{ $labels.instance }} for five minutes. See: procwitness doctor'
+      - alert: ProcwitnessBlind
+        # Half of the time is enough, so that a fault which comes and goes is seen too.
+        expr: avg_over_time(procwitness_problem{cause=~"stall|scan|rule|socket|certificates"}[10m]) >= 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} may be missing hangs or requests ({{ $labels.cause }}). See: GET /healthz'
+      - alert: ProcwitnessEvidenceLost
+        expr: procwitness_problem{cause=~"loss|alerts"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} has lost evidence ({{ $labels.cause }}). See: GET /healthz'
+      - alert: ProcwitnessBundlesNotStored
+        expr: increase(procwitness_store_lost_bundles_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Bundles on {{ $labels.instance }} could not be written within the last hour.'
+      - alert: ProcwitnessHostKey
+        expr: procwitness_problem{cause="key"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: 'The host key of {{ $labels.instance }} is damaged or has changed. See: GET /healthz'
       - alert: ProcwitnessHelpersLeaked
         expr: procwitness_leaked_helpers > 0
         for: 15m

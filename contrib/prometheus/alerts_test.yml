@@ -112,3 +112,58 @@ tests:
         exp_alerts:
           - exp_labels: {instance: db1, reason: retention, severity: warning}
             exp_annotations: {summary: 'Bundles of db1 will never be shipped (retention).'}
+  - interval: 1m
+    input_series:
+      - {series: 'procwitness_problem{instance="db1",cause="stall"}', values: 0x19 1x20}
+      - {series: 'procwitness_problem{instance="db1",cause="scan"}', values: 0x19 1x20}
+      - {series: 'procwitness_problem{instance="db1",cause="rule"}', values: 0x19 1x20}
+      - {series: 'procwitness_problem{instance="db1",cause="socket"}', values: 0x19 1x20}
+      - {series: 'procwitness_problem{instance="db1",cause="certificates"}', values: 0x19 1x20}
+    alert_rule_test:
+      - {alertname: ProcwitnessBlind, eval_time: 25m}
+      - alertname: ProcwitnessBlind
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {instance: db1, cause: stall, severity: warning}
+            exp_annotations: {summary: 'db1 may be missing hangs or requests (stall). See: GET /healthz'}
+          - exp_labels: {instance: db1, cause: scan, severity: warning}
+            exp_annotations: {summary: 'db1 may be missing hangs or requests (scan). See: GET /healthz'}
+          - exp_labels: {instance: db1, cause: rule, severity: warning}
+            exp_annotations: {summary: 'db1 may be missing hangs or requests (rule). See: GET /healthz'}
+          - exp_labels: {instance: db1, cause: socket, severity: warning}
+            exp_annotations: {summary: 'db1 may be missing hangs or requests (socket). See: GET /healthz'}
+          - exp_labels: {instance: db1, cause: certificates, severity: warning}
+            exp_annotations: {summary: 'db1 may be missing hangs or requests (certificates). See: GET /healthz'}
+  - interval: 1m
+    input_series:
+      - {series: 'procwitness_problem{instance="db1",cause="loss"}', values: 0x19 1x20}
+      - {series: 'procwitness_problem{instance="db1",cause="alerts"}', values: 0x19 1x20}
+    alert_rule_test:
+      - {alertname: ProcwitnessEvidenceLost, eval_time: 19m}
+      - alertname: ProcwitnessEvidenceLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: db1, cause: loss, severity: warning}
+            exp_annotations: {summary: 'db1 has lost evidence (loss). See: GET /healthz'}
+          - exp_labels: {instance: db1, cause: alerts, severity: warning}
+            exp_annotations: {summary: 'db1 has lost evidence (alerts). See: GET /healthz'}
+  - interval: 1m
+    input_series:
+      - {series: 'procwitness_problem{instance="db1",cause="key"}', values: 0x19 1x20}
+    alert_rule_test:
+      - {alertname: ProcwitnessHostKey, eval_time: 19m}
+      - alertname: ProcwitnessHostKey
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: db1, cause: key, severity: warning}
+            exp_annotations: {summary: 'The host key of db1 is damaged or has changed. See: GET /healthz'}
+  - interval: 1m
+    input_series:
+      - {series: 'procwitness_store_lost_bundles_total{instance="db1"}', values: 0x9 1x9}
+    alert_rule_test:
+      - {alertname: ProcwitnessBundlesNotStored, eval_time: 9m}
+      - alertname: ProcwitnessBundlesNotStored
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {instance: db1, severity: warning}
+            exp_annotations: {summary: 'Bundles on db1 could not be written within the last hour.'}

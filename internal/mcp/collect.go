@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/collector"
@@ -45,7 +46,7 @@ func (s *server) collect(ctx context.Context, r client.Request) (collected, erro
 	if err := c.run(ctx, r); err != nil && c.last.Bundle == nil {
 		return collected{}, err
 	} else if err != nil {
-		c.warning = fmt.Sprintf("the collection failed after %d bundles: %v", len(c.all), err)
+		c.warnings = append(c.warnings, fmt.Sprintf("the collection failed after %d bundles: %v", len(c.all), err))
 	}
 	b, members := c.last, c.all[:len(c.all)-1]
 	var total int
@@ -65,7 +66,7 @@ func (s *server) collect(ctx context.Context, r client.Request) (collected, erro
 		hint = "Waits on locks, pipes, sockets and FUSE are mostly in state S, which a scan covers only with the state all."
 	}
 	build := func(h *evidence.Handoff, n int) collected {
-		out := collected{ID: b.ID(), Handoff: h, Warning: c.warning, Hint: hint, Omitted: total - n}
+		out := collected{ID: b.ID(), Handoff: h, Warning: strings.Join(c.warnings, "; "), Hint: hint, Omitted: total - n}
 		leadOn(&out, n)
 		return out
 	}
@@ -87,17 +88,17 @@ func (s *server) collect(ctx context.Context, r client.Request) (collected, erro
 // collection keeps the bundles of one request. The last is the only one, or a selection's host bundle.
 type collection struct {
 	*server
-	all     []summary
-	last    located
-	warning string
-	unsaved bool // Dir has failed, and is not waited for again
+	all      []summary
+	last     located
+	warnings []string
+	unsaved  bool // Dir has failed, and is not waited for again
 }
 
 func (c *collection) run(ctx context.Context, r client.Request) error {
 	if c.Remote != nil {
 		got, err := c.Remote.Collect(ctx, r)
 		if got.StoreError != "" {
-			c.warning = "the daemon did not store this: " + got.StoreError
+			c.warnings = append(c.warnings, "the daemon did not store this: "+got.StoreError)
 		}
 		for _, sealed := range got.Bundles {
 			c.keep(sealed.Bundle, sealed.Data, got.StoreError != "")
@@ -129,6 +130,6 @@ func (c *collection) keep(b *evidence.Bundle, data []byte, inMemory bool) {
 	}
 	var err error
 	if c.last.uri, err = c.save(s.ID, data); err != nil {
-		c.unsaved, c.warning = true, "not saved in the bundle directory: "+err.Error()
+		c.unsaved, c.warnings = true, append(c.warnings, "not saved in the bundle directory: "+err.Error())
 	}
 }

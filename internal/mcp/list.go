@@ -26,7 +26,7 @@ type summary struct {
 
 func summarize(b *evidence.Bundle) summary { return summaryOf(store.Describe(b, 0, "")) }
 
-func summaryOf(e client.Entry) summary {
+func summaryOf(e store.Entry) summary {
 	return summary{e.ID, e.Subject, e.FinishedAt, e.Completeness, e.Name, e.Kind, e.Summary, e.Origin}
 }
 
@@ -63,7 +63,7 @@ func (s *server) list(ctx context.Context, a listArgs) (listing, error) {
 		}
 		whole = listing{Next: page.Next, More: page.More, Removed: page.Removed, Reset: page.Reset}
 		for _, e := range page.Bundles {
-			whole.Bundles, cursors = append(whole.Bundles, summaryOf(e)), append(cursors, e.Cursor)
+			whole.Bundles, cursors = append(whole.Bundles, summaryOf(store.Entry(e))), append(cursors, e.Cursor)
 		}
 	} else {
 		all, dropped := s.memory.summaries()

@@ -91,6 +91,12 @@ func add[In, Out any](s *server, to *sdk.Server, name, title string, hints sdk.T
 	if err != nil {
 		return err
 	}
+	for _, property := range in.Properties {
+		// A pointer gives ["null", TYPE], for which some clients refuse every tool. Leaving it out says the same.
+		if len(property.Types) > 0 {
+			property.Type, property.Types = property.Types[len(property.Types)-1], nil
+		}
+	}
 	out, err := jsonschema.For[answer[Out]](schemaOptions())
 	if err != nil {
 		return err
@@ -103,7 +109,7 @@ func add[In, Out any](s *server, to *sdk.Server, name, title string, hints sdk.T
 	to.AddTool(tool, func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		var args In
 		if raw := req.Params.Arguments; len(raw) > 0 {
-			if err := json.Unmarshal(raw, &args, json.RejectUnknownMembers(true)); err != nil {
+			if err := request.Unmarshal(raw, &args); err != nil {
 				return failure(argumentError(err, in)), nil
 			}
 		}
@@ -129,7 +135,7 @@ func argumentError(err error, schema *jsonschema.Schema) error {
 	}
 	name := semantic.JSONPointer.LastToken()
 	if property := schema.Properties[name]; property != nil {
-		return fmt.Errorf("the argument %q must be a JSON %s in range", name, append([]string{property.Type}, property.Types...)[len(property.Types)])
+		return fmt.Errorf("the argument %q must be a JSON %s in range", name, property.Type)
 	}
 	return fmt.Errorf("there is no argument %.64q; this tool takes %q", name, schema.PropertyOrder)
 }

@@ -326,6 +326,21 @@ func TestAnnotationsFollowWhatAToolCanDo(t *testing.T) {
 	}
 }
 
+func TestEachArgumentHasOneTypeAndTakesWhatFitsIt(t *testing.T) {
+	s := connect(t, Config{Collector: worstHost{}})
+	for _, tool := range s.tools {
+		if schema := string(must(json.Marshal(tool.InputSchema))); strings.Contains(schema, `"type":[`) {
+			t.Errorf("%s: %s", tool.Name, schema)
+		}
+	}
+	for _, pid := range []string{"812.0", "8.12e2"} {
+		if doc, failed := s.raw("list", stdjson.RawMessage(`{"pid": `+pid+`}`)); failed {
+			t.Errorf("%s: %s", pid, doc)
+		}
+	}
+	s.refuses("list", stdjson.RawMessage(`{"pid": 812.5}`), "must be a JSON integer")
+}
+
 func TestGroupsPutLikelyWaitsFirst(t *testing.T) {
 	var b evidence.Bundle
 	for i, place := range []string{"S epoll_wait", "S epoll_wait", "S pause", "S read", "S flock", "T pause", "D read"} {

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/collector"
 )
@@ -25,6 +28,15 @@ type Plan struct {
 	// Scan asks for a host bundle of the threads in States. Only the Options of Request apply to it.
 	Scan   bool
 	States string
+}
+
+// Unmarshal reads a request strictly. It takes 812.0 for an integer, as JSON Schema does.
+func Unmarshal[T any](data []byte, into *T) error {
+	plain, err := jsontext.AppendFormat(nil, data, jsontext.CanonicalizeRawFloats(true))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(plain, into, json.RejectUnknownMembers(true))
 }
 
 // Parse checks a request and fills what it leaves out from defaults. Its errors wrap collector.ErrInvalid.

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/client"
+	"github.com/procwitness/procwitness/internal/service/metrics"
 	"github.com/procwitness/procwitness/internal/service/server"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
 	"github.com/procwitness/procwitness/test/lab"
@@ -132,20 +133,95 @@ func health(t *testing.T, d *dl.Daemon) server.Health {
 	return dl.Decode[server.Health](t, d.Ask("/healthz", ""))
 }
 
-func TestAFullDisk(t *testing.T) {
-	d, _ := onPrivateDisk(t, dl.NoRules)
-	target := lab.Start(t, "idle").Target
-	d.Start()
-	first, _ := d.Collect(target)
-	fillers := filepath.Join(d.StateDir, "fillers")
-	dl.Must(t, os.Mkdir(fillers, 0o700))
-	for i, size := 0, 1<<20; size >= 1024; i++ {
-		if err := os.WriteFile(filepath.Join(fillers, fmt.Sprint(i)), make([]byte, size), 0o600); errors.Is(err, syscall.ENOSPC) {
+// fill leaves only some room on the daemon's disk, and returns the directory that takes the rest.
+func fill(t *testing.T, d *dl.Daemon, room int) string {
+	fillers := filepath.Join(filepath.Dir(d.StateDir), "fillers")
+	dl.Must(t, os.MkdirAll(fillers, 0o700))
+	spare := filepath.Join(fillers, "spare")
+	dl.Must(t, os.WriteFile(spare, make([]byte, room), 0o600))
+	for size := 1 << 20; size >= 1024; {
+		name := filepath.Join(fillers, fmt.Sprint(rand.Int64()))
+		if err := os.WriteFile(name, make([]byte, size), 0o600); errors.Is(err, syscall.ENOSPC) {
 			size /= 2
 		} else {
 			dl.Must(t, err)
 		}
 	}
+	dl.Must(t, os.Truncate(spare, 0))
+	return fillers
+}
+
+func TestADiskThatTheStoreFills(t *testing.T) {
+	d, _ := onPrivateDisk(t, dl.NoRules)
+	target := lab.Start(t, "idle").Target
+	fill(t, d, 200<<10)
+	d.Start()
+	for i := range 40 {
+		if _, problem := d.Collect(target); problem != "" {
+			t.Fatalf("bundle %d: %s", i, problem)
+		}
+	}
+	kept := len(d.List(client.Query{}))
+	// Another program takes all the room that is made, and must not get the whole store.
+	for range kept {
+		fill(t, d, 0)
+		d.Collect(target)
+	}
+	if left := len(d.List(client.Query{})); kept == 40 || left < kept/3 {
+		t.Errorf("%d bundles fitted, and %d are left", kept, left)
+	}
+}
+
+func TestWhatAFullDiskRefusedIsNotDone(t *testing.T) {
+	t.Parallel()
+	target := lab.Start(t, "idle").Target
+	d, _ := onPrivateDisk(t, quickScans)
+	d.Start()
+	d.List(client.Query{})
+	fillers := fill(t, d, 0)
+	d.Reload(quickScans + rule("mine", "S", fmt.Sprint(".pid == ", target)))
+	firing := webhook("firing", "a1", "2030-01-01T00:00:00Z", fmt.Sprintf(`"pid": "%d"`, target))
+	for range 2 {
+		expectProblem(t, "an alert", d.Ask("/v1/alertmanager", firing), 503, "no space left")
+	}
+	awaitProblem(t, d, metrics.CauseRule, "not stored")
+	dl.Must(t, os.RemoveAll(fillers))
+	if a := d.Ask("/v1/alertmanager", firing); !strings.Contains(a.Body, `"collected"`) || len(d.List(client.Query{Origin: "alert"})) != 2 {
+		t.Errorf("%+v", a)
+	}
+	lab.Eventually(t, "the hang is stored", func() bool { return len(d.List(client.Query{Origin: "rule", PID: target})) == 1 })
+}
+
+func TestAnAlertOnAFrozenDiskIsCollectedOnceAndAcknowledgedLater(t *testing.T) {
+	t.Parallel()
+	d, order := onPrivateDisk(t, dl.NoRules)
+	firing := webhook("firing", "a1", "2030-01-01T00:00:00Z", fmt.Sprintf(`"pid": "%d"`, lab.Start(t, "idle").Target))
+	d.Start()
+	d.List(client.Query{})
+	order("freeze")
+	expectProblem(t, "an alert", d.Ask("/v1/alertmanager", firing), 503, "did not answer")
+	expectProblem(t, "its repeat", d.Ask("/v1/alertmanager", firing), 503, "still waiting")
+	order("thaw")
+	lab.Eventually(t, "the backlog is stored", func() bool { return d.Metric("procwitness_store_backlog_bundles") == 0 })
+	if a := d.Ask("/v1/alertmanager", firing); !strings.Contains(a.Body, `"repeated"`) || len(d.List(client.Query{})) != 2 {
+		t.Errorf("%+v", a)
+	}
+}
+
+func TestASelectionThatRetentionCutsIsNotCalledStored(t *testing.T) {
+	d := dl.Start(t, dl.NoRules+"[store]\nmax_bundles = 1\n")
+	got, err := d.Client.Collect(t.Context(), client.Request{Tree: lab.Start(t, "idle").Target})
+	if err != nil || !strings.Contains(got.StoreError, "max_bundles") {
+		t.Errorf("%q, %v", got.StoreError, err)
+	}
+}
+
+func TestAFullDisk(t *testing.T) {
+	d, _ := onPrivateDisk(t, dl.NoRules)
+	target := lab.Start(t, "idle").Target
+	d.Start()
+	first, _ := d.Collect(target)
+	fillers := fill(t, d, 0)
 	stdout, stderr, code := dl.CLI(t, "collect", "--remote", d.Socket, "--json", fmt.Sprint(target))
 	if code != exitFor(first.Bundle.Completeness) || !strings.Contains(stdout, `"signature":"`) || !strings.Contains(stderr, "did not store") || !strings.Contains(stderr, "no space left") {
 		t.Errorf("exit %d: %s", code, stderr)

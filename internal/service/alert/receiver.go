@@ -1,11 +1,11 @@
 package alert
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"os"
-	"slices"
 	"sync"
+	"time"
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
@@ -15,11 +15,8 @@ import (
 	"github.com/procwitness/procwitness/internal/service/store"
 )
 
-const (
-	// maxPerWebhook keeps one large group from holding a slot for minutes.
-	maxPerWebhook = 16
-	maxRemembered = 4096
-)
+// maxPerWebhook keeps one large group from holding a slot for minutes.
+const maxPerWebhook = 16
 
 // Action is what was done about an alert.
 type Action string
@@ -31,6 +28,7 @@ const (
 	Ignored   Action = "ignored"
 	Deferred  Action = "deferred" // to the next delivery
 	Failed    Action = "failed"
+	Truncated Action = "truncated" // left out of the webhook by Alertmanager
 )
 
 // Outcome is the fate of one alert.
@@ -39,8 +37,7 @@ type Outcome struct {
 	Action      Action `json:"action"`
 	Reason      string `json:"reason,omitzero"`
 	// Bundles are IDs: the alert_delivery bundle, and then those that link to it.
-	Bundles    []string `json:"bundles,omitzero"`
-	StoreError string   `json:"store_error,omitzero"`
+	Bundles []string `json:"bundles,omitzero"`
 }
 
 // Admit waits for a collection's turn.
@@ -50,83 +47,105 @@ type Admit func(context.Context) (release func(), err error)
 type Receiver struct {
 	Recorder *recorder.Recorder
 
-	mu     sync.Mutex
-	recent []string // origins, the least recently seen first
+	mu          sync.Mutex
+	firings     []*firing // the least recently seen first
+	truncatedAt time.Time
+}
+
+// TruncatedAt returns when a webhook last said that alerts were left out of it.
+func (r *Receiver) TruncatedAt() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.truncatedAt
 }
 
 // Receive acts on each alert of a webhook in turn.
 func (r *Receiver) Receive(ctx context.Context, w *Webhook, d Delivery, c *config.Config, admit Admit) []Outcome {
+	if w.TruncatedAlerts > 0 {
+		r.Recorder.Metrics.Alerts(string(Truncated), w.TruncatedAlerts)
+		r.mu.Lock()
+		r.truncatedAt = time.Now()
+		r.mu.Unlock()
+	}
 	hostname, _ := os.Hostname()
 	outcomes, room := make([]Outcome, len(w.alerts)), maxPerWebhook
 	for i, a := range w.alerts {
 		var o Outcome
-		target, err := a.target(c.Alertmanager, hostname)
-		switch {
-		case err != nil:
+		if target, err := a.target(c.Alertmanager, hostname); err != nil {
 			o = Outcome{Action: Ignored, Reason: err.Error()}
-		case r.seen(a.origin(), false):
-			o = Outcome{Action: Repeated}
-		case room == 0:
-			o = Outcome{Action: Deferred, Reason: "enough was collected for one delivery, or the daemon is busy"}
-		default:
-			room--
-			release, err := admit(ctx)
-			if err != nil {
-				o, room = Outcome{Action: Deferred, Reason: err.Error()}, 0
-				break
-			}
+		} else {
 			target.Options = c.Collect.Options()
-			o = r.collect(ctx, w, a, d, target)
-			release()
+			o = r.once(ctx, a.origin(), target, func() (Outcome, recorder.Writes) {
+				if room == 0 {
+					return deferred(errors.New("enough was collected for one delivery, or the daemon is busy")), nil
+				}
+				room--
+				release, err := admit(ctx)
+				if err != nil {
+					room = 0
+					return deferred(err), nil
+				}
+				defer release()
+				return r.collect(ctx, w, a, d, target)
+			})
 		}
 		o.Fingerprint = a.Fingerprint
 		outcomes[i] = o
-		r.Recorder.Metrics.Alert(string(o.Action))
+		r.Recorder.Metrics.Alerts(string(o.Action), 1)
 	}
 	return outcomes
 }
 
-func (r *Receiver) collect(ctx context.Context, w *Webhook, a alert, d Delivery, target collector.Request) Outcome {
-	// Each member of an Alertmanager cluster may deliver the alert at the same moment.
-	if r.seen(a.origin(), true) {
-		return Outcome{Action: Repeated}
-	}
-	delivery, err := w.deliveryBundle(a, d)
+func deferred(why error) Outcome { return Outcome{Action: Deferred, Reason: why.Error()} }
+
+// collect also returns the writes of a collection that went well and is not stored yet.
+func (r *Receiver) collect(
+	ctx context.Context, w *Webhook, a alert, d Delivery, target collector.Request,
+) (Outcome, recorder.Writes) {
+	delivery, kept, err := r.keepDelivery(w, a, d)
 	if err != nil {
-		return Outcome{Action: Failed, Reason: err.Error()}
+		return Outcome{Action: Failed, Reason: err.Error()}, nil
 	}
-	kept, err := r.Recorder.Keep(delivery, a.origin())
-	if err != nil {
-		return Outcome{Action: Failed, Reason: err.Error()}
+	if _, err := kept.Writes.Result(); err != nil {
+		return deferred(err), nil
 	}
-	link := evidence.Link{Relation: "triggered_by", Digest: delivery.Seal.Digest, Subject: delivery.Subject}
-	got, err := r.Recorder.Run(ctx, recorder.Job{Plan: request.Plan{Request: target}, Origin: a.origin(), Prepare: func(b *evidence.Bundle) bool {
-		b.Links = append(b.Links, link)
-		return true
-	}})
-	o := Outcome{Action: Collected, Bundles: slices.Concat(kept.IDs, got.IDs)}
-	if err != nil {
-		o.Action, o.Reason = Failed, err.Error()
+	link := evidence.Link{Relation: "triggered_by", Digest: "sha256:" + delivery.ID, Subject: delivery.Subject}
+	got, err := r.Recorder.Run(ctx, recorder.Job{
+		Plan: request.Plan{Request: target}, Origin: a.origin(),
+		Prepare: func(b *evidence.Bundle) bool {
+			b.Links = append(b.Links, link)
+			return true
+		},
+	})
+	bundles := append([]string{delivery.ID}, got.IDs...)
+	switch {
+	case errors.Is(err, collector.ErrNoTarget), errors.Is(err, collector.ErrInvalid):
+		if kept.StoreErr != nil {
+			return deferred(kept.StoreErr), kept.Writes
+		}
+		return Outcome{Action: Failed, Reason: err.Error(), Bundles: bundles}, nil
+	case err != nil:
+		return deferred(err), nil
+	case got.StoreErr != nil:
+		return deferred(got.StoreErr), got.Writes
 	}
-	if err := cmp.Or(kept.StoreErr, got.StoreErr); err != nil {
-		o.StoreError = err.Error()
-	}
-	return o
+	return Outcome{Action: Collected, Bundles: bundles}, nil
 }
 
-// seen reports whether a firing has been acted on, and with claim makes it so. The store remembers
-// across restarts, and memory while the store cannot or no longer does.
-func (r *Receiver) seen(origin string, claim bool) bool {
-	page, _ := r.Recorder.Store.List(store.Query{Limit: 1, Match: func(e *store.Entry) bool { return e.Origin == origin }})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	i := slices.Index(r.recent, origin)
-	seen := i >= 0 || len(page.Bundles) > 0
-	if i >= 0 {
-		r.recent = slices.Delete(r.recent, i, i+1)
+// keepDelivery stores the alert_delivery bundle, unless an earlier try has.
+func (r *Receiver) keepDelivery(w *Webhook, a alert, d Delivery) (store.Entry, recorder.Result, error) {
+	if entry, ok := r.stored(a.origin(), func(kind evidence.SubjectKind) bool {
+		return kind == evidence.SubjectAlertDelivery
+	}); ok {
+		return entry, recorder.Result{}, nil
 	}
-	if seen || claim {
-		r.recent = append(r.recent[max(0, len(r.recent)+1-maxRemembered):], origin)
+	b, err := w.deliveryBundle(a, d)
+	if err != nil {
+		return store.Entry{}, recorder.Result{}, err
 	}
-	return seen
+	kept, err := r.Recorder.Keep(b, a.origin())
+	if err != nil {
+		return store.Entry{}, kept, err
+	}
+	return store.Entry{ID: b.ID(), Subject: b.Subject}, kept, nil
 }

@@ -5,6 +5,7 @@
 package alert
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -22,6 +23,7 @@ import (
 
 const (
 	maxFingerprint = 64
+	maxTruncated   = 1 << 32
 	maxReceiver    = 256
 )
 
@@ -36,6 +38,8 @@ type envelope struct {
 	Receiver    string `json:"receiver"`
 	GroupKey    string `json:"groupKey"`
 	ExternalURL string `json:"externalURL"`
+	// TruncatedAlerts counts those that max_alerts kept out of the message.
+	TruncatedAlerts uint64 `json:"truncatedAlerts,omitzero"`
 }
 
 type alert struct {
@@ -52,7 +56,7 @@ type alert struct {
 func Parse(data []byte) (*Webhook, error) {
 	var message struct {
 		envelope
-		Alerts []jsontext.Value `json:"alerts"`
+		Alerts jsontext.Value `json:"alerts"`
 	}
 	if err := json.Unmarshal(data, &message); err != nil {
 		return nil, err
@@ -63,19 +67,37 @@ func Parse(data []byte) (*Webhook, error) {
 	if strings.TrimSpace(message.Receiver) == "" || len(message.Receiver) > maxReceiver {
 		return nil, fmt.Errorf("receiver must be a name of 1 to %d bytes", maxReceiver)
 	}
-	w := &Webhook{envelope: message.envelope}
-	for i, raw := range message.Alerts {
-		a := alert{raw: raw}
-		err := json.Unmarshal(raw, &a)
+	if message.TruncatedAlerts > maxTruncated {
+		return nil, errors.New("truncatedAlerts is out of range")
+	}
+	alerts, err := parseAlerts(message.Alerts)
+	return &Webhook{message.envelope, alerts}, err
+}
+
+// parseAlerts checks each alert as it comes, so a long list of nothing takes no memory.
+func parseAlerts(list jsontext.Value) (alerts []alert, err error) {
+	if len(list) == 0 || list.Kind() == 'n' {
+		return nil, nil
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(list))
+	if start, _ := decoder.ReadToken(); start.Kind() != '[' {
+		return nil, errors.New("alerts must be an array")
+	}
+	for decoder.PeekKind() != ']' {
+		raw, err := decoder.ReadValue()
+		a := alert{raw: raw.Clone()}
+		if err == nil {
+			err = json.Unmarshal(raw, &a)
+		}
 		if err == nil {
 			err = a.check()
 		}
 		if err != nil {
-			return nil, fmt.Errorf("alerts[%d]: %w", i, err)
+			return nil, fmt.Errorf("alerts[%d]: %w", len(alerts), err)
 		}
-		w.alerts = append(w.alerts, a)
+		alerts = append(alerts, a)
 	}
-	return w, nil
+	return alerts, nil
 }
 
 func (a alert) check() error {

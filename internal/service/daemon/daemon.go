@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/internal/service/alert"
 	"github.com/procwitness/procwitness/internal/service/config"
 	"github.com/procwitness/procwitness/internal/service/metrics"
 	"github.com/procwitness/procwitness/internal/service/recorder"
@@ -43,13 +44,18 @@ type daemon struct {
 	metrics   *metrics.Metrics
 	recorder  *recorder.Recorder
 	triggers  *trigger.Engine
+	alerts    *alert.Receiver
+	shipping  *ship.Metrics // nil if nothing is shipped
+	socket    *apiSocket
 	certs     server.Certificates
 
-	mu        sync.Mutex
-	reloadErr error
-	scanErr   error
-	lastScan  time.Time
-	scanDue   time.Time // by when the scan loop must have come round again
+	mu              sync.Mutex
+	reloadErr       error
+	scanErr         error
+	budgetErr       error
+	certificatesErr error
+	lastScan        time.Time
+	scanDue         time.Time // by when the scan loop must have come round again
 }
 
 // Run serves until ctx ends. It logs to standard error.
@@ -79,10 +85,20 @@ func Run(ctx context.Context, flags Flags) error {
 		d.collector.Close()
 		return err
 	}
-	d.store = store.Open(store.Config{Dir: s.StateDir, Retention: retention(s.Store), Log: log.Named("store")})
+	d.socket = sockets[0].Listener.(*apiSocket)
+	d.store = store.Open(store.Config{
+		Dir: s.StateDir, Retention: retention(s.Store), Ships: s.Ship.Enabled(), Log: log.Named("store"),
+	})
 	d.recorder = &recorder.Recorder{Collector: d.collector, Store: d.store, Metrics: d.metrics}
 	d.triggers = trigger.New(d.capture, filepath.Join(s.RuntimeDir, "captured.json"), log.Named("trigger"))
-	d.metrics.Watch(metrics.State{Leaks: d.collector.Leaks, Store: d.store, Triggers: d.triggers, ReloadErr: d.lastReloadErr, DroppedLogs: sink.dropped.Load})
+	d.alerts = &alert.Receiver{Recorder: d.recorder}
+	if s.Ship.Enabled() {
+		d.shipping = ship.NewMetrics(d.metrics.Registerer())
+	}
+	d.metrics.Watch(metrics.State{
+		Leaks: d.collector.Leaks, Store: d.store, Stuck: d.triggers.Stuck, Rules: d.ruleMetrics, Problems: d.problems,
+		DroppedLogs: sink.dropped.Load,
+	})
 	d.apply(s)
 
 	err = d.serve(ctx, s, sockets, hangups)
@@ -97,7 +113,7 @@ func (d *daemon) serve(ctx context.Context, s *settings, sockets []socket, hangu
 	life, stop := context.WithCancel(ctx)
 	defer stop()
 	api := server.New(life, server.Parts{
-		Config: d.config.Load, Recorder: d.recorder, Store: d.store, Triggers: d.triggers, Metrics: d.metrics,
+		Config: d.config.Load, Recorder: d.recorder, Alerts: d.alerts, Store: d.store, Triggers: d.triggers, Metrics: d.metrics,
 		Leaks: d.collector.Leaks, Health: d.health, Log: d.log.Named("audit"), Group: s.group, Certificates: &d.certs,
 	})
 	var (
@@ -117,7 +133,7 @@ func (d *daemon) serve(ctx context.Context, s *settings, sockets []socket, hangu
 	tasks.Go(func() { d.watchdogLoop(life) })
 	if s.Ship.Enabled() {
 		host, _ := os.Hostname()
-		options := ship.Options{Store: d.store, StateDir: s.StateDir, Host: host, Log: d.log.Named("ship"), Metrics: ship.NewMetrics(d.metrics.Registerer())}
+		options := ship.Options{Store: d.store, StateDir: s.StateDir, Host: host, Log: d.log.Named("ship"), Metrics: d.shipping}
 		tasks.Go(func() { ship.Run(life, s.Ship, options) })
 	}
 	d.log.Info("ready", "version", version.String(), "state_dir", s.StateDir, "rules", len(s.Rules))

@@ -2,9 +2,7 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	sd "github.com/coreos/go-systemd/v22/daemon"
@@ -31,27 +29,16 @@ func (d *daemon) stall() string {
 	return ""
 }
 
-// health reads only memory, so it answers whatever else is stuck.
 func (d *daemon) health() server.Health {
 	if stall := d.stall(); stall != "" {
 		return server.Health{Status: server.Stalled, Problems: []string{stall}}
 	}
 	h := server.Health{Status: server.Healthy, Version: version.String()}
-	add := func(what string, err error) {
-		if err != nil {
-			h.Status, h.Problems = server.Degraded, append(h.Problems, what+": "+strings.ToValidUTF8(err.Error(), "?"))
-		}
-	}
-	add("store", d.store.Stats().Err)
-	for _, rule := range d.triggers.Status() {
-		if rule.DisabledReason != "" {
-			add("rule "+rule.Name+" is disabled", errors.New(rule.DisabledReason))
-		}
+	for _, p := range d.problems() {
+		h.Status, h.Problems = server.Degraded, append(h.Problems, p.Text)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	add("scan", d.scanErr)
-	add("reload", d.reloadErr)
 	h.LastScan = d.lastScan
 	return h
 }

@@ -40,11 +40,11 @@ func (s socket) server(api *server.Server, certs *server.Certificates) (*http.Se
 	case roleMetrics:
 		return api.MetricsOnly(), server.Limit(s.Listener)
 	default:
-		return api.HTTP(), server.Unix(s.Listener.(*net.UnixListener))
+		return api.HTTP(), server.Unix(s.Listener.(*apiSocket))
 	}
 }
 
-// listen opens every socket, or none.
+// listen opens every socket, or none. The API's comes first.
 func listen(s *settings, log hclog.Logger) (sockets []socket, err error) {
 	api, err := listenAPI(s, log)
 	if err != nil {
@@ -67,37 +67,52 @@ func listen(s *settings, log hclog.Logger) (sockets []socket, err error) {
 	return sockets, nil
 }
 
-func listenAPI(s *settings, log hclog.Logger) (net.Listener, error) {
+func listenAPI(s *settings, log hclog.Logger) (*apiSocket, error) {
 	passed, err := activation.Listeners()
 	if err != nil {
 		return nil, fmt.Errorf("socket activation: %w", err)
 	}
-	if len(passed) > 0 {
-		if _, ok := passed[0].(*net.UnixListener); !ok || len(passed) > 1 {
-			return nil, errors.New("socket activation must pass exactly one Unix stream socket; TCP listeners are set in the config")
+	api := &apiSocket{path: s.Socket}
+	api.reopen = func() (*net.UnixListener, error) {
+		listener, err := listenAt(api.path, s, log)
+		if err == nil {
+			log.Warn("the socket was deleted, and has been made again", "path", api.path)
 		}
-		return passed[0], nil
+		return listener, err
 	}
-	if len(s.Socket) > maxSocketPath {
-		return nil, fmt.Errorf("the path %s is too long for a socket, whose limit is %d bytes", s.Socket, maxSocketPath)
+	if len(passed) == 0 {
+		api.current, err = listenAt(s.Socket, s, log)
+		return api, err
 	}
-	if err := errors.Join(makeRuntimeDir(filepath.Dir(s.Socket)), removeStale(s.Socket)); err != nil {
+	listener, ok := passed[0].(*net.UnixListener)
+	if !ok || len(passed) > 1 {
+		return nil, errors.New("socket activation must pass exactly one Unix stream socket; TCP listeners are set in the config")
+	}
+	api.current, api.path, api.unproven = listener, listener.Addr().String(), true
+	return api, nil
+}
+
+func listenAt(path string, s *settings, log hclog.Logger) (*net.UnixListener, error) {
+	if len(path) > maxSocketPath {
+		return nil, fmt.Errorf("the path %s is too long for a socket, whose limit is %d bytes", path, maxSocketPath)
+	}
+	if err := errors.Join(makeRuntimeDir(filepath.Dir(path)), removeStale(path)); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("unix", s.Socket)
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 	if err != nil {
 		return nil, err
 	}
 	// The mode is a first fence. Each request is judged by its peer's credentials all the same.
 	mode := fs.FileMode(0o600)
 	if s.group != nil {
-		if err := os.Lchown(s.Socket, -1, int(*s.group)); err != nil {
+		if err := os.Lchown(path, -1, int(*s.group)); err != nil {
 			log.Warn("the group cannot use the socket", "group", s.API.Group, "error", err)
 		} else {
 			mode = 0o660
 		}
 	}
-	if err := os.Chmod(s.Socket, mode); err != nil {
+	if err := os.Chmod(path, mode); err != nil {
 		_ = listener.Close()
 		return nil, err
 	}

@@ -21,13 +21,18 @@ import (
 const perRule = 3 * time.Second
 
 func (d *daemon) scanLoop(ctx context.Context) {
-	var seen, released uint64
+	var seen, released, missing uint64
 	for ctx.Err() == nil {
 		c := d.config.Load()
 		d.mu.Lock()
 		d.scanDue = time.Now().Add(c.Collect.Timeout.Duration + time.Duration(len(c.Rules))*perRule + c.Scan.Interval.Duration)
 		d.mu.Unlock()
+		if now := d.store.Stats().Missing; now > missing {
+			missing = now
+			d.triggers.Recapture()
+		}
 		d.scan(ctx, c)
+		d.checkBudget()
 
 		// Go keeps the heap of a large collection for minutes, and the host may need it now.
 		ended := d.recorder.Ended()
@@ -75,6 +80,18 @@ func (d *daemon) scan(ctx context.Context, c *config.Config) {
 	}
 }
 
+// checkBudget notes when leaked helpers have used up the slots for reading binaries.
+func (d *daemon) checkBudget() {
+	leaks, err := d.collector.Leaks()
+	if err == nil && len(leaks.Leaked) >= leaks.Budget/2 {
+		err = fmt.Errorf("%d of %d helpers have leaked, so bundles lack stacks; see 'procwitness leaks'",
+			len(leaks.Leaked), leaks.Budget)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.budgetErr = err
+}
+
 // capture carries out a rule's order. It takes none of the API's slots, so clients cannot starve it.
 func (d *daemon) capture(ctx context.Context, order trigger.Order) (trigger.Result, error) {
 	options := d.config.Load().Collect.Options()
@@ -83,7 +100,7 @@ func (d *daemon) capture(ctx context.Context, order trigger.Order) (trigger.Resu
 		plan = request.ForScan(collector.ScanRequest{Options: options, States: order.States})
 	}
 	got, err := d.recorder.Run(ctx, recorder.Job{Plan: plan, Origin: "rule:" + order.Rule, Prepare: order.Keep})
-	result := trigger.Result{StoreErr: got.StoreErr}
+	result := trigger.Result{StoreErr: got.StoreErr, Stored: got.Writes.Result}
 	if len(got.IDs) > 0 {
 		result.Bundle = got.IDs[0]
 	}

@@ -112,10 +112,7 @@ func (d *daemon) apply(s *settings) {
 
 // reloadLoop has a goroutine of its own because the files may be on a dead disk.
 func (d *daemon) reloadLoop(ctx context.Context, hangups <-chan os.Signal) {
-	var (
-		tick      <-chan time.Time
-		complaint string
-	)
+	var tick <-chan time.Time
 	if d.config.Load().TLS.Listen != "" {
 		tick = time.Tick(certificatesEvery)
 	}
@@ -126,7 +123,7 @@ func (d *daemon) reloadLoop(ctx context.Context, hangups <-chan os.Signal) {
 		case <-hangups:
 			d.reload()
 		case <-tick:
-			complaint = d.reloadCertificates(complaint)
+			d.reloadCertificates()
 		}
 	}
 }
@@ -179,23 +176,19 @@ func keep[T comparable](key string, next *T, now T) []string {
 	return []string{key}
 }
 
-// reloadCertificates returns what is wrong with the files, so that it is logged only once.
-func (d *daemon) reloadCertificates(known string) (complaint string) {
+func (d *daemon) reloadCertificates() {
 	material, err := server.LoadMaterial(d.config.Load())
+	var problem error
 	if err != nil {
-		if err.Error() != known {
-			d.log.Error("the certificates cannot be read, and the old ones stay", "error", err)
-		}
-		return err.Error()
-	}
-	if d.certs.Use(material) {
+		problem = fmt.Errorf("the certificates cannot be read, and the old ones stay: %w", err)
+	} else if d.certs.Use(material) {
 		d.log.Info("the certificates were reloaded")
 	}
-	return ""
-}
-
-func (d *daemon) lastReloadErr() error {
+	problem = cmp.Or(problem, d.certs.Expired())
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.reloadErr
+	if problem != nil && (d.certificatesErr == nil || d.certificatesErr.Error() != problem.Error()) {
+		d.log.Error(problem.Error())
+	}
+	d.certificatesErr = problem
 }

@@ -1,7 +1,7 @@
 // Package metrics names and counts what the daemon exposes to Prometheus. No label holds text from a
 // target or a client, so the number of series is bounded.
 //
-// It imports the packages whose state it reports, and changes none of them.
+// It imports collector and store for the state that it reports, and changes neither.
 package metrics
 
 import (
@@ -79,6 +79,8 @@ func (m *Metrics) Registerer() prometheus.Registerer { return m.registry }
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8, DisableCompression: true,
+		// With a timeout the answer is made in memory, so a slow reader is not one of those in flight.
+		Timeout: 5 * time.Second,
 	})
 }
 
@@ -116,8 +118,8 @@ func (m *Metrics) Request(route string, code int) {
 	m.requests.WithLabelValues(route, strconv.Itoa(code)).Inc()
 }
 
-// Alert counts one alert of a webhook.
-func (m *Metrics) Alert(action string) { m.alerts.WithLabelValues(action).Inc() }
+// Alerts counts alerts of a webhook.
+func (m *Metrics) Alerts(action string, n uint64) { m.alerts.WithLabelValues(action).Add(float64(n)) }
 
 // Scan counts a scan that has just ended.
 func (m *Metrics) Scan(took time.Duration, status evidence.Status, err error) {

@@ -1,21 +1,30 @@
 package metrics
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/service/store"
-	"github.com/procwitness/procwitness/internal/service/trigger"
 )
 
 // State is what a scrape reads afresh.
 type State struct {
 	Leaks       func() (collector.Leaks, error)
 	Store       *store.Store
-	Triggers    *trigger.Engine
-	ReloadErr   func() error
+	Stuck       func() map[evidence.WaitKind]int
+	Rules       func() []Rule
+	Problems    func() []Problem
 	DroppedLogs func() uint64
+}
+
+// Rule is the state of one rule.
+type Rule struct {
+	Name              string
+	Disabled, Failing bool
+	Runs              map[string]uint64 // by outcome
 }
 
 // Watch adds the state to every scrape.
@@ -43,7 +52,7 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	}
 
 	stuck := map[evidence.WaitKind]int{evidence.KindUnclassified: 0}
-	for kind, n := range s.Triggers.Stuck() {
+	for kind, n := range s.Stuck() {
 		if kind == "" {
 			kind = evidence.KindUnclassified
 		}
@@ -52,11 +61,21 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	for kind, n := range stuck {
 		gauge("stuck_threads", "Uninterruptible threads that did not run between the last two scans.", float64(n), prometheus.Labels{"kind": string(kind)})
 	}
-	for _, rule := range s.Triggers.Status() {
-		gauge("rule_disabled", "1 if failures have turned the rule off.", oneIf(rule.DisabledReason != ""), prometheus.Labels{"rule": rule.Name})
-		for _, outcome := range trigger.Outcomes() {
-			counter("rule_runs_total", "Runs of a rule, by outcome.", float64(rule.Totals[outcome]), prometheus.Labels{"rule": rule.Name, "outcome": string(outcome)})
+	for _, rule := range s.Rules() {
+		named := prometheus.Labels{"rule": rule.Name}
+		gauge("rule_disabled", "1 if failures have turned the rule off.", oneIf(rule.Disabled), named)
+		gauge("rule_failing", "1 while the rule fails or is behind, and so may miss hangs.", oneIf(rule.Failing), named)
+		for outcome, n := range rule.Runs {
+			counter("rule_runs_total", "Runs of a rule, by outcome.", float64(n), prometheus.Labels{"rule": rule.Name, "outcome": outcome})
 		}
+	}
+
+	problems := s.Problems()
+	has := func(cause Cause) bool {
+		return slices.ContainsFunc(problems, func(p Problem) bool { return p.Cause == cause })
+	}
+	for _, cause := range Causes() {
+		gauge("problem", "1 while /healthz lists a problem with this cause.", oneIf(has(cause)), prometheus.Labels{"cause": string(cause)})
 	}
 
 	stats := s.Store.Stats()
@@ -66,8 +85,9 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	gauge("store_backlog_bundles", "Bundles that wait in memory for the disk.", float64(stats.Backlog), nil)
 	counter("store_removed_bundles_total", "Bundles that retention removed.", float64(stats.Removed), nil)
 	counter("store_lost_bundles_total", "Bundles that could not be written.", float64(stats.Lost), nil)
+	counter("store_missing_bundles_total", "Stored bundles that were found deleted or damaged.", float64(stats.Missing), nil)
 
-	gauge("config_last_reload_successful", "0 if the last reload was refused.", oneIf(s.ReloadErr() == nil), nil)
+	gauge("config_last_reload_successful", "0 if the last reload was refused.", oneIf(!has(CauseReload)), nil)
 	counter("log_dropped_lines_total", "Log lines dropped because the log's reader was stuck.", float64(s.DroppedLogs()), nil)
 }
 

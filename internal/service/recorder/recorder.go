@@ -7,7 +7,9 @@ package recorder
 import (
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,9 +18,6 @@ import (
 	"github.com/procwitness/procwitness/internal/service/metrics"
 	"github.com/procwitness/procwitness/internal/service/store"
 )
-
-// maxStoreWait is for a large selection on a disk that answers, but slowly.
-const maxStoreWait = 5 * time.Second
 
 // Recorder is safe for concurrent use.
 type Recorder struct {
@@ -37,14 +36,15 @@ type Job struct {
 	Origin string
 	// Prepare, if set, may change each raw bundle, or drop it by returning false.
 	Prepare func(*evidence.Bundle) bool
-	// Deliver, if set, is given the sealed bytes of each bundle.
-	Deliver func([]byte)
+	// Deliver, if set, is given each sealed bundle.
+	Deliver func(store.Packed)
 }
 
 // Result is what a job left in the store.
 type Result struct {
 	IDs      []string
-	StoreErr error // why some of them are not safe on disk
+	StoreErr error  // why some of them are not safe on disk
+	Writes   Writes // after a StoreErr, they may yet end well
 }
 
 // Run returns an error only if the collection failed. Bundles made before that are in the Result.
@@ -53,7 +53,6 @@ func (r *Recorder) Run(ctx context.Context, job Job) (Result, error) {
 	defer r.watch(&job, began.Add(job.Plan.Timeout))()
 	var (
 		result Result
-		writes []func() error
 		key    = sync.OnceValue(r.Store.Key)
 	)
 	err := job.Plan.Run(ctx, r.Collector, func(b *evidence.Bundle) (string, error) {
@@ -64,29 +63,19 @@ func (r *Recorder) Run(ctx context.Context, job Job) (Result, error) {
 		if err != nil {
 			return "", err
 		}
-		result.IDs, writes = append(result.IDs, b.ID()), append(writes, r.Store.Begin(b, data, job.Origin))
+		result.IDs = append(result.IDs, b.ID())
+		result.Writes = append(result.Writes, r.Store.Begin(b, data, job.Origin))
 		if job.Deliver != nil {
 			job.Deliver(data)
 		}
 		return b.Seal.Digest, nil
 	})
-	result.StoreErr = await(writes)
+	result.StoreErr = result.Writes.wait()
+	if result.StoreErr == nil && slices.ContainsFunc(result.IDs, func(id string) bool { return !r.Store.Has(id) }) {
+		result.StoreErr = errors.New("store.max_size or store.max_bundles is too small to keep all of these bundles")
+	}
 	r.Metrics.Collection(job.Origin, time.Since(began), err)
 	return result, err
-}
-
-// await stops at the first failure, which settles the answer: each further wait could cost a deadline.
-func await(writes []func() error) error {
-	began := time.Now()
-	for i, wait := range writes {
-		if time.Since(began) > maxStoreWait {
-			return fmt.Errorf("the disk is slow, and %d bundles are still being written", len(writes)-i)
-		}
-		if err := wait(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Keep seals and stores a bundle that the daemon made by itself.
@@ -95,16 +84,17 @@ func (r *Recorder) Keep(b *evidence.Bundle, origin string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return Result{IDs: []string{b.ID()}, StoreErr: r.Store.Put(b, data, origin)}, nil
+	writes := Writes{r.Store.Begin(b, data, origin)}
+	return Result{IDs: []string{b.ID()}, StoreErr: writes.wait(), Writes: writes}, nil
 }
 
-func (r *Recorder) seal(b *evidence.Bundle, key ed25519.PrivateKey, origin string) ([]byte, error) {
+func (r *Recorder) seal(b *evidence.Bundle, key ed25519.PrivateKey, origin string) (store.Packed, error) {
 	data, err := evidence.BuiltinContract().Seal(b, key)
 	if err != nil {
-		return nil, fmt.Errorf("sealing: %w", err)
+		return store.Packed{}, fmt.Errorf("sealing: %w", err)
 	}
 	r.Metrics.Bundle(origin, b)
-	return data, nil
+	return store.Pack(data), nil
 }
 
 func (r *Recorder) watch(job *Job, deadline time.Time) (done func()) {

@@ -28,27 +28,48 @@ func (s *Server) list(x *exchange) error {
 		return refuse(http.StatusBadRequest, "%v", err)
 	}
 	query := store.Query{After: q.After, Limit: q.Limit, Match: func(e *store.Entry) bool { return matches(q, e) }}
+	if q.Wait > 0 {
+		if query.After, err = s.awaitEvent(x.ctx, query, q.Wait); err != nil {
+			return err
+		}
+	}
+	if err := x.enter(s.listings, 1); err != nil {
+		return err
+	}
 	page, err := s.Store.List(query)
 	if err != nil {
 		return err
 	}
-	uneventful := func() bool { return len(page.Bundles) == 0 && page.Removed == 0 && !page.Reset }
-	if q.Wait > 0 && uneventful() {
-		leave, err := s.polls.enter(x.Context())
-		if err != nil {
-			return err
-		}
-		defer leave()
-		ctx, cancel := context.WithTimeout(x.Context(), q.Wait)
-		defer cancel()
-		for uneventful() && s.Store.Wait(ctx, page.Next) == nil {
-			query.After = page.Next
-			if page, err = s.Store.List(query); err != nil {
-				return err
-			}
-		}
+	answer := client.Page{Next: page.Next, More: page.More, Removed: page.Removed, Reset: page.Reset}
+	for _, e := range page.Bundles {
+		answer.Bundles = append(answer.Bundles, client.Entry(e))
 	}
-	return sendJSON(x, http.StatusOK, page)
+	return sendJSON(x, answer)
+}
+
+// awaitEvent waits until a listing has something to tell, and returns the cursor to list from.
+func (s *Server) awaitEvent(ctx context.Context, query store.Query, patience time.Duration) (string, error) {
+	query.Limit = 1
+	page, err := s.Store.List(query)
+	uneventful := func() bool { return err == nil && len(page.Bundles) == 0 && page.Removed == 0 && !page.Reset }
+	if !uneventful() {
+		return query.After, err
+	}
+	leave, err := s.polls.enter(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer leave()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for uneventful() {
+		query.After = page.Next
+		if s.Store.Wait(ctx, query.After) != nil {
+			break
+		}
+		page, err = s.Store.List(query)
+	}
+	return query.After, err
 }
 
 // parameters are the readers of a listing's query, by name.
@@ -128,38 +149,41 @@ func allows[T comparable](filter, value T) bool {
 	return filter == unset || filter == value
 }
 
-// withBundle holds a slot while use has the bundle in memory.
-func (s *Server) withBundle(x *exchange, use func(data []byte) error) error {
-	leave, err := s.pulls.enter(x.Context())
-	if err != nil {
-		return err
+func (s *Server) stored(x *exchange) (store.Packed, error) {
+	if err := x.enter(s.pulls, 1); err != nil {
+		return store.Packed{}, err
 	}
-	defer leave()
-	data, err := s.Store.Get(x.Context(), strings.TrimPrefix(x.PathValue("id"), "sha256:"))
-	if err != nil {
-		return err
-	}
-	return use(data)
+	return s.Store.Get(x.ctx, strings.TrimPrefix(x.PathValue("id"), "sha256:"))
 }
 
 func (s *Server) pull(x *exchange) error {
-	return s.withBundle(x, func(data []byte) error {
-		x.send(http.StatusOK, typeJSON, data)
-		return nil
-	})
+	packed, err := s.stored(x)
+	if err == nil {
+		x.sendBundles(packed)
+	}
+	return err
 }
 
 func (s *Server) handoff(x *exchange) error {
-	return s.withBundle(x, func(data []byte) error {
-		b, err := evidence.Verify(data, evidence.VerifyOptions{})
-		if err != nil {
-			return fmt.Errorf("the stored bundle does not verify: %w", err)
-		}
-		handoff, err := evidence.NewHandoff(b, evidence.HandoffOptions{URI: "/v1/bundles/" + b.ID()})
-		if err != nil {
-			return err
-		}
-		x.send(http.StatusOK, typeJSON, handoff.JSON())
-		return nil
-	})
+	packed, err := s.stored(x)
+	if err != nil {
+		return err
+	}
+	if err := x.enter(s.handoffs, packed.Size()); err != nil {
+		return err
+	}
+	data, err := packed.Bytes()
+	if err != nil {
+		return err
+	}
+	b, err := evidence.Verify(data, evidence.VerifyOptions{})
+	if err != nil {
+		return fmt.Errorf("the stored bundle does not verify: %w", err)
+	}
+	handoff, err := evidence.NewHandoff(b, evidence.HandoffOptions{URI: "/v1/bundles/" + b.ID()})
+	if err != nil {
+		return err
+	}
+	x.send(http.StatusOK, typeJSON, handoff.JSON())
+	return nil
 }

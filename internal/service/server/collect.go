@@ -4,27 +4,26 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/internal/request"
-	"github.com/procwitness/procwitness/internal/service/alert"
 	"github.com/procwitness/procwitness/internal/service/recorder"
+	"github.com/procwitness/procwitness/internal/service/store"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
 const (
 	maxRequestBody = 64 << 10
-	maxWebhookBody = 1 << 20
-	// maxAnswer is the size at which a selection is cut short. Its host bundle counts what was missed.
-	maxAnswer     = 128 << 20
-	maxAuditedIDs = 8
+	// A selection is cut short at maxAnswer, or at maxPackedAnswer once compressed.
+	// Its host bundle counts what was missed.
+	maxAnswer       = 128 << 20
+	maxPackedAnswer = 16 << 20
+	maxAuditedIDs   = 8
 )
 
 func (s *Server) collect(x *exchange) error {
@@ -32,21 +31,18 @@ func (s *Server) collect(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	// The slot is held until the answer is sent, so it bounds the answers in memory too.
-	leave, err := s.collections.enter(x.Context())
-	if err != nil {
+	if err := x.enter(s.collections, 1); err != nil {
 		return err
 	}
-	defer leave()
-	ctx, cut := context.WithCancel(x.Context())
+	ctx, cut := context.WithCancel(x.ctx)
 	defer cut()
 	var (
-		bundles [][]byte
-		size    int
+		bundles    []store.Packed
+		size, held int64
 	)
-	result, err := s.Recorder.Run(ctx, recorder.Job{Plan: plan, Origin: "api", Deliver: func(data []byte) {
-		bundles = append(bundles, data)
-		if size += len(data); size > maxAnswer {
+	result, err := s.Recorder.Run(ctx, recorder.Job{Plan: plan, Origin: "api", Deliver: func(b store.Packed) {
+		bundles, size, held = append(bundles, b), size+b.Size(), held+b.Held()
+		if size > maxAnswer || held > maxPackedAnswer {
 			cut()
 		}
 	}})
@@ -60,11 +56,7 @@ func (s *Server) collect(x *exchange) error {
 		header.Set("Procwitness-Store-Error", text.Printable(text.Clip(result.StoreErr.Error(), 500)))
 		x.note("not_stored", result.StoreErr)
 	}
-	contentType := typeJSON
-	if len(bundles) > 1 {
-		contentType = "application/jsonl"
-	}
-	x.send(http.StatusOK, contentType, bundles...)
+	x.sendBundles(bundles...)
 	return nil
 }
 
@@ -74,7 +66,7 @@ func (s *Server) plan(x *exchange) (request.Plan, error) {
 		return request.Plan{}, err
 	}
 	var asked client.Request
-	if err := json.Unmarshal(body, &asked, json.RejectUnknownMembers(true)); err != nil {
+	if err := request.Unmarshal(body, &asked); err != nil {
 		return request.Plan{}, badJSON(err)
 	}
 	compact, _ := json.Marshal(asked) // it was JSON a moment ago
@@ -115,36 +107,4 @@ func (x *exchange) noteBundles(ids []string) {
 		// The last of a selection is its host bundle, which links to all the others.
 		x.note("count", len(ids), "bundles", strings.Join(ids[max(0, len(ids)-maxAuditedIDs):], ","))
 	}
-}
-
-type webhookAnswer struct {
-	Alerts []alert.Outcome `json:"alerts"`
-}
-
-func (s *Server) alertmanager(x *exchange) error {
-	body, err := x.body(maxWebhookBody)
-	if err != nil {
-		return err
-	}
-	webhook, err := alert.Parse(body)
-	if err != nil {
-		return badJSON(err)
-	}
-	delivery := alert.Delivery{Peer: x.who, Began: x.began, Received: time.Now(), Deadline: readTimeout}
-	// An alert is collected only once, so an impatient sender must not cut that collection short.
-	outcomes := s.alerts.Receive(s.life, webhook, delivery, s.Config(), s.collections.enter)
-	for _, o := range outcomes[:min(len(outcomes), 64)] {
-		// Alertmanager discards the answer, so the log is the only place that says why nothing happened.
-		s.Log.Info("alert "+string(o.Action), "who", x.who, "fingerprint", o.Fingerprint, "reason", text.Clip(o.Reason, 500), "bundles", len(o.Bundles))
-	}
-	var ids []string
-	for _, o := range outcomes {
-		ids = append(ids, o.Bundles...)
-	}
-	x.noteBundles(ids)
-	if i := slices.IndexFunc(outcomes, func(o alert.Outcome) bool { return o.Action == alert.Deferred }); i >= 0 {
-		// Alertmanager repeats a webhook after a 5xx, and gives up after a 429.
-		return refuse(http.StatusServiceUnavailable, "some alerts were not collected yet, so send them again: %s", outcomes[i].Reason)
-	}
-	return sendJSON(x, http.StatusOK, webhookAnswer{outcomes})
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,8 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/hashicorp/go-hclog"
@@ -18,11 +19,11 @@ import (
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/internal/service/store"
 	"github.com/procwitness/procwitness/internal/text"
-	"github.com/procwitness/procwitness/internal/textfile"
 )
 
 const (
 	typeJSON    = "application/json"
+	typePEM     = "application/x-pem-file"
 	typeProblem = "application/problem+json"
 	// statusClientGone is only logged. The number is nginx's.
 	statusClientGone = 499
@@ -32,6 +33,9 @@ const (
 type exchange struct {
 	*http.Request
 	w      http.ResponseWriter
+	ctx    context.Context // unlike the request's, it outlasts a half-close
+	outbox *outbox
+	slots  []func() // each gives up a place at a gate
 	began  time.Time
 	who    string
 	status int
@@ -41,7 +45,10 @@ type exchange struct {
 // handler checks the client's rights, and audits every request whatever becomes of it.
 func (s *Server) handler(r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		x := &exchange{Request: req, w: w, began: time.Now()}
+		ctx, cancel := untilHangup(s.life, req)
+		defer cancel()
+		x := &exchange{Request: req, w: w, ctx: ctx, outbox: &s.outbox, began: time.Now()}
+		defer x.release()
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		err := s.admit(x, r)
 		if err == nil {
@@ -102,9 +109,25 @@ func (s *Server) problem(err error) *client.Problem {
 	case s.life.Err() != nil:
 		return refuse(http.StatusServiceUnavailable, "the daemon is stopping")
 	case errors.Is(err, context.Canceled):
-		return refuse(statusClientGone, "the client closed its side of the connection")
+		return refuse(statusClientGone, "the client closed the connection")
 	}
 	return refuse(status, "%s", text.Clip(err.Error(), 1000))
+}
+
+// enter takes a place at a gate, until the answer is ready to be sent.
+func (x *exchange) enter(g *gate, weight int64) error {
+	leave, err := g.enterWith(x.ctx, weight)
+	if err == nil {
+		x.slots = append(x.slots, leave)
+	}
+	return err
+}
+
+func (x *exchange) release() {
+	for _, leave := range x.slots {
+		leave()
+	}
+	x.slots = nil
 }
 
 func (x *exchange) note(pairs ...any) { x.audit = append(x.audit, pairs...) }
@@ -130,41 +153,7 @@ func problemJSON(p *client.Problem) []byte {
 	return append(data, '\n')
 }
 
-func sendJSON[T any](x *exchange, status int, value T) error {
-	data, err := json.Marshal(value, json.Deterministic(true))
-	if err != nil {
-		return err
-	}
-	x.send(status, typeJSON, append(text.SafeJSON(data), '\n'))
-	return nil
-}
-
-// send drops a client that stops reading, which would otherwise hold a slot and its answer's memory.
-func (x *exchange) send(status int, contentType string, parts ...[]byte) {
-	size := 0
-	for _, part := range parts {
-		size += len(part)
-	}
-	x.status = status
-	x.w.Header().Set("Content-Type", contentType)
-	x.w.Header().Set("Content-Length", strconv.Itoa(size))
-	x.w.WriteHeader(status)
-	for _, part := range parts {
-		for chunk := range slices.Chunk(part, writeChunk) {
-			x.extendDeadline()
-			if _, err := x.w.Write(chunk); err != nil {
-				x.note("undelivered", err)
-				return
-			}
-		}
-	}
-}
-
-func (x *exchange) extendDeadline() {
-	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(writeTimeout))
-}
-
-// body reads the request's body, which may be a file as someone saved it.
+// body reads the request's body. JSON is UTF-8, and may start with a byte order mark (RFC 8259, section 8.1).
 func (x *exchange) body(limit int64) ([]byte, error) {
 	tooLarge := refuse(http.StatusRequestEntityTooLarge, "the body of this request can be at most %d KiB", limit>>10)
 	if x.ContentLength > limit {
@@ -178,13 +167,13 @@ func (x *exchange) body(limit int64) ([]byte, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, tooSlow()
 	}
-	if err == nil {
-		data, err = textfile.Decode(data)
-	}
 	if err != nil {
 		return nil, refuse(http.StatusBadRequest, "the body cannot be read: %v", err)
 	}
-	return data, nil
+	if !utf8.Valid(data) {
+		return nil, refuse(http.StatusBadRequest, "the body is not UTF-8")
+	}
+	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
 }
 
 func tooSlow() *client.Problem {

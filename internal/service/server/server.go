@@ -39,12 +39,17 @@ const (
 	maxPulls     = 4
 	maxPullQueue = 64
 	maxPolls     = 64
+	maxListings  = 4
+	// Parsed, a webhook or a bundle takes up to about twenty times its size.
+	maxWebhookBytes = 4 << 20
+	maxHandoffBytes = 8 << 20
 )
 
 // Parts are what the routes answer from.
 type Parts struct {
 	Config   func() *config.Config // the current one
 	Recorder *recorder.Recorder
+	Alerts   *alert.Receiver
 	Store    *store.Store
 	Triggers *trigger.Engine
 	Metrics  *metrics.Metrics
@@ -60,10 +65,11 @@ type Parts struct {
 // Server answers the API.
 type Server struct {
 	Parts
-	life                      context.Context
-	mux                       *http.ServeMux
-	alerts                    alert.Receiver
-	collections, pulls, polls *gate
+	life   context.Context
+	mux    *http.ServeMux
+	outbox outbox
+
+	collections, webhooks, pulls, handoffs, listings, polls *gate
 }
 
 // right is what a route demands of a client.
@@ -88,6 +94,7 @@ func (s *Server) routes() []route {
 		{http.MethodGet, "/v1/bundles/{id}", mayRead, s.pull},
 		{http.MethodGet, "/v1/bundles/{id}/handoff", mayRead, s.handoff},
 		{http.MethodGet, "/v1/key", mayRead, s.key},
+		{http.MethodGet, "/v1/keys", mayRead, s.allKeys},
 		{http.MethodGet, "/v1/leaks", mayRead, s.leaks},
 		{http.MethodGet, "/v1/rules", mayRead, s.rules},
 		{http.MethodGet, "/healthz", mayRead, s.health},
@@ -99,9 +106,12 @@ func (s *Server) routes() []route {
 func New(life context.Context, parts Parts) *Server {
 	limits := parts.Config().API
 	s := &Server{
-		Parts: parts, life: life, mux: http.NewServeMux(), alerts: alert.Receiver{Recorder: parts.Recorder},
+		Parts: parts, life: life, mux: http.NewServeMux(),
 		collections: newGate("collections", limits.Concurrency, limits.Queue),
 		pulls:       newGate("pulls", maxPulls, maxPullQueue),
+		webhooks:    newByteGate("webhooks", maxWebhookBytes, maxConnections/2),
+		handoffs:    newByteGate("bundles to hand off", maxHandoffBytes, maxPulls),
+		listings:    newGate("listings", maxListings, 2*maxConnections),
 		polls:       newGate("waiting listings", maxPolls, 0),
 	}
 	for _, r := range s.routes() {

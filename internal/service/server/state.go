@@ -34,7 +34,7 @@ func (s *Server) health(x *exchange) error {
 	if health.Status == Stalled {
 		return refuse(http.StatusServiceUnavailable, "the daemon is stalled: %s", health.Problems[0])
 	}
-	return sendJSON(x, http.StatusOK, health)
+	return sendJSON(x, health)
 }
 
 func (s *Server) leaks(x *exchange) error {
@@ -42,7 +42,7 @@ func (s *Server) leaks(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return sendJSON(x, http.StatusOK, client.Leaks(leaks))
+	return sendJSON(x, client.Leaks(leaks))
 }
 
 type rulesAnswer struct {
@@ -50,22 +50,42 @@ type rulesAnswer struct {
 }
 
 func (s *Server) rules(x *exchange) error {
-	return sendJSON(x, http.StatusOK, rulesAnswer{s.Triggers.Status()})
+	if err := x.enter(s.listings, 1); err != nil {
+		return err
+	}
+	return sendJSON(x, rulesAnswer{s.Triggers.Status()})
 }
 
 func (s *Server) key(x *exchange) error {
 	key := s.Store.Key()
 	if key == nil {
-		return refuse(http.StatusServiceUnavailable, "there is no host key yet: %v", s.Store.Stats().Err)
+		return s.noKey()
 	}
-	x.send(http.StatusOK, "application/x-pem-file", keys.PublicPEM(key.Public().(ed25519.PublicKey)))
+	x.send(http.StatusOK, typePEM, keys.PublicPEM(key.Public().(ed25519.PublicKey)))
 	return nil
+}
+
+func (s *Server) allKeys(x *exchange) error {
+	var file []byte
+	for _, key := range s.Store.PublicKeys() {
+		file = append(file, keys.PublicPEM(key)...)
+	}
+	if file == nil {
+		return s.noKey()
+	}
+	x.send(http.StatusOK, typePEM, file)
+	return nil
+}
+
+func (s *Server) noKey() error {
+	stats := s.Store.Stats()
+	return refuse(http.StatusServiceUnavailable, "there is no host key yet: %v", cmp.Or(stats.KeyErr, stats.Err))
 }
 
 func (s *Server) metrics() func(*exchange) error {
 	handler := s.Metrics.Handler()
 	return func(x *exchange) error {
-		x.extendDeadline()
+		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(writeTimeout))
 		handler.ServeHTTP(statusWriter{x.w, &x.status}, x.Request)
 		x.status = cmp.Or(x.status, http.StatusOK)
 		return nil

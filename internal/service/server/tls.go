@@ -48,6 +48,14 @@ func (c *Certificates) Use(m *Material) (changed bool) {
 	return old == nil || !old.config.Certificates[0].Leaf.Equal(m.config.Certificates[0].Leaf) || !old.config.ClientCAs.Equal(m.config.ClientCAs)
 }
 
+// Expired returns an error if clients must refuse the certificate in use.
+func (c *Certificates) Expired() error {
+	if end := c.current.Load().config.Certificates[0].Leaf.NotAfter; time.Now().After(end) {
+		return fmt.Errorf("the certificate of tls.cert_file expired at %s", end.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
 // TLS prepares a TCP listener for HTTP. No client gets past the handshake without a certificate.
 func (c *Certificates) TLS(l net.Listener) net.Listener {
 	return tls.NewListener(Limit(l), &tls.Config{

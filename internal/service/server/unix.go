@@ -47,13 +47,21 @@ func (s *Server) authorize(r *http.Request, needs right) (who string, err error)
 	return p.String(), fmt.Errorf("uid %d is not root and not in the group %q; a new member must log in again", p.Uid, s.Config().API.Group)
 }
 
+// UnixListener is a *net.UnixListener, or stands for one.
+type UnixListener interface {
+	net.Listener
+	AcceptUnix() (*net.UnixConn, error)
+}
+
 // Unix prepares a listener for HTTP.
-func Unix(l *net.UnixListener) net.Listener { return Limit(unixListener{l}) }
+func Unix(l UnixListener) net.Listener { return Limit(unixListener{l}) }
 
 // Limit leaves connections beyond the limit in the kernel's queue.
-func Limit(l net.Listener) net.Listener { return netutil.LimitListener(l, maxConnections) }
+func Limit(l net.Listener) net.Listener {
+	return netutil.LimitListener(watchedListener{l}, maxConnections)
+}
 
-type unixListener struct{ *net.UnixListener }
+type unixListener struct{ UnixListener }
 
 func (l unixListener) Accept() (net.Conn, error) {
 	conn, err := l.AcceptUnix()
@@ -66,7 +74,7 @@ func (l unixListener) Accept() (net.Conn, error) {
 		err = raw.Control(func(fd uintptr) { p.err = p.read(int(fd)) })
 	}
 	p.err = errors.Join(p.err, err)
-	return &unixConn{Conn: conn, peer: p}, nil
+	return &unixConn{UnixConn: conn, peer: p}, nil
 }
 
 // read asks the socket, not /proc/PID, whose PID may have been reused since the connect.
@@ -95,7 +103,7 @@ func (p *peer) read(fd int) error {
 // unixConn knows its peer, and tells a client whose headers came too slowly why it is dropped, which
 // net/http does not.
 type unixConn struct {
-	net.Conn
+	*net.UnixConn
 	peer             *peer
 	unanswered, late atomic.Bool
 }
@@ -103,7 +111,7 @@ type unixConn struct {
 func (c *unixConn) RemoteAddr() net.Addr { return c.peer }
 
 func (c *unixConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
+	n, err := c.UnixConn.Read(p)
 	if n > 0 {
 		c.unanswered.Store(true)
 	}
@@ -119,7 +127,7 @@ func (c *unixConn) Write(p []byte) (int, error) {
 		// It took the half line that had arrived for a whole one.
 		return len(p), c.sayTooSlow()
 	}
-	return c.Conn.Write(p)
+	return c.UnixConn.Write(p)
 }
 
 const plainBadRequest = "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain"
@@ -128,12 +136,12 @@ func (c *unixConn) Close() error {
 	if c.late.Swap(false) {
 		_ = c.sayTooSlow()
 	}
-	return c.Conn.Close()
+	return c.UnixConn.Close()
 }
 
 func (c *unixConn) sayTooSlow() error {
 	body := problemJSON(tooSlow())
 	_ = c.SetWriteDeadline(time.Now().Add(time.Second))
-	_, err := fmt.Fprintf(c.Conn, "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", typeProblem, len(body), body)
+	_, err := fmt.Fprintf(c.UnixConn, "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", typeProblem, len(body), body)
 	return err
 }

@@ -2,34 +2,45 @@ package ship
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/x509"
+	"crypto/md5"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/base64"
+	"encoding/xml"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"github.com/minio/minio-go/v7/pkg/signer"
+
+	"github.com/procwitness/procwitness/internal/certs"
 )
 
 const (
 	// An upload gets putTimeout, and a second more for each slowestRate bytes.
 	putTimeout  = 30 * time.Second
 	slowestRate = 64 << 10
-	// With a region given, minio-go does not ask the server for it, which would need a right to read.
-	defaultRegion = "us-east-1"
+	maxRefusal  = 64 << 10
 )
 
-// errTooLarge marks the one refusal that is about the object, and so would never pass.
-var errTooLarge = errors.New("the server refuses an object of this size")
+var (
+	// errTooLarge marks the one refusal that is about the object, and so would never pass.
+	errTooLarge       = errors.New("the server refuses an object of this size")
+	errNotImplemented = errors.New("the server does not implement a header")
+)
 
-// bucket creates objects, and does nothing else.
+// bucket creates objects, and does nothing else. It uses the signer of minio-go but not its client, which
+// replaces an Amazon endpoint by a host from its own table, and by us-east-1 for a region that is not in it.
 type bucket struct {
-	name      string
-	client    *minio.Client
+	base      url.URL
+	region    string
+	keys      accessKeys
 	transport *http.Transport
 }
 
@@ -39,51 +50,70 @@ func connect(c Config) (*bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := c.credentials()
-	if err != nil {
+	b := &bucket{
+		base: bucketURL(*endpoint, c.Bucket), region: c.region(*endpoint),
+		transport: &http.Transport{Proxy: http.ProxyFromEnvironment},
+	}
+	if b.keys, err = c.credentials(); err != nil {
 		return nil, err
 	}
-	secure := endpoint.Scheme == "https"
-	transport, err := minio.DefaultTransport(secure)
-	if err != nil {
-		return nil, err
-	}
-	if secure && c.CAFile != "" {
-		pem, err := readText(c.CAFile)
+	if c.CAFile != "" {
+		authorities, err := certs.LoadAuthorities(c.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("ca_file: %w", err)
 		}
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", c.CAFile)
-		}
+		b.transport.TLSClientConfig = &tls.Config{RootCAs: authorities.Pool()}
 	}
-	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds:  credentials.NewStaticV4(keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken),
-		Secure: secure, Transport: transport, Region: cmp.Or(c.Region, defaultRegion),
-		MaxRetries: 1, // one try: the shipper paces the others
-	})
-	return &bucket{c.Bucket, client, transport}, err
+	return b, nil
+}
+
+// bucketURL is on the configured host, or under it where the provider wants the bucket in the host's name.
+func bucketURL(endpoint url.URL, name string) url.URL {
+	u := url.URL{Scheme: endpoint.Scheme, Host: endpoint.Host, Path: "/" + name}
+	// Servers check the signature against the host without its default port.
+	if u.Scheme+u.Port() == "https443" || u.Scheme+u.Port() == "http80" {
+		u.Host = strings.TrimSuffix(u.Host, ":"+u.Port())
+	}
+	if s3utils.IsVirtualHostSupported(u, name) {
+		u.Host, u.Path = name+"."+u.Host, ""
+	}
+	return u
 }
 
 func (b *bucket) close() { b.transport.CloseIdleConnections() }
 
-// create puts an object unless its key is taken. A key holds its bundle's digest, so a taken key
-// means that an earlier try got through and its answer was lost.
-func (b *bucket) create(ctx context.Context, key string, data []byte) error {
+// put writes an object. With onlyIfNew it leaves one that exists: a key holds its bundle's digest, so a
+// taken key means that an earlier try got through and its answer was lost.
+func (b *bucket) put(ctx context.Context, key string, data []byte, onlyIfNew bool) error {
 	ctx, cancel := context.WithTimeout(ctx, putTimeout+time.Duration(len(data)/slowestRate)*time.Second)
 	defer cancel()
-	opts := minio.PutObjectOptions{ContentType: "application/json", SendContentMd5: true, DisableMultipart: true}
-	opts.SetMatchETagExcept("*")
-	_, err := b.client.PutObject(ctx, b.name, key, bytes.NewReader(data), int64(len(data)), opts)
-	switch answer := minio.ToErrorResponse(err); {
-	case err == nil, answer.StatusCode == http.StatusPreconditionFailed:
-		return nil
-	case answer.StatusCode == http.StatusRequestEntityTooLarge, answer.Code == minio.EntityTooLarge:
-		return errTooLarge
-	case answer.StatusCode != 0:
-		return fmt.Errorf("the server answered %d %s: %w", answer.StatusCode, answer.Code, err)
-	default:
+	req, err := http.NewRequestWithContext(ctx, http.MethodPut, b.base.String()+"/"+s3utils.EncodePath(key), bytes.NewReader(data))
+	if err != nil {
 		return err
 	}
+	sum := md5.Sum(data)
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(sum[:]))
+	req.Header.Set("X-Amz-Content-Sha256", fmt.Sprintf("%x", sha256.Sum256(data)))
+	if onlyIfNew {
+		req.Header.Set("If-None-Match", "*")
+	}
+	// A bare transport follows no redirect.
+	resp, err := b.transport.RoundTrip(signer.SignV4(*req, b.keys.id, b.keys.secret, b.keys.token, b.region))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	var refusal struct{ Code, Message string }
+	_ = xml.NewDecoder(io.LimitReader(resp.Body, maxRefusal)).Decode(&refusal) // a proxy sends only a status
+	answer := fmt.Errorf("the server answered %d %s: %s", resp.StatusCode, refusal.Code, refusal.Message)
+	switch status := resp.StatusCode; {
+	case status == http.StatusOK, status == http.StatusNoContent, onlyIfNew && status == http.StatusPreconditionFailed:
+		return nil
+	case status == http.StatusRequestEntityTooLarge, refusal.Code == "EntityTooLarge":
+		return errTooLarge
+	case status == http.StatusNotImplemented, refusal.Code == "NotImplemented":
+		return fmt.Errorf("%w: %w", errNotImplemented, answer)
+	}
+	return answer
 }

@@ -5,6 +5,7 @@
 package ship
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"path/filepath"
@@ -44,6 +45,8 @@ func (c Config) Validate(fault func(key, cause string)) {
 		fault("endpoint", `must be a URL such as "https://s3.example.com", without a bucket, a path or a password`)
 	} else if c.CAFile != "" && u.Scheme == "http" {
 		fault("ca_file", "would do nothing, as the endpoint is not https")
+	} else if named := s3utils.GetRegionFromURL(*u); named != "" && named != c.region(*u) {
+		fault("region", fmt.Sprintf("is not %q, which the endpoint names", named))
 	}
 	if c.Bucket == "" {
 		fault("bucket", "is missing")
@@ -87,6 +90,10 @@ const (
 func only(s, letters string) bool { return strings.Trim(s, letters) == "" }
 
 func badSegment(s string) bool { return only(s, ".") || !only(s, keyLetters) }
+
+func (c Config) region(endpoint url.URL) string {
+	return cmp.Or(c.Region, s3utils.GetRegionFromURL(endpoint), "us-east-1")
+}
 
 func (c Config) prefix() string { return strings.Trim(c.Prefix, "/") }
 

@@ -1,71 +1,55 @@
 package ship
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
-	"strings"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"gopkg.in/ini.v1"
 
 	"github.com/procwitness/procwitness/internal/textfile"
 )
 
-const maxSecretFile = 1 << 20
+const maxFile = 1 << 20
+
+type accessKeys struct{ id, secret, token string }
 
 // credentials reads the keys from the one place that the configuration names. The providers of
 // minio-go are not used: they fall back to the home directory, run programs and ask metadata services.
-func (c Config) credentials() (credentials.Value, error) {
+func (c Config) credentials() (accessKeys, error) {
 	if c.CredentialsFile == "" {
 		for _, v := range [][2]string{{"access_key_env", c.AccessKeyEnv}, {"secret_key_env", c.SecretKeyEnv}} {
 			if os.Getenv(v[1]) == "" {
-				return credentials.Value{}, fmt.Errorf("the environment variable that %s names is not set", v[0])
+				return accessKeys{}, fmt.Errorf("the environment variable that %s names is not set", v[0])
 			}
 		}
-		return credentials.Value{
-			AccessKeyID: os.Getenv(c.AccessKeyEnv), SecretAccessKey: os.Getenv(c.SecretKeyEnv), SessionToken: os.Getenv(c.SessionTokenEnv),
-		}, nil
+		return accessKeys{os.Getenv(c.AccessKeyEnv), os.Getenv(c.SecretKeyEnv), os.Getenv(c.SessionTokenEnv)}, nil
 	}
-	data, err := readText(c.CredentialsFile)
+	data, err := textfile.ReadText(c.CredentialsFile, maxFile)
 	if err != nil {
-		return credentials.Value{}, fmt.Errorf("credentials_file: %w", err)
+		return accessKeys{}, fmt.Errorf("credentials_file: %w", err)
 	}
-	keys := parseCredentials(string(data))
-	if keys.AccessKeyID == "" || keys.SecretAccessKey == "" {
-		return keys, fmt.Errorf("%s needs aws_access_key_id and aws_secret_access_key, under [default] or under no heading", c.CredentialsFile)
+	keys, err := parseCredentials(data)
+	if err != nil {
+		return keys, fmt.Errorf("%s %w", c.CredentialsFile, err)
 	}
 	return keys, nil
 }
 
-func readText(path string) ([]byte, error) {
-	data, err := textfile.ReadFile(path, maxSecretFile)
-	if err != nil {
-		return nil, err
-	}
-	return textfile.Decode(data)
-}
-
 // parseCredentials reads the default profile of an AWS credentials file, or the same names from an
 // environment file.
-func parseCredentials(text string) (keys credentials.Value) {
-	wanted := true
-	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
-			wanted = strings.HasPrefix(line, "[default]")
-		}
-		name, value, _ := strings.Cut(strings.TrimPrefix(line, "export "), "=")
-		// No key holds a space, so whatever follows one is a comment.
-		words := strings.Fields(value)
-		if !wanted || len(words) == 0 {
-			continue
-		}
-		switch value = strings.Trim(words[0], `"'`); strings.ToLower(strings.TrimSpace(name)) {
-		case "aws_access_key_id":
-			keys.AccessKeyID = value
-		case "aws_secret_access_key":
-			keys.SecretAccessKey = value
-		case "aws_session_token":
-			keys.SessionToken = value
-		}
+func parseCredentials(data []byte) (accessKeys, error) {
+	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, SkipUnrecognizableLines: true}, data)
+	if err != nil {
+		// The library's error quotes the line, which may hold a secret.
+		return accessKeys{}, errors.New("is not an INI file: check its brackets and quotes")
 	}
-	return keys
+	profile := file.Section(ini.DefaultSection).KeysHash()
+	value := func(name string) string { return cmp.Or(profile[name], profile["export "+name]) }
+	keys := accessKeys{value("aws_access_key_id"), value("aws_secret_access_key"), value("aws_session_token")}
+	if keys.id == "" || keys.secret == "" {
+		return accessKeys{}, errors.New("needs aws_access_key_id and aws_secret_access_key, under [default] or under no heading")
+	}
+	return keys, nil
 }

@@ -93,7 +93,7 @@ func newRig(t *testing.T, keep store.Retention) *rig {
 	r.write(r.config.CAFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	r.write(r.config.CredentialsFile, "aws_access_key_id = first\naws_secret_access_key = hunter2\n")
 	r.options = Options{
-		Store: store.Open(store.Config{Dir: state, Retention: keep, Deadline: time.Minute}), StateDir: state, Host: "db1",
+		Store: store.Open(store.Config{Dir: state, Retention: keep, Ships: true, Deadline: time.Minute}), StateDir: state, Host: "db1",
 		Log: hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.logMu}), Metrics: NewMetrics(r.registry),
 	}
 	t.Cleanup(func() { _ = r.options.Store.Close() })
@@ -140,7 +140,7 @@ func (r *rig) put(n int) (all []stored) {
 		b.Surfaces[0].Artifact = b.Attach([]byte("firing"), false)
 		data, err := evidence.BuiltinContract().Seal(b, nil)
 		if err == nil {
-			err = r.options.Store.Put(b, data, "api")
+			err = r.options.Store.Begin(b, store.Pack(data), "api").Wait()
 		}
 		if err != nil {
 			r.Fatal(err)

@@ -1,6 +1,7 @@
 package ship
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,10 @@ type Metrics struct {
 	failures prometheus.Counter
 	dropped  *prometheus.CounterVec
 	inHand   atomic.Pointer[pending]
+
+	mu        sync.Mutex
+	failure   error
+	droppedAt time.Time
 }
 
 // NewMetrics registers the metrics of shipping.
@@ -48,7 +53,35 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 
 func (m *Metrics) lag() float64 {
 	if p := m.inHand.Load(); p != nil {
-		return time.Since(p.StoredAt).Seconds()
+		// A bundle that was stored while the clock was ahead is late all the same.
+		return max(time.Since(p.StoredAt), time.Since(p.taken)).Seconds()
 	}
 	return 0
+}
+
+// Failure returns why the last try failed, or nil.
+func (m *Metrics) Failure() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.failure
+}
+
+// DroppedAt returns when a bundle was last given up.
+func (m *Metrics) DroppedAt() time.Time {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.droppedAt
+}
+
+func (m *Metrics) setFailure(err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.failure = err
+}
+
+func (m *Metrics) drop(reason dropReason, count uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.droppedAt = time.Now()
+	m.dropped.WithLabelValues(string(reason)).Add(float64(count))
 }

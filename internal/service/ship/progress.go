@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/renameio/v2"
+
+	"github.com/procwitness/procwitness/internal/textfile"
 )
 
 const (
@@ -30,12 +32,13 @@ type pending struct {
 	ID       string    `json:"id"`
 	Origin   string    `json:"origin"`
 	StoredAt time.Time `json:"stored_at"`
+	taken    time.Time
 }
 
 // loadProgress always returns a progress to go on from. Starting over is safe, as puts only create.
 func loadProgress(dir, destination string) (progress, error) {
 	start := progress{Format: progressFormat, Destination: destination}
-	data, err := readText(filepath.Join(dir, progressFile))
+	data, err := textfile.ReadFile(filepath.Join(dir, progressFile), maxFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return start, nil
 	}
@@ -50,6 +53,9 @@ func loadProgress(dir, destination string) (progress, error) {
 		return start, fmt.Errorf("%s has format %d, and this version knows %d", progressFile, p.Format, progressFormat)
 	case p.Destination != destination:
 		return start, fmt.Errorf("bundles went to %s until now", p.Destination)
+	}
+	if p.InHand != nil {
+		p.InHand.taken = time.Now()
 	}
 	return p, nil
 }

@@ -73,13 +73,14 @@ func TestCredentialFilesAsPeopleSaveThem(t *testing.T) {
 		"aws_access_key_id=id\naws_secret_access_key=s/+=",
 		"\ufeff[default]\r\naws_access_key_id = id  # the host's\r\naws_secret_access_key\t= s/+=\r\n",
 		"[other]\naws_access_key_id=no\n[default]\naws_access_key_id=id\naws_secret_access_key=s/+=\n[last]\naws_secret_access_key=no\n",
+		"; mine\n[default] # this one\naws_access_key_id: id\naws_secret_access_key = \"s/+=\"",
 		"export AWS_ACCESS_KEY_ID=\"id\"\nAWS_SECRET_ACCESS_KEY='s/+='\n#AWS_SECRET_ACCESS_KEY=old\n",
 	} {
 		path := filepath.Join(t.TempDir(), "credentials")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if keys, err := (Config{CredentialsFile: path}).credentials(); err != nil || keys.AccessKeyID != "id" || keys.SecretAccessKey != "s/+=" {
+		if keys, err := (Config{CredentialsFile: path}).credentials(); err != nil || keys.id != "id" || keys.secret != "s/+=" {
 			t.Errorf("%q gave %+v, %v", text, keys, err)
 		}
 	}
@@ -88,11 +89,8 @@ func TestCredentialFilesAsPeopleSaveThem(t *testing.T) {
 func FuzzParseCredentials(f *testing.F) {
 	f.Add("[default]\naws_access_key_id = a # b\nexport AWS_SESSION_TOKEN='c'")
 	f.Fuzz(func(t *testing.T, text string) {
-		keys := parseCredentials(text)
-		for _, value := range []string{keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken} {
-			if !strings.Contains(text, value) || strings.ContainsAny(value, " \r\n") {
-				t.Errorf("%q is not one word of the file", value)
-			}
+		if keys, err := parseCredentials([]byte(text)); (err == nil) != (keys.id != "" && keys.secret != "") {
+			t.Errorf("%+v, %v", keys, err)
 		}
 	})
 }

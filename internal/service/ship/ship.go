@@ -51,6 +51,7 @@ func Run(ctx context.Context, c Config, o Options) {
 	for pause := firstPause; ctx.Err() == nil; {
 		if err := s.step(ctx); err == nil {
 			pause = firstPause
+			s.Metrics.setFailure(nil)
 		} else if ctx.Err() == nil {
 			s.failed(err)
 			// The jitter keeps a fleet from returning all at once.
@@ -70,17 +71,20 @@ type shipper struct {
 	readFaults int       // of the bundle in hand
 	warnedAt   time.Time // zero while shipping works
 	saveFailed bool
+	overwrites bool // the server does not implement If-None-Match
 }
 
 // step ships the bundle in hand, if there is one, and takes the next.
 func (s *shipper) step(ctx context.Context) error {
 	s.Metrics.inHand.Store(s.progress.InHand)
 	if p := s.progress.InHand; p != nil {
+		s.Store.Shipped(s.progress.Cursor, p.ID)
 		if err := s.settle(p, s.send(ctx, p)); err != nil {
 			return err
 		}
 		s.progress.InHand, s.readFaults = nil, 0
 	} else if s.progress.Cursor != "" {
+		s.Store.Shipped(s.progress.Cursor, "")
 		// An empty store has a cursor too, and must give it before it can drop anything.
 		if err := s.Store.Wait(ctx, s.progress.Cursor); err != nil && !errors.Is(err, store.ErrBadCursor) {
 			return err
@@ -97,12 +101,15 @@ func (s *shipper) takeNext() error {
 	if err != nil {
 		return err
 	}
+	if page.Reset {
+		s.Log.Warn("the store is not the one that was being shipped, so shipping starts over from its oldest bundle")
+	}
 	if page.Removed > 0 {
 		s.drop(dropRetention, page.Removed)
 	}
 	s.progress.Cursor = page.Next
 	for _, e := range page.Bundles {
-		s.progress.InHand = &pending{e.ID, e.Origin, e.StoredAt}
+		s.progress.InHand = &pending{e.ID, e.Origin, e.StoredAt, time.Now()}
 	}
 	// A full disk is when bundles most need to leave it, so shipping goes on from memory.
 	if err = s.progress.save(s.StateDir); err != nil && !s.saveFailed {
@@ -114,11 +121,17 @@ func (s *shipper) takeNext() error {
 
 // send puts the summary last, so that no row names a bundle that is not there.
 func (s *shipper) send(ctx context.Context, p *pending) error {
-	data, err := s.Store.Get(ctx, p.ID)
+	packed, err := s.Store.Get(ctx, p.ID)
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
-	var b *evidence.Bundle
+	var (
+		data []byte
+		b    *evidence.Bundle
+	)
+	if err == nil {
+		data, err = packed.Bytes()
+	}
 	if err == nil {
 		b, err = evidence.Parse(data)
 	}
@@ -136,10 +149,24 @@ func (s *shipper) send(ctx context.Context, p *pending) error {
 		return err
 	}
 	defer bucket.close()
-	if err := bucket.create(ctx, keys.bundle, data); err != nil {
+	if err := s.create(ctx, bucket, keys.bundle, data); err != nil {
 		return err
 	}
-	return bucket.create(ctx, keys.summary, append(summary, '\n'))
+	return s.create(ctx, bucket, keys.summary, append(summary, '\n'))
+}
+
+// create overwrites only where the server can do nothing else. The bytes under a key are always the same.
+func (s *shipper) create(ctx context.Context, b *bucket, key string, data []byte) error {
+	err := b.put(ctx, key, data, !s.overwrites)
+	if s.overwrites || !errors.Is(err, errNotImplemented) {
+		return err
+	}
+	err = b.put(ctx, key, data, false)
+	if err == nil {
+		s.overwrites = true
+		s.Log.Info("the server does not implement If-None-Match, so objects are put without it")
+	}
+	return err
 }
 
 // settle accounts for one try, and returns its error if there must be another.
@@ -155,12 +182,12 @@ func (s *shipper) settle(p *pending, err error) error {
 			s.warnedAt = time.Time{}
 			s.Log.Info("shipping works again")
 		}
+	case errors.Is(err, store.ErrDamaged), s.readFaults == readTries:
+		s.drop(dropUnreadable, 1, "id", p.ID, "error", loggable(err))
 	case errors.Is(err, store.ErrNotFound):
 		s.drop(dropRetention, 1, "id", p.ID)
 	case errors.Is(err, errTooLarge):
 		s.drop(dropTooLarge, 1, "id", p.ID)
-	case s.readFaults == readTries:
-		s.drop(dropUnreadable, 1, "id", p.ID, "error", loggable(err))
 	default:
 		return err
 	}
@@ -169,7 +196,7 @@ func (s *shipper) settle(p *pending, err error) error {
 
 func (s *shipper) drop(reason dropReason, count uint64, details ...any) {
 	s.Log.Error("bundles will never be shipped", append([]any{"reason", string(reason), "count", count}, details...)...)
-	s.Metrics.dropped.WithLabelValues(string(reason)).Add(float64(count))
+	s.Metrics.drop(reason, count)
 }
 
 // failed logs an outage when it starts, and then every few minutes.
@@ -178,6 +205,7 @@ func (s *shipper) failed(err error) {
 		s.warnedAt = time.Now()
 		s.Log.Warn("shipping fails, and will be tried again", "destination", s.config.destination(), "error", loggable(err))
 	}
+	s.Metrics.setFailure(errors.New(loggable(err)))
 	s.Metrics.failures.Inc()
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -76,7 +77,7 @@ func TestADamagedCursorWritesNothingTwice(t *testing.T) {
 }
 
 func TestDropsByRetentionAreCountedOnce(t *testing.T) {
-	r := newRig(t, store.Retention{MaxBundles: 3})
+	r := newRig(t, store.Retention{MaxBytes: 3 * 4096})
 	r.s3.set(unavailable)
 	stop := r.start()
 	all := r.put(8)
@@ -91,6 +92,20 @@ func TestDropsByRetentionAreCountedOnce(t *testing.T) {
 	r.wantOnce(all[7:])
 	if n := r.metric("dropped_total", dropRetention); n != 7 || !strings.Contains(r.logged(), "never be shipped: reason=retention") {
 		t.Errorf("%v drops were counted, want 7; the log:\n%s", n, r.logged())
+	}
+}
+
+func TestAgeAndCountWaitForShipping(t *testing.T) {
+	r := newRig(t, store.Retention{MaxBundles: 1, MaxAge: time.Nanosecond})
+	r.s3.set(unavailable)
+	r.start()
+	all := r.put(5)
+	lab.Eventually(t, "the failure shows", func() bool { return r.options.Metrics.Failure() != nil })
+	r.s3.set(nil)
+	lab.Eventually(t, "retention has run", func() bool { return r.options.Store.Stats().Removed == 5 })
+	r.wantOnce(all)
+	if err := r.options.Metrics.Failure(); err != nil || !r.options.Metrics.DroppedAt().IsZero() {
+		t.Errorf("%v; the log:\n%s", err, r.logged())
 	}
 }
 
@@ -168,8 +183,8 @@ func TestNothingIsSentWithoutTheNamedCredentialsOrTrust(t *testing.T) {
 		"secret_key_env names": func(c *Config) {
 			c.CredentialsFile, c.AccessKeyEnv, c.SecretKeyEnv = "", "AWS_ACCESS_KEY_ID", "SHIP_TEST_UNSET"
 		},
-		"no PEM certificate": func(c *Config) { c.CAFile = c.CredentialsFile },
-		"x509":               func(c *Config) { c.CAFile = "" },
+		"no certificate": func(c *Config) { c.CAFile = c.CredentialsFile },
+		"x509":           func(c *Config) { c.CAFile = "" },
 	} {
 		r := newRig(t, store.Retention{})
 		spoil(&r.config)
@@ -199,6 +214,7 @@ func TestValidate(t *testing.T) {
 		{func(c *Config) { c.Endpoint += "/evidence" }, []string{"endpoint"}},
 		{func(c *Config) { c.Endpoint = "https://me:hunter2@s3.example.com" }, []string{"endpoint"}},
 		{func(c *Config) { c.Endpoint, c.CAFile = "http://s3.example.com", "/ca.pem" }, []string{"ca_file"}},
+		{func(c *Config) { c.Endpoint, c.Region = "https://s3.eu-west-1.amazonaws.com", "us-east-1" }, []string{"region"}},
 		{func(c *Config) { c.Bucket = "" }, []string{"bucket"}},
 		{func(c *Config) { c.Bucket, c.Prefix, c.Region = "a/b", "a/../b", "eu west" }, []string{"bucket", "prefix", "region"}},
 		{func(c *Config) { c.CredentialsFile = "" }, []string{"credentials_file"}},

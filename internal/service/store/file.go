@@ -2,20 +2,14 @@ package store
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
-	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/renameio/v2"
-	"github.com/klauspost/compress/zstd"
-
-	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/text"
 )
 
 // A bundle's file is a zstd skippable frame (RFC 8878, section 3.1.2) that holds its record, then
@@ -26,9 +20,11 @@ const (
 	suffix         = ".json.zst"
 	skippableMagic = 0x184D2A50
 	maxHeader      = 64 << 10
-	maxSummary     = 512
+	markLength     = 6
 	idLength       = 64
 	storeIDLength  = 12
+	maxSeq         = 1 << 53
+	maxBundle      = 256 << 20 // the most that any release has sealed
 	blockSize      = 4096
 )
 
@@ -37,27 +33,17 @@ type record struct {
 	Format int    `json:"format"`
 	Seq    uint64 `json:"seq"`
 	Entry  Entry  `json:"entry"`
-	size   int64
+	// Mark is random for each run of the daemon, and goes into the cursor. It shows a number that was given
+	// out twice, as after the directory was restored from a backup.
+	Mark  string    `json:"mark,omitzero"`
+	Clock time.Time `json:"clock,omitzero"` // the store's, when it was stored
+	Frame int64     `json:"frame,omitzero"` // bytes after the header
+
+	length int64 // of the file
+	gone   bool
 }
 
-// Describe returns the entry of a sealed bundle, without a cursor or a time of storing.
-func Describe(b *evidence.Bundle, size int, origin string) Entry {
-	e := Entry{
-		ID: b.ID(), Origin: origin, Subject: b.Subject, StartedAt: b.StartedAt, FinishedAt: b.FinishedAt,
-		Completeness: b.Completeness, Bytes: int64(size),
-	}
-	// The index outlives the bundle, so it must not point into the bundle's buffers.
-	for _, p := range b.Processes {
-		if p.PID == b.Subject.PID {
-			e.Name, e.Unit = strings.Clone(p.Name), strings.Clone(p.Unit)
-		}
-	}
-	if d := b.Diagnosis; d != nil {
-		e.Kind = d.Kind
-		e.Summary = strings.Clone(text.Clip(d.Summary, maxSummary))
-	}
-	return e
-}
+func (r *record) size() int64 { return diskSize(r.length) }
 
 func (r *record) header() ([]byte, error) {
 	body, err := json.Marshal(r)
@@ -71,58 +57,41 @@ func (r *record) header() ([]byte, error) {
 	return append(binary.LittleEndian.AppendUint32(head, uint32(len(body))), body...), nil
 }
 
-func parseHeader(file io.Reader) (*record, error) {
+// parseHeader reads the start of a file of some length. A fault of the content wraps ErrDamaged.
+func parseHeader(file io.Reader, length int64) (*record, error) {
 	var head [8]byte
+	if length < int64(len(head)) {
+		return nil, fmt.Errorf("%w: it is cut short", ErrDamaged)
+	}
 	if _, err := io.ReadFull(file, head[:]); err != nil {
 		return nil, err
 	}
-	size := binary.LittleEndian.Uint32(head[4:])
-	if binary.LittleEndian.Uint32(head[:]) != skippableMagic || size > maxHeader {
-		return nil, errors.New("it does not start with an index entry")
+	size := int64(binary.LittleEndian.Uint32(head[4:]))
+	frame := length - int64(len(head)) - size
+	if binary.LittleEndian.Uint32(head[:]) != skippableMagic || size > maxHeader || frame < 0 {
+		return nil, fmt.Errorf("%w: it does not start with an index entry", ErrDamaged)
 	}
 	body := make([]byte, size)
 	if _, err := io.ReadFull(file, body); err != nil {
 		return nil, err
 	}
-	var r record
-	if err := json.Unmarshal(body, &r); err != nil {
-		return nil, err
-	}
-	if r.Format != format {
+	r := &record{length: length}
+	switch err := json.Unmarshal(body, r); {
+	case r.Format > format:
 		return nil, fmt.Errorf("it has format %d, and this version reads format %d", r.Format, format)
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	case r.Format != format, r.Seq == 0, r.Seq > maxSeq, r.Entry.Bytes < 0, r.Entry.Bytes > maxBundle,
+		!isHex(r.Entry.ID, idLength), r.Mark != "" && !isHex(r.Mark, markLength):
+		return nil, fmt.Errorf("%w: its index entry is out of range", ErrDamaged)
+	case r.Frame != 0 && r.Frame != frame:
+		return nil, fmt.Errorf("%w: it is not as long as it was written", ErrDamaged)
 	}
-	if r.Seq == 0 || r.Entry.Bytes < 0 || r.Entry.Bytes > evidence.MaxBytes || !isHex(r.Entry.ID, idLength) {
-		return nil, errors.New("its index entry is out of range")
-	}
-	return &r, nil
+	return r, nil
 }
 
 // diskSize counts whole blocks, since most bundles fill only a few.
 func diskSize(n int64) int64 { return (n + blockSize - 1) / blockSize * blockSize }
-
-// With constant options neither constructor can fail.
-var (
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-			zstd.WithWindowSize(512<<10), zstd.WithLowerEncoderMem(true))
-		return e
-	})
-	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
-		return d
-	})
-)
-
-func compress(data []byte) []byte { return encoder().EncodeAll(data, nil) }
-
-// decompress checks the frame's checksum, and the size that the record promised.
-func decompress(file []byte, size int64) ([]byte, error) {
-	data, err := decoder().DecodeAll(file, make([]byte, 0, size))
-	if err == nil && int64(len(data)) != size {
-		err = io.ErrUnexpectedEOF
-	}
-	return data, err
-}
 
 func (s *Store) path(id string) string { return filepath.Join(s.dir, bundlesDir, id+suffix) }
 

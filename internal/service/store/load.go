@@ -2,9 +2,6 @@ package store
 
 import (
 	"cmp"
-	"crypto/ed25519"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,196 +10,153 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
-
-	"github.com/go-json-experiment/json"
-
-	"github.com/procwitness/procwitness/internal/keys"
 )
 
 // The names in a store's directory.
 const (
 	bundlesDir    = "bundles"
+	damagedDir    = "damaged"
 	tempDir       = "tmp"
 	stateFile     = "store.json"
 	keyFile       = "host.key"
 	publicKeyFile = "host.pub"
 )
 
-// state names a store, so that a cursor from another is known, and keeps its sequence from going back.
-type state struct {
-	Format int    `json:"format"`
-	ID     string `json:"id"`
-	Last   uint64 `json:"last"`
-}
+func (s *Store) files() fs.FS { return os.DirFS(s.dir) }
 
-// load reads the directory, unless that is done. In a store that exists it writes nothing, so a
-// frozen disk still gives its key and its bundles.
-func (s *Store) load() (err error) {
-	if s.folder != nil {
-		return nil
-	}
+// load reads the directory. In a store that exists it writes nothing, so a frozen disk still gives its
+// key and its bundles.
+func (s *Store) load() error {
 	// The key needs no lock, which an earlier daemon that is stuck on the disk may still hold.
-	keyErr := s.loadKey()
-	folder, err := s.lock()
-	if err != nil {
+	_ = s.readKeys() // mendKeys reports what is wrong
+	if _, err := s.hold(); err != nil {
 		return err
-	}
-	defer func() {
-		if err != nil {
-			folder.Close()
-		}
-	}()
-	if errors.Is(keyErr, fs.ErrNotExist) {
-		keyErr = s.makeKey()
-	}
-	if keyErr != nil {
-		return keyErr
 	}
 	st, err := s.loadState()
 	if err != nil {
 		return err
 	}
-	records, err := s.loadRecords(folder)
+	found, err := s.survey(false)
 	if err != nil {
 		return err
 	}
 	// A writer that was killed may have renamed a file without syncing its name.
-	if err := folder.Sync(); err != nil {
+	if err := s.folder.Sync(); err != nil {
 		return err
 	}
-	s.folder, s.saved = folder, st.Last
+	s.saved, s.free, s.clock = st, st.Free, st.Clock
+	if st.Clock.Time.IsZero() {
+		s.clock = startClock(found.added)
+	}
 	s.setErr(nil)
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.id, s.last, s.byID = st.ID, st.Last, make(map[string]*record, len(records))
-	for _, r := range records {
-		s.add(r)
-		s.last = max(s.last, r.Seq)
-	}
-	s.announce()
+	s.id, s.last = st.ID, st.Last
+	s.adopt(found.added)
+	s.mu.Unlock()
+	s.damaged = found.damaged
+	s.noteMissing(max(st.Bundles-len(s.records), len(found.damaged)))
 	return nil
 }
 
-func (s *Store) lock() (*os.File, error) {
+// hold makes the folders and locks the store, unless that is done and still holds.
+func (s *Store) hold() (fresh bool, err error) {
 	// MkdirAll looks before it makes: mkdir blocks on a frozen disk even if the name exists.
 	for _, name := range []string{bundlesDir, tempDir} {
 		if err := os.MkdirAll(filepath.Join(s.dir, name), 0o700); err != nil {
-			return nil, err
+			return false, err
 		}
 	}
-	folder, err := os.Open(filepath.Join(s.dir, bundlesDir))
+	path := filepath.Join(s.dir, bundlesDir)
+	if s.folder != nil {
+		held, heldErr := s.folder.Stat()
+		named, namedErr := os.Stat(path)
+		if heldErr == nil && namedErr == nil && os.SameFile(held, named) {
+			return false, nil
+		}
+		s.folder.Close()
+		s.folder = nil
+	}
+	folder, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		folder.Close()
-		return nil, fmt.Errorf("cannot lock %s, which another daemon may be using: %w", s.dir, err)
+		return false, fmt.Errorf("cannot lock %s, which another daemon may be using: %w", s.dir, err)
 	}
-	return folder, nil
+	s.folder = folder
+	return true, nil
 }
 
-func (s *Store) loadKey() error {
-	key, err := keys.LoadPrivate(filepath.Join(s.dir, keyFile))
-	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.key = key
-	}
-	return err
+// differences are those between the bundles' folder and the index.
+type differences struct {
+	added   []*record // by sequence number
+	gone    []*record
+	damaged []string // IDs
 }
 
-// makeKey needs the lock. It never replaces a key, which others may trust, and nothing is signed
-// with the new one before it is on disk.
-func (s *Store) makeKey() error {
-	path := filepath.Join(s.dir, keyFile)
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		public, key, err := ed25519.GenerateKey(nil)
-		if err != nil {
-			return err
-		}
-		if err := s.writeFile(filepath.Join(s.dir, publicKeyFile), keys.PublicPEM(public)); err != nil {
-			return err
-		}
-		if err := s.writeFile(path, keys.PrivatePEM(key)); err != nil {
-			return err
-		}
-	}
-	return s.loadKey()
-}
-
-func (s *Store) loadState() (state, error) {
-	path := filepath.Join(s.dir, stateFile)
-	var st state
-	data, err := os.ReadFile(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
-		return st, err
-	case json.Unmarshal(data, &st) == nil && st.Format > format:
-		return st, fmt.Errorf("%s has format %d, and this version reads format %d", path, st.Format, format)
-	case st.Format == format && isHex(st.ID, storeIDLength):
-		return st, nil
-	default:
-		s.log.Warn("the state file is damaged: every cursor will start again", "file", path)
-	}
-	id := make([]byte, storeIDLength/2)
-	_, _ = rand.Read(id) // it never fails
-	st = state{Format: format, ID: hex.EncodeToString(id)}
-	if err := s.writeState(st); err != nil {
-		return st, err
-	}
-	return st, syncDir(filepath.Dir(filepath.Clean(s.dir)))
-}
-
-func (s *Store) saveState() error {
-	s.mu.Lock()
-	st := state{Format: format, ID: s.id, Last: s.last}
-	s.mu.Unlock()
-	if st.Last == s.saved {
-		return nil
-	}
-	if err := s.writeState(st); err != nil {
-		return err
-	}
-	s.saved = st.Last
-	return nil
-}
-
-func (s *Store) writeState(st state) error {
-	data, err := json.Marshal(st)
+// survey reads the header of each file that is not in the index. If it is thorough, it also checks the
+// lengths of the others.
+func (s *Store) survey(thorough bool) (differences, error) {
+	var found differences
+	files, err := os.ReadDir(filepath.Join(s.dir, bundlesDir))
 	if err != nil {
-		return err
+		return found, err
 	}
-	return s.writeFile(filepath.Join(s.dir, stateFile), data)
-}
-
-// loadRecords leaves a file that it cannot read where it is, for a person to look at.
-func (s *Store) loadRecords(folder *os.File) ([]*record, error) {
-	names, err := folder.Readdirnames(0)
-	if err != nil {
-		return nil, err
-	}
-	var records []*record
-	for _, name := range names {
-		id, ok := strings.CutSuffix(name, suffix)
-		if !ok {
+	intact := make(map[*record]bool, len(s.records))
+	for _, file := range files {
+		id, ok := strings.CutSuffix(file.Name(), suffix)
+		if !ok || !isHex(id, idLength) {
 			continue
 		}
 		s.progress()
-		r, err := s.loadRecord(id)
-		if err != nil {
-			s.log.Warn("a stored file is left out", "file", s.path(id), "error", err)
+		if r := s.byID[id]; r != nil {
+			if intact[r] = !thorough || !hasOtherLength(file, r.length); !intact[r] {
+				found.damaged = append(found.damaged, id)
+			}
 			continue
 		}
-		records = append(records, r)
+		switch r, err := s.loadRecord(id); {
+		case err == nil:
+			found.added = append(found.added, r)
+		case errors.Is(err, ErrDamaged):
+			found.damaged = append(found.damaged, id)
+		case s.id == "":
+			s.log.Warn("a stored file is left out until it can be read", "file", s.path(id), "error", err)
+		}
 	}
-	slices.SortFunc(records, func(a, b *record) int { return cmp.Compare(a.Seq, b.Seq) })
-	// Files copied in from another store can share a number. Every one needs a cursor of its own.
-	for i := 1; i < len(records); i++ {
-		records[i].Seq = max(records[i].Seq, records[i-1].Seq+1)
+	found.gone = slices.DeleteFunc(slices.Clone(s.records), func(r *record) bool { return intact[r] })
+	slices.SortFunc(found.added, bySequence)
+	return found, nil
+}
+
+func hasOtherLength(file fs.DirEntry, length int64) bool {
+	info, err := file.Info()
+	return err == nil && info.Size() != length
+}
+
+func bySequence(a, b *record) int { return cmp.Compare(a.Seq, b.Seq) }
+
+// adopt puts records that were read from the disk into the index. It needs mu.
+func (s *Store) adopt(records []*record) {
+	taken := make(map[uint64]bool, len(s.records)+len(records))
+	for _, r := range s.records {
+		taken[r.Seq] = true
 	}
-	return records, nil
+	for _, r := range records {
+		s.last = max(s.last, r.Seq)
+	}
+	for _, r := range records {
+		// Files copied in from another store can share a number. Every one needs a cursor of its own.
+		if taken[r.Seq] {
+			s.last++
+			r.Seq = s.last
+		}
+		taken[r.Seq] = true
+		s.add(r)
+	}
+	slices.SortFunc(s.records, bySequence)
+	s.announce()
 }
 
 func (s *Store) loadRecord(id string) (*record, error) {
@@ -215,32 +169,9 @@ func (s *Store) loadRecord(id string) (*record, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := parseHeader(file)
-	if err != nil {
-		return nil, err
+	r, err := parseHeader(file, info.Size())
+	if err == nil && r.Entry.ID != id {
+		return nil, fmt.Errorf("%w: it holds another bundle than its name says", ErrDamaged)
 	}
-	if r.Entry.ID != id {
-		return nil, errors.New("it holds another bundle than its name says")
-	}
-	r.size = diskSize(info.Size())
-	return r, nil
-}
-
-// removeTemporaries clears away the writes that a crash cut short.
-func (s *Store) removeTemporaries() error {
-	dir := filepath.Join(s.dir, tempDir)
-	left, err := os.ReadDir(dir)
-	for _, file := range left {
-		if strings.HasPrefix(file.Name(), ".") {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, file.Name())))
-		}
-	}
-	return err
-}
-
-// progress keeps many quick operations in one step from looking like a stall.
-func (s *Store) progress() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.busySince = time.Now()
+	return r, err
 }

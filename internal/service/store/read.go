@@ -1,20 +1,26 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
-	"sort"
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/procwitness/procwitness/client"
 )
 
-// Page is one part of a listing. Its Removed field is how a reader learns that retention overtook it.
-type Page = client.Page
+// Page is one part of a listing.
+type Page struct {
+	Bundles []Entry
+	Next    string // the cursor to go on from
+	More    bool
+	Removed uint64 // bundles between the query's cursor and Next that the store no longer has
+	Reset   bool   // the query's cursor is not of this store as it is now, so the listing began at the start
+}
 
 // Query selects entries.
 type Query struct {
@@ -34,7 +40,8 @@ func (s *Store) List(q Query) (Page, error) {
 	}
 	page := Page{Reset: reset}
 	end, seen := s.last, uint64(0)
-	for _, r := range s.records[sort.Search(len(s.records), func(i int) bool { return s.records[i].Seq > after }):] {
+	first, _ := s.find(after + 1)
+	for _, r := range s.records[first:] {
 		if q.Match == nil || q.Match(&r.Entry) {
 			if page.More = q.Limit > 0 && len(page.Bundles) == q.Limit; page.More {
 				end = r.Seq - 1
@@ -74,33 +81,47 @@ func (s *Store) Wait(ctx context.Context, cursor string) error {
 	}
 }
 
-// Get returns the exact bytes that were put.
-func (s *Store) Get(ctx context.Context, id string) ([]byte, error) {
+// Has reports whether a bundle is in the index.
+func (s *Store) Has(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byID[id] != nil
+}
+
+// Get returns what was stored, checked against its checksum.
+func (s *Store) Get(ctx context.Context, id string) (Packed, error) {
 	if !isHex(id, idLength) {
-		return nil, ErrBadID
+		return Packed{}, ErrBadID
 	}
 	s.awaitLoad()
 	s.mu.Lock()
 	r, err := s.byID[id], s.unloaded()
 	s.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
 	if r == nil {
-		return nil, ErrNotFound
+		return Packed{}, cmp.Or(err, ErrNotFound)
 	}
 	file, err := s.readFile(ctx, s.path(id))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, ErrNotFound
+		s.reportUnreadable(id)
+		return Packed{}, ErrNotFound
 	}
 	if err != nil {
-		return nil, err
+		return Packed{}, err
 	}
-	data, err := decompress(file, r.Entry.Bytes)
-	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", s.path(id), err)
+	bundle := Packed{file, r.Entry.Bytes}
+	if _, err := bundle.WriteTo(io.Discard); err != nil {
+		s.reportUnreadable(id)
+		return Packed{}, fmt.Errorf("%w: %s: %w", ErrDamaged, s.path(id), err)
 	}
-	return data, nil
+	return bundle, nil
+}
+
+// reportUnreadable does not wait for a busy writer: the next reader reports the bundle again.
+func (s *Store) reportUnreadable(id string) {
+	select {
+	case s.unreadable <- id:
+	default:
+	}
 }
 
 // readFile leaves at most maxReaders goroutines behind on a dead disk.
@@ -128,11 +149,12 @@ func (s *Store) readFile(ctx context.Context, path string) ([]byte, error) {
 	}
 }
 
-// position turns a cursor into a sequence number. It needs mu, as do cursor and entry.
+// position turns a cursor into a sequence number. It needs mu, as do the functions below it.
 func (s *Store) position(cursor string) (after uint64, reset bool, err error) {
 	id, number, _ := strings.Cut(cursor, "-")
+	number, mark, _ := strings.Cut(number, "-")
 	after, err = strconv.ParseUint(number, 10, 64)
-	if cursor != "" && cursor != "now" && (err != nil || !isHex(id, storeIDLength)) {
+	if cursor != "" && cursor != "now" && (err != nil || !isHex(id, storeIDLength) || len(mark) > markLength) {
 		return 0, false, ErrBadCursor
 	}
 	switch err := s.unloaded(); {
@@ -145,10 +167,23 @@ func (s *Store) position(cursor string) (after uint64, reset bool, err error) {
 	case id != s.id || after > s.last:
 		return 0, true, nil
 	}
+	if i, ok := s.find(after); ok && s.records[i].Mark != mark {
+		return 0, true, nil
+	}
 	return after, false, nil
 }
 
-func (s *Store) cursor(seq uint64) string { return s.id + "-" + strconv.FormatUint(seq, 10) }
+func (s *Store) find(seq uint64) (int, bool) {
+	return slices.BinarySearchFunc(s.records, seq, func(r *record, seq uint64) int { return cmp.Compare(r.Seq, seq) })
+}
+
+func (s *Store) cursor(seq uint64) string {
+	cursor := s.id + "-" + strconv.FormatUint(seq, 10)
+	if i, ok := s.find(seq); ok && s.records[i].Mark != "" {
+		return cursor + "-" + s.records[i].Mark
+	}
+	return cursor
+}
 
 func (s *Store) entry(r *record) Entry {
 	e := r.Entry

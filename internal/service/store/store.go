@@ -2,7 +2,7 @@
 //
 // One goroutine does all the writing and a few do the reading. Callers wait for them with a
 // deadline, so a stuck disk costs a fixed number of threads and never holds up a reply. The package
-// imports evidence and keys, and client for the entries that it lists.
+// imports evidence and keys.
 package store
 
 import (
@@ -10,13 +10,12 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-
-	"github.com/procwitness/procwitness/client"
 )
 
 // Errors that callers tell apart with errors.Is.
@@ -24,6 +23,7 @@ var (
 	ErrNotFound    = errors.New("no such bundle")
 	ErrBadID       = errors.New("a bundle ID is 64 lower-case hex digits")
 	ErrBadCursor   = errors.New(`a cursor is "now", or the "next" of an earlier listing`)
+	ErrDamaged     = errors.New("the stored bundle is damaged")
 	ErrUnavailable = errors.New("the store is unavailable")
 )
 
@@ -32,22 +32,14 @@ const (
 	maxReaders      = 4
 	// While the disk is stuck, this much waits in memory to be written when it comes back.
 	maxBacklogBytes = 16 << 20
+	maxProbe        = 256 << 10
 )
-
-// Entry describes a stored bundle.
-type Entry = client.Entry
-
-// Retention says what to keep. The oldest bundles go first, and a zero field sets no limit.
-type Retention struct {
-	MaxBytes   int64 // on disk
-	MaxBundles int
-	MaxAge     time.Duration
-}
 
 // Config describes a store. Only Dir is required.
 type Config struct {
 	Dir       string
 	Retention Retention
+	Ships     bool          // bundles are kept from age and count until Shipped lets them go
 	Deadline  time.Duration // the longest that a caller waits for the disk
 	Log       hclog.Logger
 }
@@ -60,27 +52,45 @@ type Stats struct {
 	Removed uint64 // by retention, since Open
 	Lost    uint64 // bundles that could not be written, since Open
 	Err     error  // why writes are failing now
+
+	Missing      uint64 // stored bundles that were found deleted or damaged, since Open
+	MissingAt    time.Time
+	KeyErr       error // what is wrong with the key's files now
+	KeyChangedAt time.Time
 }
 
 // Store is a directory of bundles. It is safe for concurrent use.
 type Store struct {
-	dir      string
-	deadline time.Duration
-	log      hclog.Logger
-	opened   time.Time
-	tried    chan struct{} // closed after the first attempt to load
-	writes   chan *write
-	readers  chan struct{}
-	stop     context.CancelFunc
-	stopped  chan struct{}
+	dir        string
+	deadline   time.Duration
+	log        hclog.Logger
+	opened     time.Time
+	tried      chan struct{} // closed after the first attempt to load
+	writes     chan *queued
+	unreadable chan string // IDs, from the readers to the writer
+	mark       string
+	readers    chan struct{}
+	stop       context.CancelFunc
+	stopped    chan struct{}
 
 	// Only the writer uses these.
-	folder *os.File // of the bundles; holds the store's lock
-	saved  uint64   // last, as the state file has it
+	folder     *os.File // of the bundles; holds the store's lock
+	saved      state    // as the state file has it
+	clock      clock
+	free       int64     // as in the state
+	peakBytes  int64     // the most held since bundles last went for another reason than a full disk
+	cramped    bool      // the disk has been full
+	refused    int64     // the size of the last bundle that could not be written
+	damaged    []string  // IDs of files that are yet to be set aside
+	surveyed   time.Time // the folder's time of change at the last survey
+	thoroughAt time.Time
 
+	// Only the writer changes the keys and the index, so it reads them without mu.
 	mu           sync.Mutex
 	retention    Retention
 	key          ed25519.PrivateKey
+	publicKeys   []ed25519.PublicKey
+	shipped      uint64    // the sequence number up to which nothing waits to be shipped
 	id           string    // empty until loaded
 	last         uint64    // the highest sequence number given out
 	records      []*record // by sequence number
@@ -97,8 +107,13 @@ func Open(c Config) *Store {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
 		dir: c.Dir, deadline: c.Deadline, log: c.Log, retention: c.Retention, opened: time.Now(),
-		tried: make(chan struct{}), writes: make(chan *write, maxBacklogBytes/blockSize), readers: make(chan struct{}, maxReaders),
+		tried: make(chan struct{}), writes: make(chan *queued, maxBacklogBytes/blockSize),
+		readers: make(chan struct{}, maxReaders), unreadable: make(chan string, maxReaders),
+		mark: randomHex(markLength), byID: map[string]*record{},
 		stop: stop, stopped: make(chan struct{}), grown: make(chan struct{}),
+	}
+	if !c.Ships {
+		s.shipped = math.MaxUint64
 	}
 	if s.deadline == 0 {
 		s.deadline = defaultDeadline
@@ -119,21 +134,6 @@ func (s *Store) Close() error {
 	case <-time.After(s.deadline):
 		return s.stalled()
 	}
-}
-
-// SetRetention changes the limits. They apply at the next write, or within a minute.
-func (s *Store) SetRetention(r Retention) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.retention = r
-}
-
-// Key returns the host key, or nil while the disk has not given or taken one.
-func (s *Store) Key() ed25519.PrivateKey {
-	s.awaitLoad()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.key
 }
 
 // Stats never waits for the disk.

@@ -55,9 +55,22 @@ func id(n int) string {
 func put(t *testing.T, s *Store, numbers ...int) {
 	t.Helper()
 	for _, n := range numbers {
-		b, data := numbered(n)
-		must(t, s.Put(b, data, "api"))
+		must(t, putFrom(s, "api", n))
 	}
+}
+
+func putFrom(s *Store, origin string, n int) error {
+	b, data := numbered(n)
+	return s.Begin(b, Pack(data), origin).Wait()
+}
+
+func get(t *testing.T, s *Store, id string) []byte {
+	t.Helper()
+	packed, err := s.Get(t.Context(), id)
+	must(t, err)
+	data, err := packed.Bytes()
+	must(t, err)
+	return data
 }
 
 func expect(t *testing.T, s *Store, q Query, removed uint64, want ...int) Page {
@@ -89,8 +102,8 @@ func TestBundlesKeyAndCursorSurviveARestart(t *testing.T) {
 		t.Errorf("%+v\n%+v\n%+v", first, rest, now)
 	}
 	_, want := numbered(2)
-	if got, err := s.Get(t.Context(), id(2)); !bytes.Equal(got, want) {
-		t.Errorf("other bytes came back: %v", err)
+	if !bytes.Equal(get(t, s, id(2)), want) {
+		t.Error("other bytes came back")
 	}
 	must(t, s.Close())
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
@@ -178,16 +191,11 @@ func TestDamageIsReportedAndNothingIsDestroyed(t *testing.T) {
 	if _, err := s.Get(t.Context(), id(2)); err == nil || !strings.Contains(err.Error(), "damaged") {
 		t.Error(err)
 	}
-	_, err = os.Stat(s.path(id(3)))
-	must(t, err)
-	must(t, s.Close())
-
-	must(t, os.WriteFile(filepath.Join(dir, keyFile), []byte("half a key"), 0o600))
-	s = open(t, dir, Retention{})
-	_, err = s.List(Query{})
-	if key, _ := os.ReadFile(filepath.Join(dir, keyFile)); err == nil || !strings.Contains(err.Error(), keyFile) || string(key) != "half a key" {
-		t.Errorf("%v; the key file holds %q", err, key)
-	}
+	lab.Eventually(t, "both are set aside", func() bool {
+		aside, _ := os.ReadDir(filepath.Join(dir, damagedDir))
+		return len(aside) == 2 && s.Stats().Missing == 2
+	})
+	expect(t, s, Query{After: start}, 2, 1)
 }
 
 func TestASecondStoreWaitsForTheFirst(t *testing.T) {
@@ -195,8 +203,7 @@ func TestASecondStoreWaitsForTheFirst(t *testing.T) {
 	first := open(t, dir, Retention{})
 	put(t, first, 1)
 	second := open(t, dir, Retention{})
-	b, data := numbered(2)
-	if err := second.Put(b, data, "api"); !errors.Is(err, ErrUnavailable) || !first.Key().Equal(second.Key()) {
+	if err := putFrom(second, "api", 2); !errors.Is(err, ErrUnavailable) || !first.Key().Equal(second.Key()) {
 		t.Fatal(err)
 	}
 	must(t, first.Close())
@@ -210,10 +217,10 @@ func TestADeadDiskCostsFixedGoroutinesAndMemory(t *testing.T) {
 	fifo := filepath.Join(dir, stateFile)
 	must(t, syscall.Mkfifo(fifo, 0o600))
 	s := Open(Config{Dir: dir, Deadline: 20 * time.Millisecond})
-	lab.Eventually(t, "the store stalls", func() bool { return s.Key() != nil && s.Stats().Err != nil })
+	lab.Eventually(t, "the store stalls", func() bool { return s.Stats().Err != nil })
 	before := runtime.NumGoroutine()
 	for n := range 1500 {
-		if b, data := numbered(n); !errors.Is(s.Put(b, data, "api"), ErrUnavailable) {
+		if !errors.Is(putFrom(s, "api", n), ErrUnavailable) {
 			t.Fatal("a bundle was acknowledged")
 		}
 	}
@@ -249,10 +256,10 @@ func TestADeadDiskCostsFixedGoroutinesAndMemory(t *testing.T) {
 func FuzzFile(f *testing.F) {
 	b, _ := numbered(1)
 	head, _ := (&record{Format: format, Seq: 1, Entry: Describe(b, 2, "api")}).header()
-	f.Add(append(head, compress([]byte("{}"))...))
+	f.Add(append(head, Pack([]byte("{}")).frame...))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		if r, err := parseHeader(bytes.NewReader(file)); err == nil {
-			if data, err := decompress(file, r.Entry.Bytes); err == nil && int64(len(data)) != r.Entry.Bytes {
+		if r, err := parseHeader(bytes.NewReader(file), int64(len(file))); err == nil {
+			if data, err := (Packed{file, r.Entry.Bytes}).Bytes(); err == nil && int64(len(data)) != r.Entry.Bytes {
 				t.Error("the size is not the one promised")
 			}
 		}

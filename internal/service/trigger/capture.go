@@ -4,14 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/google/renameio/v2"
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
@@ -31,6 +25,8 @@ type Order struct {
 type Result struct {
 	Bundle   string // its ID; empty if it was not kept
 	StoreErr error
+	// Stored, after a StoreErr, says without waiting what has become of the write.
+	Stored func() (ended bool, err error)
 }
 
 // Capture carries out an Order.
@@ -43,35 +39,58 @@ type job struct {
 	storm bool
 }
 
-// enqueue needs mu, and room in the queue.
+// unstored is a capture whose bundle waits for a stuck disk.
+type unstored struct {
+	job
+	run    Run
+	stored func() (ended bool, err error)
+}
+
+// enqueue needs mu.
 func (e *Engine) enqueue(r *rule, hangs []hang, storm bool) {
-	r.remember(hangs)
-	e.jobs <- job{r, r.Rule, hangs, storm}
+	for _, h := range hangs {
+		delete(r.waiting, h.process)
+		r.underWay[h.process] = true
+	}
+	r.jobs = append(r.jobs, job{r, r.Rule, hangs, storm})
+	e.poke()
+}
+
+func (e *Engine) poke() {
+	select {
+	case e.work <- struct{}{}:
+	default:
+	}
 }
 
 // Run makes the queued captures, one at a time, until ctx ends.
 func (e *Engine) Run(ctx context.Context) {
 	for ctx.Err() == nil {
+		if j, ok := e.nextJob(); ok {
+			e.run(ctx, j, time.Now)
+			continue
+		}
+		e.writeMemo()
 		select {
-		case j := <-e.jobs:
-			e.run(ctx, j)
-			// The memo must not claim a capture that a stop has cut short, or may yet prevent.
-			if len(e.jobs) == 0 && ctx.Err() == nil {
-				e.writeMemo()
-			}
+		case <-e.work:
 		case <-ctx.Done():
 		}
 	}
+	e.writeMemo()
 }
 
-func (e *Engine) run(ctx context.Context, j job) {
+func (e *Engine) run(ctx context.Context, j job, clock func() time.Time) {
 	run := Run{Outcome: Captured, PIDs: pids(j.hangs)}
 	order := Order{Rule: j.spec.Name, PID: j.hangs[0].process.pid, StartTicks: j.hangs[0].process.start}
 	if j.storm {
 		run.Outcome, order = Summarised, Order{Rule: j.spec.Name, States: states(j.hangs)}
 	}
-	var keepErr error
+	var (
+		keepErr error
+		blind   bool
+	)
 	order.Keep = func(b *evidence.Bundle) bool {
+		blind = sawNothing(b)
 		if j.spec.Keep == nil {
 			return true
 		}
@@ -83,27 +102,103 @@ func (e *Engine) run(ctx context.Context, j job) {
 		return keep || err != nil
 	}
 	result, err := e.capture(ctx, order)
+	if err == nil && blind {
+		err = errors.New("procwitness could not read any thread")
+	}
+	// A capture that a stop has cut short is left for the next daemon.
+	if ctx.Err() != nil {
+		return
+	}
 
-	now := time.Now()
+	now := clock()
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	j.rule.keepErr = nil
 	if keepErr != nil {
-		e.record(now, j.rule, Run{Outcome: Failed, Reason: fmt.Sprint("keep: ", keepErr), PIDs: run.PIDs})
+		j.rule.keepErr = fmt.Errorf("keep: %w", keepErr)
+		e.record(now, j.rule, Run{Outcome: Failed, Reason: j.rule.keepErr.Error(), PIDs: run.PIDs})
 	}
 	run.Bundle = result.Bundle
 	switch {
 	case errors.Is(err, collector.ErrNoTarget):
 		run.Outcome, run.Reason = Suppressed, reasonExited
+		e.done(now, j, run)
 	case err != nil:
-		run.Outcome, run.Reason = Failed, fmt.Sprint("capture: ", err)
-		j.rule.forget(j.hangs) // so it is tried again, within the rate cap
+		e.tryAgain(now, j, fmt.Errorf("capture: %w", err))
+		// What little it saw is stored, so the next try is paced like any other capture.
+		if result.Bundle != "" && result.StoreErr == nil && !j.storm {
+			j.rule.cooling[j.hangs[0].process] = now
+		}
+	case result.StoreErr != nil:
+		j.rule.captureErr = fmt.Errorf("not stored: %w", result.StoreErr)
+		e.unstored = append(e.unstored, unstored{j, run, result.Stored})
+		e.settle(now)
 	case result.Bundle == "":
 		run.Outcome = Discarded
-		delete(j.rule.cooling, j.hangs[0].process) // an idle thread must not shield a later deadlock
-	case result.StoreErr != nil:
-		run.Reason = fmt.Sprint("not stored: ", result.StoreErr)
+		e.done(now, j, run)
+	default:
+		e.done(now, j, run)
 	}
-	e.record(now, j.rule, run)
+}
+
+// sawNothing reports a bundle that lacks its threads through a fault of procwitness, which may pass.
+func sawNothing(b *evidence.Bundle) bool {
+	return len(b.Threads) == 0 &&
+		slices.ContainsFunc(b.Surfaces, func(s evidence.Surface) bool { return s.Status == evidence.StatusSelfError })
+}
+
+// settle ends the captures whose writes have ended. It needs mu, as do done and tryAgain.
+func (e *Engine) settle(now time.Time) {
+	e.unstored = slices.DeleteFunc(e.unstored, func(u unstored) bool {
+		ended, err := u.stored()
+		if err != nil {
+			e.tryAgain(now, u.job, fmt.Errorf("not stored: %w", err))
+		} else if ended {
+			e.done(now, u.job, u.run)
+			e.poke() // for the memo
+		}
+		return ended
+	})
+}
+
+func (e *Engine) done(now time.Time, j job, run Run) {
+	r := j.rule
+	for _, h := range j.hangs {
+		delete(r.underWay, h.process)
+		delete(r.retries, h.process)
+		for _, s := range h.threads {
+			r.handled[s.thread()] = s.Switches
+		}
+	}
+	// A discarded idle thread must not shield a later deadlock.
+	if run.Outcome == Captured {
+		r.cooling[j.hangs[0].process] = now
+	}
+	r.captureErr = nil
+	e.record(now, r, run)
+}
+
+func (e *Engine) tryAgain(now time.Time, j job, err error) {
+	r := j.rule
+	for _, h := range j.hangs {
+		delete(r.underWay, h.process)
+		if !j.storm {
+			r.retries[h.process] = r.retries[h.process].next(now)
+		}
+	}
+	r.captureErr = err
+	e.record(now, r, Run{Outcome: Failed, Reason: err.Error(), PIDs: pids(j.hangs)})
+}
+
+// Recapture forgets what has been captured, for when the bundles are lost.
+func (e *Engine) Recapture() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, r := range e.rules {
+		clear(r.handled)
+		clear(r.cooling)
+	}
+	e.poke()
 }
 
 func states(hangs []hang) string {
@@ -115,59 +210,4 @@ func states(hangs []hang) string {
 	}
 	slices.Sort(letters)
 	return string(slices.Compact(letters))
-}
-
-// memo is the stored form of every rule's handled threads.
-type memo struct {
-	Format  int         `json:"format"`
-	Threads []memoEntry `json:"threads"`
-}
-
-type memoEntry struct {
-	Rule       string `json:"rule"`
-	TID        int    `json:"tid"`
-	StartTicks uint64 `json:"start_ticks"`
-	Switches   uint64 `json:"switches"`
-}
-
-const memoFormat = 1
-
-func (e *Engine) writeMemo() {
-	m := memo{Format: memoFormat}
-	e.mu.Lock()
-	for _, r := range e.rules {
-		for id, switches := range r.handled {
-			m.Threads = append(m.Threads, memoEntry{r.Name, id.tid, id.start, switches})
-		}
-	}
-	e.mu.Unlock()
-	data, err := json.Marshal(m)
-	if err == nil {
-		err = renameio.WriteFile(e.memo, data, 0o600, renameio.WithTempDir(filepath.Dir(e.memo)))
-	}
-	if err != nil {
-		e.log.Warn("a restart will capture these hangs again", "error", err)
-	}
-}
-
-func (e *Engine) readMemo() map[string]map[threadID]uint64 {
-	var m memo
-	data, err := os.ReadFile(e.memo)
-	if err == nil {
-		err = json.Unmarshal(data, &m)
-	}
-	if err != nil || m.Format != memoFormat {
-		if !errors.Is(err, fs.ErrNotExist) {
-			e.log.Warn("hangs from before the restart will be captured again", "file", e.memo, "format", m.Format, "error", err)
-		}
-		return nil
-	}
-	handled := map[string]map[threadID]uint64{}
-	for _, t := range m.Threads {
-		if handled[t.Rule] == nil {
-			handled[t.Rule] = map[threadID]uint64{}
-		}
-		handled[t.Rule][threadID{t.TID, t.StartTicks}] = t.Switches
-	}
-	return handled
 }

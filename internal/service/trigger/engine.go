@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxQueued = 64
+	maxQueued = 64 // for each rule
 	// forgetAfter bounds the memory of threads that incomplete censuses keep missing.
 	forgetAfter = 10 * time.Minute
 )
@@ -26,12 +26,14 @@ type Engine struct {
 	capture Capture
 	log     hclog.Logger
 	memo    string
-	jobs    chan job
+	work    chan struct{}         // wakes Run
 	threads map[threadID]progress // only Observe uses it
 
-	mu    sync.Mutex
-	rules []*rule
-	stuck map[evidence.WaitKind]int
+	mu       sync.Mutex
+	rules    []*rule
+	turn     int // counts through the rules
+	unstored []unstored
+	stuck    map[evidence.WaitKind]int
 	// recalled is what an earlier daemon had captured, by rule, until Configure hands it out.
 	recalled map[string]map[threadID]uint64
 }
@@ -45,7 +47,7 @@ type progress struct {
 // New returns an engine without rules. memo is a file in which it notes what it has captured, so
 // that a restart does not capture the same hangs again.
 func New(capture Capture, memo string, log hclog.Logger) *Engine {
-	e := &Engine{capture: capture, log: log, memo: memo, jobs: make(chan job, maxQueued), threads: map[threadID]progress{}}
+	e := &Engine{capture: capture, log: log, memo: memo, work: make(chan struct{}, 1), threads: map[threadID]progress{}}
 	e.recalled = e.readMemo()
 	return e
 }
@@ -67,6 +69,9 @@ func (e *Engine) Configure(rules []Rule, capturesPerMinute int) {
 		}
 		if r.captures == nil || r.captures.Burst() != capturesPerMinute {
 			r.captures = rate.NewLimiter(rate.Limit(capturesPerMinute)/60, capturesPerMinute)
+		}
+		if r.When.String() != spec.When.String() || r.Keep.String() != spec.Keep.String() {
+			r.whenErr, r.keepErr = nil, nil
 		}
 		r.Rule, r.failures, r.disabled = spec, 0, ""
 		next[i] = r
@@ -99,17 +104,18 @@ func (e *Engine) Observe(ctx context.Context, now time.Time, census collector.Ce
 	threads, stuck := e.track(now, census.Samples, whole)
 	e.mu.Lock()
 	e.stuck = stuck
+	e.settle(now)
 	rules := e.rules
 	e.mu.Unlock()
 	for _, r := range rules {
 		e.mu.Lock()
-		spec, active := r.Rule, r.active()
+		spec, active, resume := r.Rule, r.active(), r.resumeAfter
 		e.mu.Unlock()
 		if !active {
 			continue
 		}
 		// A slow predicate must not hold the lock that health checks and metrics take.
-		result := spec.evaluate(ctx, threads)
+		result := spec.evaluate(ctx, threads, resume)
 		if ctx.Err() != nil {
 			return
 		}
@@ -147,17 +153,26 @@ func (e *Engine) decide(now time.Time, r *rule, result evaluation, whole bool) {
 	case result.tried > 0:
 		r.failures = 0
 	}
-	found := r.sort(now, result.matches, e.threads, whole)
+	r.whenErr, r.resumeAfter = result.err, result.stoppedAt
+	found := r.sort(now, result, e.threads, whole)
 	due := found.due
-	for len(due) > 0 && len(e.jobs) < maxQueued && r.captures.AllowN(now, 1) {
-		r.cooling[due[0].process] = now
+	for len(due) > 0 && len(r.jobs) < maxQueued && r.captures.AllowN(now, 1) {
 		e.enqueue(r, due[:1], false)
 		due = due[1:]
 	}
 	capped := pids(due)
+	r.behind = 0
+	if len(due) > 0 {
+		r.behind = now.Sub(r.waiting[due[0].process])
+	}
+	// A process that has had its turn and failed is owed a bundle of its own.
+	due = slices.DeleteFunc(due, func(h hang) bool { return r.retries[h.process] != retry{} })
 	// The matches of a rule with "keep" are only candidates: they wait for their turn, unsummarised.
-	if len(due) > 0 && r.Keep == nil && len(e.jobs) < maxQueued && r.storms.AllowN(now, 1) {
+	if len(due) > 0 && r.Keep == nil && len(r.jobs) <= maxQueued && r.storms.AllowN(now, 1) {
 		e.enqueue(r, due, true)
+	}
+	if found.unfinished == 0 && len(r.underWay) == 0 {
+		r.captureErr = nil // the hangs that it was about have ended
 	}
 	for _, run := range []Run{
 		{Outcome: Pending, PIDs: found.pending},
@@ -206,7 +221,8 @@ func (e *Engine) Status() []Status {
 	for i, r := range e.rules {
 		list[i] = Status{
 			Name: r.Name, States: r.States, When: r.When.String(), Keep: r.Keep.String(), For: r.For.String(), Cooldown: r.Cooldown.String(),
-			Enabled: r.active(), DisabledReason: r.disabled, Runs: slices.Clone(r.runs), Totals: maps.Clone(r.totals),
+			Enabled: r.active(), DisabledReason: r.disabled, Problem: r.problem(),
+			Runs: slices.Clone(r.runs), Totals: maps.Clone(r.totals),
 		}
 	}
 	return list

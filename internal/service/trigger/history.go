@@ -62,7 +62,9 @@ type Status struct {
 	Enabled  bool   `json:"enabled"`
 	// DisabledReason is set once failures have turned the rule off.
 	DisabledReason string `json:"disabled_reason,omitzero"`
-	Runs           []Run  `json:"runs"`
+	// Problem says why the rule may be missing hangs now.
+	Problem string `json:"problem,omitzero"`
+	Runs    []Run  `json:"runs"`
 	// Totals counts the runs of each outcome since the daemon started.
 	Totals map[Outcome]uint64 `json:"totals"`
 }

@@ -1,9 +1,11 @@
 package trigger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +18,9 @@ const (
 	disableAfterFailures = 3
 	disableAfter         = time.Hour
 )
+
+// maxBehind is how long a process may wait for its turn before that is a problem of its rule.
+const maxBehind = 15 * time.Minute
 
 // Rule says which threads deserve a capture of their process.
 type Rule struct {
@@ -48,10 +53,18 @@ type rule struct {
 	Rule
 	history
 	since    map[threadID]time.Time  // when each matching thread began to match
-	handled  map[threadID]uint64     // the switch count of each thread when it was captured
+	handled  map[threadID]uint64     // the switch count of each thread when its capture was done
 	cooling  map[processID]time.Time // when each process was captured
+	waiting  map[processID]time.Time // since when each process has been due
+	underWay map[processID]bool      // queued, being captured, or waiting for the disk
+	retries  map[processID]retry
+	jobs     []job
 	captures *rate.Limiter
 	storms   *rate.Limiter
+
+	resumeAfter                  threadID      // where the last run ran out of time
+	behind                       time.Duration // the longest wait for a turn
+	whenErr, keepErr, captureErr error         // of the latest of each
 
 	failures     int
 	firstFailure time.Time
@@ -62,24 +75,44 @@ func newRule() *rule {
 	return &rule{
 		history: history{totals: map[Outcome]uint64{}},
 		since:   map[threadID]time.Time{}, handled: map[threadID]uint64{}, cooling: map[processID]time.Time{},
+		underWay: map[processID]bool{}, retries: map[processID]retry{},
 		storms: rate.NewLimiter(rate.Every(time.Minute), 1),
 	}
 }
 
 func (r *rule) active() bool { return r.Enabled && r.disabled == "" }
 
+func (r *rule) problem() string {
+	switch err := cmp.Or(r.whenErr, r.captureErr, r.keepErr); {
+	case !r.active():
+	case err != nil:
+		return strings.ToValidUTF8(err.Error(), "?")
+	case r.behind > maxBehind:
+		return fmt.Sprintf("a process has waited %v for its turn; narrow the rule, or raise scan.captures_per_minute",
+			r.behind.Round(time.Minute))
+	}
+	return ""
+}
+
 // evaluation is the result of a rule's predicate over one census.
 type evaluation struct {
 	tried   int
 	matches []sighting
 	err     error // the first; one odd thread does not hide the others
+	// If the time ran out: at which thread, and those that were left.
+	stoppedAt threadID
+	untried   []sighting
 }
 
-func (r Rule) evaluate(ctx context.Context, threads []sighting) evaluation {
+// evaluate begins after the thread at which the last run stopped, so that every thread gets its turn.
+func (r Rule) evaluate(ctx context.Context, threads []sighting, after threadID) evaluation {
 	ctx, cancel := context.WithTimeout(ctx, runLimit+time.Duration(len(threads))*perThreadLimit)
 	defer cancel()
 	var e evaluation
-	for _, s := range threads {
+	if i := slices.IndexFunc(threads, func(s sighting) bool { return s.thread() == after }); i >= 0 {
+		threads = slices.Concat(threads[i+1:], threads[:i+1])
+	}
+	for i, s := range threads {
 		if r.States != "all" && (s.State == "" || !strings.Contains(r.States, s.State)) {
 			continue
 		}
@@ -92,6 +125,7 @@ func (r Rule) evaluate(ctx context.Context, threads []sighting) evaluation {
 			e.err = fmt.Errorf("when: %w", err)
 		}
 		if errors.Is(err, errTimeLimit) {
+			e.stoppedAt, e.untried = s.thread(), threads[i+1:]
 			break
 		}
 	}
@@ -120,12 +154,18 @@ type hang struct {
 type sorted struct {
 	due                         []hang
 	pending, unchanged, cooling []int
+	unfinished                  int // matches that are neither captured nor in a cooldown
 }
 
 // sort applies "for", "cooldown" and the memory of earlier captures. known holds every thread that
-// may still exist, and whole says that matches misses none.
-func (r *rule) sort(now time.Time, matches []sighting, known map[threadID]progress, whole bool) sorted {
-	since := make(map[threadID]time.Time, len(matches))
+// may still exist, and whole says that the census missed none.
+func (r *rule) sort(now time.Time, result evaluation, known map[threadID]progress, whole bool) sorted {
+	since := make(map[threadID]time.Time, len(result.matches))
+	for _, s := range result.untried {
+		if at, ok := r.since[s.thread()]; ok {
+			since[s.thread()] = at
+		}
+	}
 	for id, at := range r.since {
 		// A thread that was not looked at may still match.
 		if p, ok := known[id]; ok && !p.seen.Equal(now) && !whole {
@@ -142,9 +182,10 @@ func (r *rule) sort(now time.Time, matches []sighting, known map[threadID]progre
 			delete(r.cooling, id)
 		}
 	}
+	maps.DeleteFunc(r.retries, func(_ processID, again retry) bool { return now.Sub(again.at) > forgetAfter })
 	var out sorted
 	place := map[processID]int{}
-	for _, s := range matches {
+	for _, s := range result.matches {
 		began, ok := r.since[s.thread()]
 		if !ok {
 			began = now
@@ -159,7 +200,10 @@ func (r *rule) sort(now time.Time, matches []sighting, known map[threadID]progre
 			out.pending = append(out.pending, s.PID)
 		case cooling:
 			out.cooling = append(out.cooling, s.PID)
+		case r.underWay[s.process()], now.Before(r.retries[s.process()].at):
+			out.unfinished++
 		default:
+			out.unfinished++
 			i, ok := place[s.process()]
 			if !ok {
 				i, place[s.process()] = len(out.due), len(out.due)
@@ -169,41 +213,8 @@ func (r *rule) sort(now time.Time, matches []sighting, known map[threadID]progre
 		}
 	}
 	r.since = since
-	out.due = diverse(out.due)
+	out.due = r.inTurn(now, out.due, whole && len(result.untried) == 0)
 	return out
-}
-
-// diverse puts one process of each kernel stack first, so that a storm's few captures show its
-// different hangs.
-func diverse(hangs []hang) []hang {
-	seen := map[string]bool{}
-	var first, rest []hang
-	for _, h := range hangs {
-		if stack := strings.Join(h.threads[0].KernelStack, " "); seen[stack] {
-			rest = append(rest, h)
-		} else {
-			seen[stack] = true
-			first = append(first, h)
-		}
-	}
-	return slices.Concat(first, rest)
-}
-
-func (r *rule) remember(hangs []hang) {
-	for _, h := range hangs {
-		for _, s := range h.threads {
-			r.handled[s.thread()] = s.Switches
-		}
-	}
-}
-
-func (r *rule) forget(hangs []hang) {
-	for _, h := range hangs {
-		delete(r.cooling, h.process)
-		for _, s := range h.threads {
-			delete(r.handled, s.thread())
-		}
-	}
 }
 
 func pids(hangs []hang) []int {

@@ -25,6 +25,7 @@ type bench struct {
 	status evidence.Status
 	orders []Order
 	err    error
+	stored func() (bool, error) // if set, no bundle is stored at once
 	cycle  map[int]bool
 }
 
@@ -34,6 +35,9 @@ func newBench(t *testing.T, memo string, rules ...Rule) *bench {
 		b.orders = append(b.orders, o)
 		if b.err != nil || !o.Keep(&evidence.Bundle{Diagnosis: &evidence.Diagnosis{Cycle: b.cycle[o.PID]}}) {
 			return Result{}, b.err
+		}
+		if b.stored != nil {
+			return Result{Bundle: "late", StoreErr: errors.New("stuck"), Stored: func() (bool, error) { return b.stored() }}, nil
 		}
 		return Result{Bundle: fmt.Sprint("bundle", len(b.orders))}, nil
 	}, memo, hclog.NewNullLogger())
@@ -46,8 +50,8 @@ func (b *bench) scans(n int, samples ...collector.Sample) {
 	for range n {
 		b.now = b.now.Add(5 * time.Second)
 		b.Observe(b.t.Context(), b.now, collector.Census{Samples: samples, Status: b.status})
-		for len(b.jobs) > 0 {
-			b.run(b.t.Context(), <-b.jobs)
+		for j, ok := b.nextJob(); ok; j, ok = b.nextJob() {
+			b.run(b.t.Context(), j, func() time.Time { return b.now })
 		}
 	}
 }

@@ -127,9 +127,33 @@ scrape_configs: [{job_name: procwitness, static_configs: [{targets: [%q]}]}]
 	}
 }
 
-func TestTheDocumentedRouteIsValid(t *testing.T) {
+func documentedConfig(t *testing.T) string {
 	doc, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "alerts.md"))
 	dl.Must(t, err)
-	config := write(t, regexp.MustCompile("(?s)```yaml\n(route:.*?)```").FindStringSubmatch(string(doc))[1])
-	check(t, "", "amtool", "config", "routes", "test", "--config.file="+config, "--verify.receivers=procwitness-db1,pager", "instance=db1.example.com:9100")
+	return regexp.MustCompile("(?s)```yaml\n(route:.*?)```").FindStringSubmatch(string(doc))[1]
+}
+
+func TestTheDocumentedRouteIsValid(t *testing.T) {
+	check(t, "", "amtool", "config", "routes", "test", "--config.file="+write(t, documentedConfig(t)),
+		"--verify.receivers=procwitness-db1,pager", "instance=db1.example.com:9100")
+}
+
+// In a shared group, the second alert would wait for five minutes.
+func TestTheDocumentedRouteDeliversEachAlertAtOnce(t *testing.T) {
+	ca := dl.NewAuthority(t)
+	d := dl.Start(t, dl.NoRules+dl.TLSTable(ca.Server(t), ca)+`allow_collect = ["alertmanager.test"]
+[alertmanager]
+hosts = ["db1.example.com"]
+`)
+	id := ca.Client(t, "", "alertmanager.test")
+	config := strings.NewReplacer("db1.example.com:9715", d.Address("tls"), "ca.crt", ca.CertFile,
+		"alertmanager.crt", id.CertFile, "alertmanager.key", id.KeyFile).Replace(documentedConfig(t))
+	alertmanager := serve(t, "prometheus-alertmanager", "--cluster.listen-address=", "--storage.path="+t.TempDir(),
+		"--config.file="+write(t, config))
+	for range 3 {
+		pid := lab.Start(t, "idle").Target
+		check(t, "", "amtool", "alert", "add", "--alertmanager.url=http://"+alertmanager,
+			"Stuck", "instance=db1.example.com:9100", fmt.Sprint("pid=", pid))
+		lab.Eventually(t, "the alert is collected", func() bool { return len(d.List(client.Query{PID: pid})) == 1 })
+	}
 }
