@@ -11,6 +11,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/recorder"
 	"github.com/procwitness/procwitness/internal/service/store"
 )
@@ -111,7 +112,7 @@ func (r *Receiver) collect(
 	}
 	link := evidence.Link{Relation: "triggered_by", Digest: "sha256:" + delivery.ID, Subject: delivery.Subject}
 	got, err := r.Recorder.Run(ctx, recorder.Job{
-		Plan: request.Plan{Request: target}, Origin: a.origin(),
+		Plan: request.Plan{Request: target}, Origin: a.origin(), Rank: memory.Alert,
 		Prepare: func(b *evidence.Bundle) bool {
 			b.Links = append(b.Links, link)
 			return true

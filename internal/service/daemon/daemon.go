@@ -22,6 +22,7 @@ import (
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/internal/service/alert"
 	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/metrics"
 	"github.com/procwitness/procwitness/internal/service/recorder"
 	"github.com/procwitness/procwitness/internal/service/server"
@@ -89,7 +90,7 @@ func Run(ctx context.Context, flags Flags) error {
 	d.store = store.Open(store.Config{
 		Dir: s.StateDir, Retention: retention(s.Store), Ships: s.Ship.Enabled(), Log: log.Named("store"),
 	})
-	d.recorder = &recorder.Recorder{Collector: d.collector, Store: d.store, Metrics: d.metrics}
+	d.recorder = &recorder.Recorder{Collector: d.collector, Store: d.store, Metrics: d.metrics, Memory: memory.New()}
 	d.triggers = trigger.New(d.capture, filepath.Join(s.RuntimeDir, "captured.json"), log.Named("trigger"))
 	d.alerts = &alert.Receiver{Recorder: d.recorder}
 	if s.Ship.Enabled() {
@@ -97,7 +98,7 @@ func Run(ctx context.Context, flags Flags) error {
 	}
 	d.metrics.Watch(metrics.State{
 		Leaks: d.collector.Leaks, Store: d.store, Stuck: d.triggers.Stuck, Rules: d.ruleMetrics, Problems: d.problems,
-		DroppedLogs: sink.dropped.Load,
+		Cuts: d.recorder.Memory.Cuts, DroppedLogs: sink.dropped.Load,
 	})
 	d.apply(s)
 
@@ -133,7 +134,10 @@ func (d *daemon) serve(ctx context.Context, s *settings, sockets []socket, hangu
 	tasks.Go(func() { d.watchdogLoop(life) })
 	if s.Ship.Enabled() {
 		host, _ := os.Hostname()
-		options := ship.Options{Store: d.store, StateDir: s.StateDir, Host: host, Log: d.log.Named("ship"), Metrics: d.shipping}
+		options := ship.Options{
+			Store: d.store, StateDir: s.StateDir, Host: host, Log: d.log.Named("ship"), Metrics: d.shipping,
+			Memory: d.recorder.Memory,
+		}
 		tasks.Go(func() { ship.Run(life, s.Ship, options) })
 	}
 	d.log.Info("ready", "version", version.String(), "state_dir", s.StateDir, "rules", len(s.Rules))

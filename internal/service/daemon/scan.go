@@ -13,6 +13,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/recorder"
 	"github.com/procwitness/procwitness/internal/service/trigger"
 )
@@ -99,7 +100,7 @@ func (d *daemon) capture(ctx context.Context, order trigger.Order) (trigger.Resu
 	if order.States != "" {
 		plan = request.ForScan(collector.ScanRequest{Options: options, States: order.States})
 	}
-	got, err := d.recorder.Run(ctx, recorder.Job{Plan: plan, Origin: "rule:" + order.Rule, Prepare: order.Keep})
+	got, err := d.recorder.Run(ctx, recorder.Job{Plan: plan, Origin: "rule:" + order.Rule, Rank: memory.Rule, Prepare: order.Keep})
 	result := trigger.Result{StoreErr: got.StoreErr, Stored: got.Writes.Result}
 	if len(got.IDs) > 0 {
 		result.Bundle = got.IDs[0]

@@ -17,6 +17,7 @@ type State struct {
 	Stuck       func() map[evidence.WaitKind]int
 	Rules       func() []Rule
 	Problems    func() []Problem
+	Cuts        func() uint64
 	DroppedLogs func() uint64
 }
 
@@ -88,6 +89,7 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	counter("store_missing_bundles_total", "Stored bundles that were found deleted or damaged.", float64(stats.Missing), nil)
 
 	gauge("config_last_reload_successful", "0 if the last reload was refused.", oneIf(!has(CauseReload)), nil)
+	counter("collections_cut_total", "Collections that were cut short for lack of memory.", float64(s.Cuts()), nil)
 	counter("log_dropped_lines_total", "Log lines dropped because the log's reader was stuck.", float64(s.DroppedLogs()), nil)
 }
 

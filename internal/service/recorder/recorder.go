@@ -1,7 +1,7 @@
 // Package recorder runs a collection for the daemon, whoever asked for it, and seals, stores and
 // counts its bundles.
 //
-// It imports request, evidence, store and metrics.
+// It imports request, evidence, memory, store and metrics.
 package recorder
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/metrics"
 	"github.com/procwitness/procwitness/internal/service/store"
 )
@@ -24,6 +25,7 @@ type Recorder struct {
 	Collector request.Collector
 	Store     *store.Store
 	Metrics   *metrics.Metrics
+	Memory    *memory.Governor
 
 	mu    sync.Mutex
 	due   map[*Job]time.Time // of each running collection
@@ -34,6 +36,7 @@ type Recorder struct {
 type Job struct {
 	Plan   request.Plan
 	Origin string
+	Rank   memory.Rank
 	// Prepare, if set, may change each raw bundle, or drop it by returning false.
 	Prepare func(*evidence.Bundle) bool
 	// Deliver, if set, is given each sealed bundle.
@@ -49,13 +52,18 @@ type Result struct {
 
 // Run returns an error only if the collection failed. Bundles made before that are in the Result.
 func (r *Recorder) Run(ctx context.Context, job Job) (Result, error) {
+	ctx, done, err := r.Memory.Collect(ctx, job.Rank)
+	if err != nil {
+		return Result{}, err
+	}
+	defer done()
 	began := time.Now()
 	defer r.watch(&job, began.Add(job.Plan.Timeout))()
 	var (
 		result Result
 		key    = sync.OnceValue(r.Store.Key)
 	)
-	err := job.Plan.Run(ctx, r.Collector, func(b *evidence.Bundle) (string, error) {
+	err = job.Plan.Run(ctx, r.Collector, func(b *evidence.Bundle) (string, error) {
 		if job.Prepare != nil && !job.Prepare(b) {
 			return "", nil
 		}
@@ -89,6 +97,7 @@ func (r *Recorder) Keep(b *evidence.Bundle, origin string) (Result, error) {
 }
 
 func (r *Recorder) seal(b *evidence.Bundle, key ed25519.PrivateKey, origin string) (store.Packed, error) {
+	defer r.Memory.Seal()()
 	data, err := evidence.BuiltinContract().Seal(b, key)
 	if err != nil {
 		return store.Packed{}, fmt.Errorf("sealing: %w", err)

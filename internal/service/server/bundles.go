@@ -169,9 +169,11 @@ func (s *Server) handoff(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	if err := x.enter(s.handoffs, packed.Size()); err != nil {
+	done, err := s.Recorder.Memory.Parse(x.ctx, packed.Size())
+	if err != nil {
 		return err
 	}
+	x.slots = append(x.slots, done)
 	data, err := packed.Bytes()
 	if err != nil {
 		return err

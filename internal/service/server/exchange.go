@@ -17,6 +17,7 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/store"
 	"github.com/procwitness/procwitness/internal/text"
 )
@@ -104,6 +105,8 @@ func (s *Server) problem(err error) *client.Problem {
 		status = http.StatusBadRequest
 	case errors.Is(err, collector.ErrNoTarget), errors.Is(err, store.ErrNotFound):
 		status = http.StatusNotFound
+	case errors.Is(err, memory.ErrBusy):
+		status = http.StatusTooManyRequests
 	case errors.Is(err, store.ErrUnavailable):
 		status = http.StatusServiceUnavailable
 	case s.life.Err() != nil:

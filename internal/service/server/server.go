@@ -40,9 +40,8 @@ const (
 	maxPullQueue = 64
 	maxPolls     = 64
 	maxListings  = 4
-	// Parsed, a webhook or a bundle takes up to about twenty times its size.
+	// Parsed, a webhook takes up to about twenty times its size.
 	maxWebhookBytes = 4 << 20
-	maxHandoffBytes = 8 << 20
 )
 
 // Parts are what the routes answer from.
@@ -69,7 +68,7 @@ type Server struct {
 	mux    *http.ServeMux
 	outbox outbox
 
-	collections, webhooks, pulls, handoffs, listings, polls *gate
+	collections, webhooks, pulls, listings, polls *gate
 }
 
 // right is what a route demands of a client.
@@ -110,7 +109,6 @@ func New(life context.Context, parts Parts) *Server {
 		collections: newGate("collections", limits.Concurrency, limits.Queue),
 		pulls:       newGate("pulls", maxPulls, maxPullQueue),
 		webhooks:    newByteGate("webhooks", maxWebhookBytes, maxConnections/2),
-		handoffs:    newByteGate("bundles to hand off", maxHandoffBytes, maxPulls),
 		listings:    newGate("listings", maxListings, 2*maxConnections),
 		polls:       newGate("waiting listings", maxPolls, 0),
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/store"
 	"github.com/procwitness/procwitness/test/lab"
 )
@@ -94,7 +95,7 @@ func newRig(t *testing.T, keep store.Retention) *rig {
 	r.write(r.config.CredentialsFile, "aws_access_key_id = first\naws_secret_access_key = hunter2\n")
 	r.options = Options{
 		Store: store.Open(store.Config{Dir: state, Retention: keep, Ships: true, Deadline: time.Minute}), StateDir: state, Host: "db1",
-		Log: hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.logMu}), Metrics: NewMetrics(r.registry),
+		Log: hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.logMu}), Metrics: NewMetrics(r.registry), Memory: memory.New(),
 	}
 	t.Cleanup(func() { _ = r.options.Store.Close() })
 	return r

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/store"
 	"github.com/procwitness/procwitness/internal/text"
 )
@@ -33,6 +34,7 @@ type Options struct {
 	Host     string // for bundles whose subject names no host
 	Log      hclog.Logger
 	Metrics  *Metrics
+	Memory   *memory.Governor
 }
 
 // Run ships the store's bundles, oldest first, until ctx ends. It returns at once if c is not
@@ -125,22 +127,15 @@ func (s *shipper) send(ctx context.Context, p *pending) error {
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
-	var (
-		data []byte
-		b    *evidence.Bundle
-	)
-	if err == nil {
-		data, err = packed.Bytes()
-	}
-	if err == nil {
-		b, err = evidence.Parse(data)
-	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnreadable, err)
 	}
-	host := cmp.Or(b.Subject.Host, s.Host)
-	keys := keysOf(b, s.config.prefix(), host)
-	summary, err := json.Marshal(newRow(b, host, p.Origin, keys.bundle))
+	done, err := s.Memory.Parse(ctx, packed.Size())
+	if err != nil {
+		return err
+	}
+	data, keys, summary, err := s.unpack(packed, p.Origin)
+	done()
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnreadable, err)
 	}
@@ -153,6 +148,20 @@ func (s *shipper) send(ctx context.Context, p *pending) error {
 		return err
 	}
 	return s.create(ctx, bucket, keys.summary, append(summary, '\n'))
+}
+
+func (s *shipper) unpack(packed store.Packed, origin string) (data []byte, keys objects, summary []byte, err error) {
+	if data, err = packed.Bytes(); err != nil {
+		return nil, keys, nil, err
+	}
+	b, err := evidence.Parse(data)
+	if err != nil {
+		return nil, keys, nil, err
+	}
+	host := cmp.Or(b.Subject.Host, s.Host)
+	keys = keysOf(b, s.config.prefix(), host)
+	summary, err = json.Marshal(newRow(b, host, origin, keys.bundle))
+	return data, keys, summary, err
 }
 
 // create overwrites only where the server can do nothing else. The bytes under a key are always the same.

@@ -44,22 +44,30 @@ func (s *Store) expire() error {
 	s.mu.Lock()
 	keep, shipped, now := s.retention, s.shipped, s.clock.advanced().Time
 	s.mu.Unlock()
+	tooOld := func(r *record) bool {
+		return keep.MaxAge > 0 && r.Seq <= shipped && now.Sub(r.storedBy(s.clock)) > keep.MaxAge
+	}
+	tooLarge := func(bytes int64) bool { return keep.MaxBytes > 0 && bytes > keep.MaxBytes }
+	tooMany := func(count int) bool { return keep.MaxBundles > 0 && count > keep.MaxBundles }
+	if !tooLarge(s.stats.Bytes) && !tooMany(len(s.records)) && !slices.ContainsFunc(s.records, tooOld) {
+		return nil
+	}
 	var (
 		victims []*record
 		left    = shares{shipped: shipped}
 	)
 	for _, r := range s.records {
-		if keep.MaxAge > 0 && r.Seq <= shipped && now.Sub(r.storedBy(s.clock)) > keep.MaxAge {
+		if tooOld(r) {
 			victims = append(victims, r)
 		} else {
 			left.add(r)
 		}
 	}
 	// The newest bundle stays whatever its size: it is about to be acknowledged.
-	for keep.MaxBytes > 0 && left.bytes > keep.MaxBytes && left.count > 1 {
+	for tooLarge(left.bytes) && left.count > 1 {
 		victims = append(victims, left.takeForSize(s.last))
 	}
-	for keep.MaxBundles > 0 && left.count > keep.MaxBundles {
+	for tooMany(left.count) {
 		r := left.takeForCount()
 		if r == nil {
 			break
