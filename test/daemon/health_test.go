@@ -2,8 +2,11 @@ package daemon_test
 
 import (
 	"fmt"
+	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -102,4 +105,49 @@ func TestEveryCauseHasATestedAlertAndIsDocumented(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTheUnitsReloadNeedsOnlyAShell(t *testing.T) {
+	unit, err := os.ReadFile(filepath.Join(lab.Root(), "systemd", "procwitness.service"))
+	dl.Must(t, err)
+	line := regexp.MustCompile(`(?m)^ExecReload=/bin/sh -c '(.*)'$`).FindSubmatch(unit)
+	if line == nil {
+		t.Fatal("the unit has no such reload")
+	}
+	d := dl.Start(t, dl.NoRules)
+	// systemd turns $$ into $.
+	cmd := exec.Command("/bin/sh", "-c", strings.ReplaceAll(string(line[1]), "$$", "$"))
+	cmd.Env = []string{"PATH=" + t.TempDir(), fmt.Sprint("MAINPID=", d.PID())}
+	dl.Must(t, cmd.Run())
+	d.AwaitLog("the config was reloaded")
+}
+
+// After the runtime directory was deleted, systemd still passes the socket that lost its file.
+func TestAPassedSocketThatNoOneCanReachIsReplaced(t *testing.T) {
+	t.Parallel()
+	d := dl.New(t, dl.NoRules)
+	dl.Must(t, os.Mkdir(d.RuntimeDir, 0o755))
+	listen := func() *net.UnixListener {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: d.Socket})
+		dl.Must(t, err)
+		return listener
+	}
+	original := listen()
+	passed, err := original.File()
+	dl.Must(t, err)
+	defer passed.Close()
+	dl.Must(t, original.Close())
+	ofAKilledDaemon := listen()
+	ofAKilledDaemon.SetUnlinkOnClose(false)
+	dl.Must(t, ofAKilledDaemon.Close())
+
+	args := append([]string{"-c", `LISTEN_FDS=1 LISTEN_PID=$$ exec "$0" "$@"`, lab.Binary(t)}, d.Args()...)
+	cmd := exec.Command("/bin/sh", args...)
+	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{passed}, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	dl.Must(t, cmd.Start())
+	defer func() { _ = cmd.Process.Signal(syscall.SIGTERM); _ = cmd.Wait() }()
+	lab.Eventually(t, "the daemon can be reached", func() bool {
+		_, err := d.Client.List(t.Context(), client.Query{})
+		return err == nil
+	})
 }

@@ -20,6 +20,7 @@ type firing struct {
 	// turn is held by the delivery that acts on the firing, and guards the fields below. Each member of an
 	// Alertmanager cluster may deliver it at the same moment.
 	turn   chan struct{}
+	known  bool // done is settled by memory, and no longer by the store
 	done   bool
 	writes recorder.Writes // that wait for a stuck disk
 }
@@ -40,19 +41,21 @@ func (r *Receiver) once(
 		if !ended {
 			return deferred(errors.New("its bundles are still waiting for the disk"))
 		}
-		f.done, f.writes = err == nil, nil
+		f.known, f.done, f.writes = true, err == nil, nil
 	}
-	if !f.done {
+	if !f.known {
 		// A selection is whole only with its host bundle, which comes last.
 		_, f.done = r.stored(origin, func(kind evidence.SubjectKind) bool {
 			return kind == evidence.SubjectHost || (target.PID != 0 && kind == evidence.SubjectProcess)
 		})
+		f.known = f.done
 	}
 	if f.done {
 		return Outcome{Action: Repeated}
 	}
 	o, writes := act()
 	f.done, f.writes = o.Action != Deferred, writes
+	f.known = f.known || f.done || len(o.Bundles) > 0
 	return o
 }
 

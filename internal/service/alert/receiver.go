@@ -127,6 +127,8 @@ func (r *Receiver) collect(
 		return Outcome{Action: Failed, Reason: err.Error(), Bundles: bundles}, nil
 	case err != nil:
 		return deferred(err), nil
+	case got.GaveWay:
+		return Outcome{Action: Deferred, Reason: memory.ErrGaveWay.Error(), Bundles: bundles}, nil
 	case got.StoreErr != nil:
 		return deferred(got.StoreErr), got.Writes
 	}

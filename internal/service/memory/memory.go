@@ -30,6 +30,9 @@ const (
 // ErrBusy is the error of work that found no room.
 var ErrBusy = errors.New("large collections are using the daemon's memory")
 
+// ErrGaveWay is the cause with which a collection ends that was cut short so that another could go on.
+var ErrGaveWay = errors.New("it was cut short, because another collection needed the memory")
+
 // Rank says whose work goes on when memory is short.
 type Rank int
 
@@ -57,7 +60,7 @@ type task struct {
 	rank     Rank
 	began    time.Time
 	expected int64
-	cut      func() // nil if it cannot be cut short, or has been
+	cut      context.CancelCauseFunc // nil if it cannot be cut short, or has been
 }
 
 // New returns a governor of this process and its children.
@@ -65,13 +68,13 @@ func New() *Governor { return &Governor{use: measure} }
 
 // Collect waits for room for a collection. Its context ends if the collection must be cut short.
 func (g *Governor) Collect(ctx context.Context, rank Rank) (limited context.Context, done func(), err error) {
-	limited, cancel := context.WithCancel(ctx)
+	limited, cancel := context.WithCancelCause(ctx)
 	leave, err := g.admit(ctx, &task{rank: rank, cut: cancel})
 	if err != nil {
-		cancel()
+		cancel(nil)
 		return nil, nil, err
 	}
-	return limited, func() { cancel(); leave() }, nil
+	return limited, func() { cancel(nil); leave() }, nil
 }
 
 // Parse waits for room to parse a bundle of some size.
@@ -157,10 +160,15 @@ func (g *Governor) look() {
 	}
 	first := slices.MaxFunc(running, func(a, b *task) int { return cmp.Compare(a.rank, b.rank) }) // the oldest of them
 	for _, t := range running {
-		if use > full || (t != first && time.Since(t.began) > minRun) {
-			t.cut()
-			t.cut = nil
-			g.cuts++
+		switch {
+		case t != first && (use > full || time.Since(t.began) > minRun):
+			t.cut(ErrGaveWay)
+		case use > full:
+			t.cut(nil)
+		default:
+			continue
 		}
+		t.cut = nil
+		g.cuts++
 	}
 }

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"os/exec"
 	"sync/atomic"
 	"testing"
@@ -36,6 +37,9 @@ func TestWorkWaitsAndIsCutAsMemoryRunsShort(t *testing.T) {
 	use.Store(0)
 	if start(Client).Err() != nil || g.Cuts() != 4 {
 		t.Errorf("%d cuts", g.Cuts())
+	}
+	if !errors.Is(context.Cause(newer), ErrGaveWay) || errors.Is(context.Cause(rule), ErrGaveWay) {
+		t.Error("only a collection that gave way is worth another try")
 	}
 }
 

@@ -67,7 +67,8 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 		gauge("rule_disabled", "1 if failures have turned the rule off.", oneIf(rule.Disabled), named)
 		gauge("rule_failing", "1 while the rule fails or is behind, and so may miss hangs.", oneIf(rule.Failing), named)
 		for outcome, n := range rule.Runs {
-			counter("rule_runs_total", "Runs of a rule, by outcome.", float64(n), prometheus.Labels{"rule": rule.Name, "outcome": outcome})
+			counter("rule_runs_total", "Runs of a rule, by outcome.", float64(n),
+				prometheus.Labels{"rule": rule.Name, "outcome": outcome})
 		}
 	}
 
@@ -76,7 +77,8 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 		return slices.ContainsFunc(problems, func(p Problem) bool { return p.Cause == cause })
 	}
 	for _, cause := range Causes() {
-		gauge("problem", "1 while /healthz lists a problem with this cause.", oneIf(has(cause)), prometheus.Labels{"cause": string(cause)})
+		gauge("problem", "1 while /healthz lists a problem with this cause.", oneIf(has(cause)),
+			prometheus.Labels{"cause": string(cause)})
 	}
 
 	stats := s.Store.Stats()

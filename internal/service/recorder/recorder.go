@@ -48,6 +48,7 @@ type Result struct {
 	IDs      []string
 	StoreErr error  // why some of them are not safe on disk
 	Writes   Writes // after a StoreErr, they may yet end well
+	GaveWay  bool   // it was cut short for the sake of another, and may get further later
 }
 
 // Run returns an error only if the collection failed. Bundles made before that are in the Result.
@@ -78,6 +79,7 @@ func (r *Recorder) Run(ctx context.Context, job Job) (Result, error) {
 		}
 		return b.Seal.Digest, nil
 	})
+	result.GaveWay = errors.Is(context.Cause(ctx), memory.ErrGaveWay)
 	result.StoreErr = result.Writes.wait()
 	if result.StoreErr == nil && slices.ContainsFunc(result.IDs, func(id string) bool { return !r.Store.Has(id) }) {
 		result.StoreErr = errors.New("store.max_size or store.max_bundles is too small to keep all of these bundles")
