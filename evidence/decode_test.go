@@ -93,7 +93,7 @@ func TestWhatIsNotABundleIsNamed(t *testing.T) {
 		"null":                           `starts with "null"`,
 		"Verdict: stuck":                 `starts with "Verdict`,
 		`{"schema": "procw`:              "cut short",
-		"\xff\xfe{":                      "half a character",
+		"\xff\xfe{":                      "UTF-16 is damaged",
 		string(BuiltinContract().JSON()): `the schema is "procwitness.contract/1"`,
 		`{"x":1,"schema":"procwitness.bundle/2"}`: "a newer procwitness",
 	} {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -18,9 +20,13 @@ var ErrTooLarge = errors.New("too large")
 // Decode returns data as UTF-8, by its byte order mark if it has one. It refuses damaged UTF-16, and leaves
 // bytes that are not valid UTF-8 for the parser, which can name their place.
 func Decode(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, err
+	text := data
+	// Every mark starts with a byte past ASCII. The library always copies, and a bundle can have 256 MiB.
+	if len(data) > 0 && data[0] >= utf8.RuneSelf {
+		var err error
+		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+			return nil, err
+		}
 	}
 	if i := bytes.IndexByte(text, 0); i >= 0 {
 		return nil, fmt.Errorf("line %d has a NUL byte, as in UTF-32 or in UTF-16 without a byte order mark: "+
@@ -35,12 +41,13 @@ func Decode(data []byte) ([]byte, error) {
 // isFaithful reports whether text says what data does. The decoder puts U+FFFD in the place of damage,
 // which would alter evidence.
 func isFaithful(text, data []byte) bool {
-	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		if again, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes(text); bytes.Equal(again, data) {
-			return true
-		}
+	if bytes.HasSuffix(data, text) {
+		return true
 	}
-	return bytes.HasSuffix(data, text)
+	return slices.ContainsFunc([]unicode.Endianness{unicode.LittleEndian, unicode.BigEndian}, func(order unicode.Endianness) bool {
+		again, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes(text)
+		return bytes.Equal(again, data)
+	})
 }
 
 // ReadText is ReadFile and Decode.
