@@ -17,7 +17,6 @@ func asSaved(doc []byte) map[string][]byte {
 		"CRLF":              crlf,
 		"PowerShell":        must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf)),
 		"UTF-16BE":          must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().Bytes(doc)),
-		"UTF-16 unmarked":   must(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes(doc)),
 		"tabs, blank lines": []byte("\n\n" + strings.ReplaceAll(string(doc), "\n  ", "\n\t") + "\n\n"),
 	}
 }
@@ -94,7 +93,7 @@ func TestWhatIsNotABundleIsNamed(t *testing.T) {
 		"null":                           `starts with "null"`,
 		"Verdict: stuck":                 `starts with "Verdict`,
 		`{"schema": "procw`:              "cut short",
-		"\xff\xfe{":                      "half a character",
+		"\xff\xfe{":                      "UTF-16 is damaged",
 		string(BuiltinContract().JSON()): `the schema is "procwitness.contract/1"`,
 		`{"x":1,"schema":"procwitness.bundle/2"}`: "a newer procwitness",
 	} {

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/collector"
 )
@@ -28,6 +31,15 @@ type Plan struct {
 	States string
 	// Triage asks for a host bundle of root causes. Only the Options of Request apply to it.
 	Triage bool
+}
+
+// Unmarshal reads a request strictly. It takes 812.0 for an integer, as JSON Schema does.
+func Unmarshal[T any](data []byte, into *T) error {
+	plain, err := jsontext.AppendFormat(nil, data, jsontext.CanonicalizeRawFloats(true))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(plain, into, json.RejectUnknownMembers(true))
 }
 
 // Parse checks a request and fills what it leaves out from defaults. Its errors wrap collector.ErrInvalid.
