@@ -10,7 +10,7 @@ import (
 // that differs in any other way. These bound what that may add to the input.
 const (
 	repeatedBytes  = 64 << 20
-	repeatedGrowth = 4
+	repeatedGrowth = 24
 )
 
 // checkRepeats refuses bundles that would grow out of all proportion in such a format.
