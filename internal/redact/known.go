@@ -53,7 +53,7 @@ func shortSecretOf(program string) (shortSecret, bool) {
 		return shortSecret{letters: "p"}, true
 	case is("redis-cli", "valkey-cli"):
 		return shortSecret{letters: "a"}, true
-	case is("ipmitool", "sqlcmd", "mosquitto_", "unzip"), program == "zip":
+	case is("ipmitool", "sqlcmd", "mosquitto_", "unzip"), program == "zip": //nolint:misspell // the broker's name
 		return shortSecret{letters: "P"}, true
 	case is("ldap"):
 		return shortSecret{letters: "w"}, true

@@ -19,8 +19,16 @@ const (
 )
 
 // name and sentence are the only ways in which a bundle's strings reach a report.
-func name(s string) string     { return clip(text.Printable(s), maxName) }
-func sentence(s string) string { return clip(text.Printable(s), maxSentence) }
+func name(s string) string     { return shown(s, maxName) }
+func sentence(s string) string { return shown(s, maxSentence) }
+
+// shown escapes only the ends of a long string: one name can be shown for each of very many threads.
+func shown(s string, limit int) string {
+	if end := limit * utf8.UTFMax; len(s) > 2*end {
+		s = s[:end] + s[len(s)-end:]
+	}
+	return clip(text.Printable(s), limit)
+}
 
 // clip cuts the middle out of a long string, as both ends of a path or a symbol tell the most.
 func clip(s string, limit int) string {
