@@ -38,10 +38,24 @@ linters:
             - {pkg: github.com/procwitness/procwitness/internal/service/trigger, desc: "the daemon hands metrics plain data"}
             - {pkg: github.com/procwitness/procwitness/internal/service/config, desc: "config imports the rule engine"}
         diagnose-is-pure:
-          files: ["**/internal/diagnose/*.go", "!$test"]
+          files: ["**/internal/diagnose/**", "!$test"]
           deny:
+            - {pkg: github.com/procwitness/procwitness/surfaces, desc: "diagnose reads nothing"}
             - {pkg: os, desc: "diagnose is a pure function of what was collected"}
             - {pkg: github.com/procwitness/procwitness/helper, desc: "diagnose asks the collector for what it needs"}
+        the-graph-knows-no-kind:
+          files: ["**/internal/diagnose/waitgraph/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/procwitness/procwitness, desc: "the graph concludes from edges alone"}
+        wording-comes-last:
+          files: ["**/internal/diagnose/*.go", "**/internal/diagnose/kinds/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/procwitness/procwitness/internal/diagnose/explain, desc: "no verdict rests on words"}
+        readers-do-not-judge:
+          files: ["**/surfaces/*.go", "**/internal/observe/*.go", "**/internal/kernel/**", "**/internal/runtimes/**", "!$test"]
+          deny:
+            - {pkg: github.com/procwitness/procwitness/internal/diagnose, desc: "data flows towards the verdict"}
+            - {pkg: github.com/procwitness/procwitness/collector, desc: "data flows towards the verdict"}
   exclusions:
     presets: [std-error-handling]
 formatters:

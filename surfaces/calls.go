@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,6 +14,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 const (
@@ -40,7 +42,7 @@ func watchCalls(rd *read) observe.Outcome {
 		outcome = run(rd, callsJob, helper.Call[callsRequest, watchRecord]{Request: request, Each: func(got watchRecord) {
 			if p := rd.watchedProcess(got.PID); p != nil {
 				got.Watched.Woke = append(got.Watched.Woke, rd.sleepersOf(got.PID, got.Gone)...)
-				nameLockedFiles(p, got.Watched.Tries)
+				nameFiles(p, got.Watched.Tries)
 				p.Watched.Add(got.Watched)
 			}
 		}}).Outcome
@@ -84,11 +86,15 @@ func (rd *read) sleepersOf(pid int, threads []observe.Seed) (tids []int) {
 	return tids
 }
 
-// nameLockedFiles gives the whole path to the locks on files that the process keeps open.
-func nameLockedFiles(p *observe.Process, tries []observe.Try) {
+// nameFiles gives the whole path to the locks on files that the process keeps open, and cleans the names that
+// are of no file.
+func nameFiles(p *observe.Process, tries []observe.Try) {
 	for i, try := range tries {
 		if d := p.Descriptors[try.FD]; try.Lock != nil && d.IsPath() && d.Inode == try.Lock.Inode {
 			tries[i].Path = d.Target
+		}
+		if slices.Contains([]syscall.Errno{syscall.ENOENT, syscall.ENOTDIR, syscall.ENAMETOOLONG}, try.Err) {
+			tries[i].Path, tries[i].Address = redact.MissingFile(try.Path), redact.MissingFile(try.Address)
 		}
 	}
 }

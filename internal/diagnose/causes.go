@@ -54,6 +54,8 @@ func (a *Analysis) Roots(v Verdict) (roots []Root) {
 			}
 		}
 		return roots
+	case last.Posture == graph.Dead && v.Age() > 0 && v.Age() < lasting: // a busy parent reaps late
+		return nil
 	case len(v.Culprits) > 0 || last.Fault == graph.OfWaiter:
 	// A request that is not answered yet may be a long poll.
 	case !slices.ContainsFunc(v.Chain, func(w *kinds.Wait) bool { return w.Posture > graph.Expects || w.Situation == kinds.SocketUnaccepted }):

@@ -175,3 +175,18 @@ func FuzzTexts(f *testing.F) {
 		}
 	})
 }
+
+func TestMissingFile(t *testing.T) {
+	for name, want := range map[string]string{
+		"ready":                              "ready",
+		"/tmp/tmp.Xk3jP9aLq2/app.lock":       "/tmp/tmp.Xk3jP9aLq2/app.lock",
+		"/srv/Xk3jP9aLq2Zz8wQ1mB7c":          "/srv/" + Mark,
+		"wJalrXUtnFEMI/K7MDENG/bPxRfiCY3xQ9": Mark,
+		"--password=hunter":                  Mark,
+		"postgres://app:hunter@db1/shop":     "postgres://" + Mark + "@db1/" + Mark,
+	} {
+		if got := MissingFile(name); got != want {
+			t.Errorf("%q: got %q, want %q", name, got, want)
+		}
+	}
+}

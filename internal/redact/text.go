@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"path"
 	"regexp"
 	"strings"
 	"sync"
@@ -75,4 +76,18 @@ func Field(name, value string) string {
 		return Mark
 	}
 	return Text(value)
+}
+
+// MissingFile cleans a name that a program looked for in vain. It need not be that of a file: it may be any of the
+// program's arguments.
+func MissingFile(name string) string {
+	switch dir, base := path.Split(name); {
+	case name == "":
+		return name
+	case strings.Contains(name, "://"):
+		return shortURL(name)
+	case isPath(dir) && path.IsAbs(dir):
+		return dir + shortPath(base)
+	}
+	return shortPath(name)
 }

@@ -34,7 +34,7 @@ func TestChainMarks(t *testing.T) {
 	b.Waits[1].Threads = 40
 	b.Waits[2] = wait(803, "write", "pipe:[7]", "read by", 799, 790)
 	b.Waits[0] = wait(799, "read", "/mnt", "served by", 790, 812)
-	b.Waits[0].Inferred, b.Diagnosis.Cycle = true, true
+	b.Waits[0].Inferred, b.Diagnosis.Cycle, b.Diagnosis.Culprits = true, true, nil
 	wantInOrder(t, render(t, texts, b), "held by 803  [40 threads]\n",
 		"read by 799 log-reader, 790 fuse-server\n",
 		"served by one of 2 candidates: 790 fuse-server, 812 waiter  [inferred, closes the cycle]\n")

@@ -32,6 +32,20 @@ type cause struct {
 	roots []diagnose.Root
 	// waiting counts the threads, tasks and clients of each process that waits.
 	waiting map[int]int
+	// direct says that the chain begins with a wait that is stuck, not with one for input or for a child.
+	direct bool
+}
+
+// tellsMore orders the accounts of one cause. The longest chain tells most, of those that begin with a stuck wait.
+func (c *cause) tellsMore(other *cause) bool {
+	if c.direct != other.direct {
+		return c.direct
+	}
+	longer := len(c.Chain) - len(other.Chain)
+	if !c.direct {
+		longer = -longer
+	}
+	return cmp.Or(longer, c.waiting[c.Waiters[0].PID]-other.waiting[other.Waiters[0].PID]) >= 0
 }
 
 // Add takes in the verdict on a seed, and returns the processes that have a part in its cause, if it has one.
@@ -54,6 +68,7 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed) (pids []int) {
 	if t.Last == nil || t.Unsure() {
 		found.Kind, found.Summary, t.Chain = evidence.KindRunning, evidence.EscapeText(t.who+" "+busyWords(t.Spinner())), nil
 	}
+	found.direct = len(t.Chain) == 0 || t.Chain[0].Posture >= graph.Expects || slices.Contains(t.Cycle, t.Chain[0])
 	found.addWaiter(partyOf(a.World, seed.PID), 1)
 	for _, w := range t.Chain {
 		count := max(1, waiters(w))
@@ -99,8 +114,7 @@ func (cs *Causes) file(found *cause) {
 			continue
 		}
 		cs.all = slices.DeleteFunc(cs.all, func(c *cause) bool { return c == known })
-		// The longest chain tells most.
-		if cmp.Or(len(known.Chain)-len(found.Chain), cmp.Compare(known.waiting[known.Waiters[0].PID], found.waiting[found.Waiters[0].PID])) >= 0 {
+		if known.tellsMore(found) {
 			known, found = found, known
 		}
 		found.absorb(known)
