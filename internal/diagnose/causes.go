@@ -34,6 +34,11 @@ func (v Verdict) hangs() bool {
 	}))
 }
 
+// Patient reports whether a verdict is of waits for input or for a child alone, with nobody at fault.
+func (v Verdict) Patient() bool {
+	return v.Last != nil && !v.Unsure() && !v.hangs() && len(v.Culprits) == 0
+}
+
 // Roots returns what stands for the root cause of a verdict, or nothing if it has none that is worth telling of
 // unasked.
 func (a *Analysis) Roots(v Verdict) (roots []Root) {

@@ -108,7 +108,7 @@ func (s scene) start(t *testing.T, as *syscall.Credential) *stage {
 	}
 	st.group = cmd.Process.Pid
 	t.Cleanup(func() {
-		if log, _ := os.ReadFile(filepath.Join(st.dir, "log")); t.Failed() {
+		if log, _ := os.ReadFile(filepath.Join(st.dir, "log")); t.Failed() && len(log) > 0 {
 			t.Logf("the script printed:\n%s", log)
 		}
 		_ = stdin.Close()

@@ -32,20 +32,38 @@ type cause struct {
 	roots []diagnose.Root
 	// waiting counts the threads, tasks and clients of each process that waits.
 	waiting map[int]int
-	// direct says that the chain begins with a wait that is stuck, not with one for input or for a child.
-	direct bool
+	start   start
+}
+
+// start is how a chain begins. The later ones tell more.
+type start uint8
+
+const (
+	fromInput start = iota // or from a wait for a child
+	fromRequest
+	fromQueue
+	fromBlock
+)
+
+func startOf(v diagnose.Verdict) start {
+	switch {
+	case len(v.Chain) > 0 && v.Chain[0].Aim == graph.Queue:
+		return fromQueue
+	case len(v.Chain) == 0 || v.Chain[0].Posture >= graph.Blocked || slices.Contains(v.Cycle, v.Chain[0]):
+		return fromBlock
+	case v.Chain[0].Posture >= graph.Expects:
+		return fromRequest
+	}
+	return fromInput
 }
 
 // tellsMore orders the accounts of one cause. The longest chain tells most, of those that begin with a stuck wait.
 func (c *cause) tellsMore(other *cause) bool {
-	if c.direct != other.direct {
-		return c.direct
-	}
 	longer := len(c.Chain) - len(other.Chain)
-	if !c.direct {
-		longer = -longer
+	if c.start == fromInput || other.start == fromInput {
+		longer = cmp.Or(int(c.start)-int(other.start), -longer)
 	}
-	return cmp.Or(longer, c.waiting[c.Waiters[0].PID]-other.waiting[other.Waiters[0].PID]) >= 0
+	return cmp.Or(longer, int(c.start)-int(other.start), c.waiting[c.Waiters[0].PID]-other.waiting[other.Waiters[0].PID]) >= 0
 }
 
 // Add takes in the verdict on a seed, and returns the processes that have a part in its cause, if it has one.
@@ -57,7 +75,7 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed) (pids []int) {
 	roots := a.Roots(t.Verdict)
 	kind, summary := t.summary(false)
 	if len(roots) == 0 {
-		if kind != evidence.KindIdle && kind != evidence.KindRunning {
+		if kind != evidence.KindIdle && kind != evidence.KindRunning && !t.Patient() {
 			cs.Unjudged(partyOf(a.World, seed.PID), summary)
 		}
 		return nil
@@ -68,7 +86,7 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed) (pids []int) {
 	if t.Last == nil || t.Unsure() {
 		found.Kind, found.Summary, t.Chain = evidence.KindRunning, evidence.EscapeText(t.who+" "+busyWords(t.Spinner())), nil
 	}
-	found.direct = len(t.Chain) == 0 || t.Chain[0].Posture >= graph.Expects || slices.Contains(t.Cycle, t.Chain[0])
+	found.start = startOf(t.Verdict)
 	found.addWaiter(partyOf(a.World, seed.PID), 1)
 	for _, w := range t.Chain {
 		count := max(1, waiters(w))
