@@ -29,14 +29,14 @@ func (v Verdict) Spinner() *kinds.Wait {
 // hangs reports whether a verdict has a wait in it that a healthy host has none of. A wait for input or for a child
 // is one only in a deadlock: nobody has said that this process should be getting on.
 func (v Verdict) hangs() bool {
-	return v.Last != nil && !v.Unsure() && (v.Cycle != nil || slices.ContainsFunc(v.Chain, func(w *kinds.Wait) bool {
+	return v.Last != nil && !v.Unsure() && (v.Cycle != nil || v.Starved || slices.ContainsFunc(v.Chain, func(w *kinds.Wait) bool {
 		return w.Posture >= graph.Expects || w.Situation == kinds.Prompt || w.Situation == kinds.TerminalOrphaned
 	}))
 }
 
 // Patient reports whether a verdict is of waits for input or for a child alone, with nobody at fault.
 func (v Verdict) Patient() bool {
-	return v.Last != nil && !v.Unsure() && !v.hangs() && len(v.Culprits) == 0
+	return v.Last != nil && !v.Unsure() && !v.hangs() && !v.Circular && len(v.Culprits) == 0
 }
 
 // Roots returns what stands for the root cause of a verdict, or nothing if it has none that is worth telling of
@@ -50,7 +50,8 @@ func (a *Analysis) Roots(v Verdict) (roots []Root) {
 		return nil
 	case (last == nil || v.Unsure()) && v.Spinner() != nil:
 		return []Root{{Process: kinds.ActorOf(v.Node.Process, 0).Process}}
-	case !v.hangs() || v.Fleeting || last.Search == kinds.Changed && len(last.Holders) == 0:
+	// Someone has asked about the members of a selection, as about one PID.
+	case !v.hangs() && (a.World.Sifting || len(v.Culprits) == 0) || v.Fleeting || last.Search == kinds.Changed && len(last.Holders) == 0:
 		return nil
 	case v.Cycle != nil || v.Circular:
 		for _, w := range v.Chain {
@@ -59,7 +60,7 @@ func (a *Analysis) Roots(v Verdict) (roots []Root) {
 			}
 		}
 		return roots
-	case last.Posture == graph.Dead && v.Age() > 0 && v.Age() < lasting: // a busy parent reaps late
+	case a.World.Sifting && last.Posture == graph.Dead && v.Age() > 0 && v.Age() < lasting: // a busy parent reaps late
 		return nil
 	case len(v.Culprits) > 0 || last.Fault == graph.OfWaiter:
 	// A request that is not answered yet may be a long poll.

@@ -22,6 +22,8 @@ type Verdict struct {
 	Deadlock bool
 	// Circular says that the chain leads back into itself, and something could still end it.
 	Circular bool
+	// Starved says that the chain ends at a job which reads from its own runner, while that waits for its end.
+	Starved bool
 	// Fleeting says that the waits may be the brief ones of a healthy program, and there was no time to find out.
 	Fleeting bool
 }
@@ -44,7 +46,24 @@ func (a *Analysis) trace(seed observe.Seed) Verdict {
 	v.Chain, v.Last, v.Cycle = a.waitsOf(t.Chain), a.waits[t.Last], a.waitsOf(t.Cycle)
 	v.Culprits, v.Awaited, v.Circular = t.Culprits, t.Awaited, t.Circular
 	v.Deadlock = v.Cycle != nil && a.confirmed(v.Cycle)
+	if reader := v.starved(); reader != nil && len(v.Culprits) == 0 {
+		v.Chain, v.Last = v.Chain[:slices.Index(v.Chain, reader)+1], reader
+		v.Culprits, v.Awaited, v.Circular, v.Starved = reader.Responsible(), nil, false, true
+	}
 	return v
+}
+
+// starved returns the job's wait in a circle of a job and a runner that only asks whether it has ended.
+func (v Verdict) starved() *kinds.Wait {
+	if !v.Circular || !slices.ContainsFunc(v.Chain, func(w *kinds.Wait) bool { return w.Aim == graph.Outlive && w.Escape == graph.ByTimer }) {
+		return nil
+	}
+	for _, w := range v.Chain {
+		if w.Posture == graph.Listens && w.Escape == graph.NoEscape && w.Basis == graph.Stated && len(w.Responsible()) == 1 {
+			return w
+		}
+	}
+	return nil
 }
 
 func (a *Analysis) waitsOf(edges []*graph.Edge) (waits []*kinds.Wait) {

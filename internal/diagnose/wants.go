@@ -68,7 +68,7 @@ func (a *Analysis) wantAges(n *kinds.Node) {
 	asked := 0
 	for _, w := range n.Waits {
 		for _, t := range w.Threads[:min(len(w.Threads), ofOneWait)] {
-			if asked < maxAges && t.State != 'R' && !t.Dead() {
+			if asked < maxAges && t.State != 'R' && (n.Zombie || !t.Dead()) {
 				a.Needs.ReadID(observe.Ages, n.PID, uint64(t.TID))
 				asked++
 			}

@@ -67,6 +67,10 @@ func TestTriageListsEveryCauseAndNoHealthyProcess(t *testing.T) {
 	crowd := scene{script: `R=holder hold lock & await lock.held; for i in {1..40}; do R=crowd flock lock true & done; R=target exec flock lock true`}.start(t, nil)
 	deaf := scene{script: `R=target $SERVER paused & await port; ask & ask & ask`}.start(t, nil)
 	all = append(all, stuck{crowd.one(t, "target"), crowd.one(t, "holder"), evidence.KindFileLock})
+	job := scene{script: `R=runner py 'import subprocess
+job = subprocess.Popen(["env", "R=job", "cat"], stdin=subprocess.PIPE)
+while job.poll() is None: time.sleep(0.3)'`}.start(t, nil)
+	all = append(all, stuck{job.one(t, "job"), job.one(t, "runner"), evidence.KindPipe})
 	var healthy []int
 	for _, script := range []string{
 		`R=target py 'listen().accept()'`,

@@ -88,16 +88,24 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed) (pids []int) {
 	}
 	found.start = startOf(t.Verdict)
 	found.addWaiter(partyOf(a.World, seed.PID), 1)
+	threads := map[int]int{}
 	for _, w := range t.Chain {
 		count := max(1, waiters(w))
-		if w.Aim == graph.Queue {
+		switch {
+		case w.Aim == graph.Queue:
 			count = max(1, w.Count)
+		case !w.IsTask():
+			threads[w.Of.PID] += count
+			count = threads[w.Of.PID]
 		}
 		found.addWaiter(partyOf(a.World, w.Of.PID), count)
 		found.Chain = append(found.Chain, (&conclusion{bundle: &evidence.Bundle{}}).waitOf(t, w))
 	}
 	for _, culprit := range t.Culprits {
 		found.Culprits = add(found.Culprits, partyOf(a.World, culprit.Process.PID))
+	}
+	for _, w := range t.Cycle { // no process of a cycle is more at fault than another
+		found.Culprits = add(found.Culprits, partyOf(a.World, w.Of.PID))
 	}
 	for _, party := range slices.Concat(found.Waiters, found.Culprits) {
 		pids = add(pids, party.PID)
