@@ -1,5 +1,11 @@
 package evidence
 
+import (
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+)
+
 // RuntimeFacts are the facts of the surface process.runtime: the threads and tasks of a language runtime or a
 // database, as it knows them.
 type RuntimeFacts struct {
@@ -9,6 +15,31 @@ type RuntimeFacts struct {
 	Tasks   []Task `json:"tasks"`
 	// Stacks holds each distinct stack once, innermost frame first.
 	Stacks [][]SourceFrame `json:"stacks"`
+	// Omitted counts the tasks that were left out for their size.
+	Omitted int `json:"omitted,omitzero"`
+}
+
+// Runtime returns what was read of the runtime of the subject or of a related process, or nil.
+func (b *Bundle) Runtime(pid int) *RuntimeFacts {
+	id := "process.runtime"
+	if pid != b.Subject.PID {
+		id += "@" + strconv.Itoa(pid)
+	}
+	for i := range b.Surfaces {
+		var facts RuntimeFacts
+		if s := &b.Surfaces[i]; s.ID == id && json.Unmarshal(s.Facts, &facts) == nil {
+			return &facts
+		}
+	}
+	return nil
+}
+
+// Frames returns the stack of a task, innermost frame first.
+func (f *RuntimeFacts) Frames(t Task) []SourceFrame {
+	if t.Stack == nil || *t.Stack < 0 || *t.Stack >= len(f.Stacks) {
+		return nil
+	}
+	return f.Stacks[*t.Stack]
 }
 
 // Task is a thread, a goroutine, a coroutine or a database session, or several that are alike.

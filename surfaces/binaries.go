@@ -12,6 +12,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/runtimes"
 )
 
 // maxBinariesHelpers caps the helpers that one batch of stacks may go through.
@@ -34,6 +35,11 @@ type binaries struct {
 	// opened says which files the last helper opened, if it did so and may still be there.
 	opened string
 	endExe func(observe.Outcome) observe.Reading
+
+	// suspects are the readers of the runtimes that the process may run. The rest is kept for them.
+	suspects []runtimes.Reader
+	samples  *os.File
+	windows  []sampledThread
 }
 
 type exeFacts struct {
@@ -61,6 +67,7 @@ func newBinaries(t *Target) *binaries {
 		b.recordExe("", observe.Empty(reason))
 	}
 	b.want(b.exeDevice)
+	b.suspect()
 	return b
 }
 
@@ -70,7 +77,7 @@ func (b *binaries) needsGate(device string) bool {
 	if mount, ok := b.target.MountByDevice(device); ok {
 		return mount.IsRemote()
 	}
-	return strings.HasPrefix(device, "0:")
+	return strings.HasPrefix(device, "0:") && device != sharedMemoryDevice()
 }
 
 // want adds a filesystem to those on which files are opened.
@@ -114,10 +121,13 @@ func (b *binaries) unwind(ctx context.Context, r *Reader, scratch *os.File, snap
 // run uses one helper, and returns the snapshots that deserve another.
 func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapshots []*snapshot, done func(*snapshot, unwound)) (again []*snapshot) {
 	t := b.target
-	call, leave := b.admit(ctx, r, snapshots)
+	call, leave := b.admit(ctx, r, len(snapshots) > 0)
 	defer leave()
 	if call.Request.Exe == nil && len(snapshots) == 0 {
 		return nil
+	}
+	for _, s := range snapshots {
+		call.Request.Threads = append(call.Request.Threads, copiedThread{s.regs, s.copies})
 	}
 	if call.Files = []*os.File{t.live}; len(snapshots) > 0 {
 		call.Files = append(call.Files, scratch)
@@ -153,14 +163,14 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 			done(s, record)
 		}
 	}
-	opening := fmt.Sprint(call.Request.Devices, len(b.ruledOut), len(b.debugFiles))
-	if call.Keep = len(snapshots) > 0; call.Keep && b.opened == opening {
+	opening := b.opening(call.Request)
+	if call.Keep = len(snapshots) > 0; call.Keep && r.kept == b && b.opened == opening {
 		call.Resume = &binariesRequest{Resume: true, Threads: call.Request.Threads, Budget: call.Request.Budget}
 	}
 	result := ask(ctx, r, t, 0, binariesJob, call)
 	if b.opened = ""; result.IsOK() {
 		if call.Keep {
-			b.opened = opening
+			r.kept, b.opened = b, opening
 		}
 		return again
 	}
@@ -185,6 +195,11 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 	return append(again, snapshots...)
 }
 
+// opening is equal for requests that make a helper open the same files.
+func (b *binaries) opening(request binariesRequest) string {
+	return fmt.Sprint(request.Devices, len(b.ruledOut), len(b.debugFiles))
+}
+
 // stoppedShortOf reports whether an address was to be copied and was not, as its page is in swap.
 func (s *snapshot) stoppedShortOf(maps []observe.Mapping, addr uint64) bool {
 	return slices.ContainsFunc(s.copies, func(piece copied) bool {
@@ -193,13 +208,14 @@ func (s *snapshot) stoppedShortOf(maps []observe.Mapping, addr uint64) bool {
 	})
 }
 
-// admit clears the filesystems with the budget, and builds the call for those that it allows.
-func (b *binaries) admit(ctx context.Context, r *Reader, snapshots []*snapshot) (call helper.Call[binariesRequest, unwound], leave func()) {
+// admit clears the filesystems with the budget, and builds the call for those that it allows: for every
+// file, or for the executable alone.
+func (b *binaries) admit(ctx context.Context, r *Reader, everyFile bool) (call helper.Call[binariesRequest, unwound], leave func()) {
 	t := b.target
 	devices := maps.Clone(b.gated)
 	maps.DeleteFunc(devices, func(device string, _ bool) bool {
 		_, out := b.ruledOut[device]
-		return out || len(snapshots) == 0 && device != b.exeDevice
+		return out || !everyFile && device != b.exeDevice
 	})
 	refused, leave := r.session.Admit(ctx, devices)
 	maps.Copy(b.ruledOut, refused)
@@ -219,9 +235,10 @@ func (b *binaries) admit(ctx context.Context, r *Reader, snapshots []*snapshot) 
 		}
 	}
 	call.Request.Gated, call.Request.Budget = call.Devices, stackBudget{r.stackBytes, len(t.Only(t.TID))}
-	if len(snapshots) == 0 {
+	if !everyFile {
 		return call, leave
 	}
+	call.Request.Memory, call.Request.Data = len(b.suspects) > 0, b.dataFiles()
 	for _, m := range t.Mounts {
 		call.Request.Mounts = append(call.Request.Mounts, observe.Mount{Point: m.Point, Device: m.Device, Type: m.Type})
 	}
@@ -231,10 +248,6 @@ func (b *binaries) admit(ctx context.Context, r *Reader, snapshots []*snapshot) 
 				Start: m.Start, End: m.End, Offset: m.Offset, Exec: m.Exec, Path: m.Path, Device: m.Device, Inode: m.Inode,
 			})
 		}
-	}
-	call.Request.Threads = make([]copiedThread, len(snapshots))
-	for i, s := range snapshots {
-		call.Request.Threads[i] = copiedThread{s.regs, s.copies}
 	}
 	return call, leave
 }

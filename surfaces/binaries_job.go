@@ -9,6 +9,8 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/symbols"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -27,6 +29,9 @@ type binariesRequest struct {
 	Mounts     []observe.Mount
 	Threads    []copiedThread
 	Budget     stackBudget
+	// For the reader of a runtime: whether to open the process's memory, and which files that have no code.
+	Memory bool
+	Data   []unwind.Mapping
 }
 
 // stackBudget is what newStackDepth needs.
@@ -58,22 +63,33 @@ var (
 )
 
 var binariesJob = helper.Job[binariesRequest, unwound]{Name: "binaries", Risky: true, Run: func(req binariesRequest, out *helper.Stream[unwound]) error {
+	if err := openProcess(req, out.Dir(0), out.Begin, out.Send); err != nil {
+		return err
+	}
+	return unwindCopies(openSpace, req.Threads, req.Budget, out)
+}}
+
+// openProcess makes a helper ready for a request. exe is given the build ID, if that is wanted.
+func openProcess(req binariesRequest, dir procfile.Dir, begin func(helper.Step), exe func(unwound)) error {
 	if !req.Resume {
-		openFiles = newModuleFiles(req, out.Dir(0), out.Begin)
-		if err := openAndConfine(req, openFiles, out); err != nil {
+		openFiles = newModuleFiles(req, dir, begin)
+		if err := openAndConfine(req, openFiles, exe); err != nil {
 			return err
 		}
 		openSpace = unwind.New(unwind.Native(), req.Maps, openFiles)
 	}
-	openFiles.begin, openFiles.step = out.Begin, helper.Step{}
-	return unwindCopies(openSpace, req.Threads, req.Budget, out)
-}}
+	openFiles.begin, openFiles.step = begin, helper.Step{}
+	return nil
+}
 
 // openAndConfine opens every file first, as opening needs privilege and parsing must not have it.
-func openAndConfine(req binariesRequest, files *moduleFiles, out *helper.Stream[unwound]) error {
+func openAndConfine(req binariesRequest, files *moduleFiles, send func(unwound)) error {
+	if req.Memory {
+		files.memory, files.memoryErr = memory.Open(files.dir)
+	}
 	var exe opened
 	if req.Exe != nil {
-		exe = files.open(*req.Exe, func() (int, error) { return out.Dir(0).OpenFD("exe", unix.O_PATH) })
+		exe = files.open(*req.Exe, func() (int, error) { return files.dir.OpenFD("exe", unix.O_PATH) })
 	}
 	files.openMapped()
 	files.openDebugFiles()
@@ -86,7 +102,7 @@ func openAndConfine(req binariesRequest, files *moduleFiles, out *helper.Stream[
 			record.BuildID, exe.err = symbols.BuildID(exe.file, exe.file.size)
 		}
 		record.Outcome = moduleOutcome(exe.err)
-		out.Send(record)
+		send(record)
 	}
 	return nil
 }
@@ -95,20 +111,20 @@ func unwindCopies(space *unwind.Space, threads []copiedThread, budget stackBudge
 	stacks := stackSender[int]{}
 	var (
 		buf    []byte
-		memory unwind.Memory
+		copies unwind.Memory
 	)
 	for _, thread := range threads {
-		buf, memory = buf[:0], memory[:0]
+		buf, copies = buf[:0], copies[:0]
 		for _, piece := range thread.Copies {
 			at := len(buf)
 			buf = slices.Grow(buf, piece.Span.Len)[:at+piece.Span.Len]
 			if _, err := out.Files[1].ReadAt(buf[at:], piece.Offset); err != nil {
 				return observe.Fail(evidence.StatusSelfError, "no_scratch_space", err.Error())
 			}
-			memory = append(memory, unwind.Segment{Addr: piece.Span.Addr, Data: buf[at:]})
+			copies = append(copies, unwind.Segment{Addr: piece.Span.Addr, Data: buf[at:]})
 		}
 		space.NewDepth = newStackDepth(budget.Spent, budget.Threads)
-		result := space.Unwind(thread.Regs.unpack(), memory)
+		result := space.Unwind(thread.Regs.unpack(), copies)
 		record := unwound{
 			Stack:   stacks.ref(result.ID, func() *evidence.Stack { return new(result.Stack) }),
 			Outcome: stackOutcome(result), Want: result.Want, NeedRegisters: result.NeedRegisters,

@@ -54,11 +54,11 @@ type holdersFacts struct {
 	Processes int `json:"processes_with_candidates"`
 }
 
-// Reread reads anew what a process has open, and those of its children, its sockets and the locks in its memory
+// Reread reads anew what a process has open, and those of its children, its sockets, its tasks and the locks in its memory
 // that were read before. It returns what the search for holders would find in the process now.
 func (r *Reader) Reread(ctx context.Context, w *observe.World, t *Target) []observe.Descriptor {
 	r.Read(ctx, w, t, observe.Need{Surface: observe.FDs})
-	for _, surface := range []string{observe.Children, observe.Sockets} {
+	for _, surface := range []string{observe.Children, observe.Sockets, observe.RuntimeTasks} {
 		if t.Readings.Find(surface) != nil {
 			r.Read(ctx, w, t, observe.Need{Surface: surface})
 		}

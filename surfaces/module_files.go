@@ -16,6 +16,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -37,6 +38,9 @@ type moduleFiles struct {
 	mapped   map[moduleKey]opened
 	debug    map[string]opened
 	leases   leases
+	// memory is the process's own, if a runtime is to be read.
+	memory    *memory.Process
+	memoryErr error
 	// lostPrivilege says that another helper could open a file that this one no longer can.
 	lostPrivilege bool
 }
@@ -85,15 +89,15 @@ func (f *moduleFiles) ruledOut(step helper.Step) error {
 	return nil
 }
 
-// openMapped opens every file that has code mapped, on the filesystems that were cleared.
+// openMapped opens every file that has code mapped or that a runtime needs, on the filesystems that were cleared.
 func (f *moduleFiles) openMapped() {
-	if len(f.request.Threads) == 0 {
+	if len(f.request.Maps) == 0 {
 		return
 	}
 	f.root = openTree(f.dir, "root", f.request.Mounts, f.request.Devices)
-	for _, m := range f.request.Maps {
+	for i, m := range slices.Concat(f.request.Data, f.request.Maps) {
 		key := moduleKey{m.Device, m.Inode}
-		if _, tried := f.mapped[key]; tried || !m.Exec || m.Inode == 0 || len(f.mapped) == maxModules {
+		if _, tried := f.mapped[key]; tried || !m.Exec && i >= len(f.request.Data) || m.Inode == 0 || len(f.mapped) == maxModules {
 			continue
 		}
 		step := helper.Step{Surface: observe.UserStack, Path: m.Path, Device: m.Device}

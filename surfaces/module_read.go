@@ -6,10 +6,14 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/native/memory"
+	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // moduleFile is an open ELF file. It is no os.File, which would ask a FUSE server whether it polls.
@@ -24,9 +28,12 @@ type moduleFile struct {
 func (m *moduleFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	m.files.announce(m.step)
 	// A page fault on a remote filesystem would hide the server's error, and can hold the helper's own mmap_lock.
-	if m.remote {
+	switch {
+	case m.remote:
 		n, err = m.pread(p, offset)
-	} else {
+	case m.step.Device == sharedMemoryDevice():
+		n, err = m.copyResident(p, offset)
+	default:
 		n, err = m.copyMapped(p, offset)
 	}
 	switch {
@@ -73,3 +80,43 @@ func (m *moduleFile) copyMapped(p []byte, offset int64) (n int, err error) {
 	}()
 	return copy(p, pages[skip:]), nil
 }
+
+// copyResident reads shared memory, unless that would swap a page in or allocate one.
+func (m *moduleFile) copyResident(p []byte, offset int64) (n int, err error) {
+	length, page := min(int64(len(p)), m.size-offset), int64(os.Getpagesize())
+	if length <= 0 {
+		return 0, nil
+	}
+	skip := offset % page
+	pages, err := unix.Mmap(m.fd, offset-skip, int(skip+length), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return 0, err
+	}
+	resident := make([]byte, (skip+length+page-1)/page)
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&pages[0])), uintptr(len(pages)), uintptr(unsafe.Pointer(&resident[0])))
+	if err := unix.Munmap(pages); err != nil || errno != 0 {
+		return 0, memory.ErrUnreadable
+	}
+	for i, state := range resident {
+		at := offset - skip + int64(i)*page
+		if state&1 != 0 {
+			continue
+		}
+		// A page that was never written is a hole, which a read leaves as it is.
+		if data, err := unix.Seek(m.fd, at, unix.SEEK_DATA); err == nil && data < at+page {
+			return 0, memory.ErrUnreadable
+		}
+	}
+	return m.pread(p[:length], offset)
+}
+
+// sharedMemoryDevice is the kernel's own filesystem for shared memory. It is in no mount table, and cannot hang.
+var sharedMemoryDevice = sync.OnceValue(func() string {
+	file, err := newScratch()
+	if err != nil {
+		return "none"
+	}
+	defer file.Close()
+	st, _ := quickStat(int(file.Fd()))
+	return observe.Device(uint64(st.Dev_major), uint64(st.Dev_minor))
+})

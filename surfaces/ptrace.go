@@ -11,6 +11,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/pause"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -100,7 +101,7 @@ var ptraceJob = helper.Job[ptraceRequest, pausedThread]{Name: "ptrace", Risky: t
 	if !procfile.Native() {
 		return errForeignProc()
 	}
-	mem, err := openMemory(out.Dir(0))
+	mem, err := memory.Open(out.Dir(0))
 	if err != nil {
 		return err
 	}
@@ -115,7 +116,7 @@ var ptraceJob = helper.Job[ptraceRequest, pausedThread]{Name: "ptrace", Risky: t
 			s := snapshot{sp: regs.SP(unwind.Native()), size: pausedCopy}
 			got.Regs = pack(&regs)
 			for _, one := range s.spans(req.Maps) {
-				data = mem.read(one, buf)
+				data = one.read(mem, buf)
 				one.Len = len(data)
 				got.Copies = []copied{{one, req.Offset}}
 			}

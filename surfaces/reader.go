@@ -32,6 +32,8 @@ type Reader struct {
 	stacks       map[string]*evidence.Stack // so that equal stacks share a pointer
 	stackBytes   int
 	cgroupMounts []observe.Mount
+	// kept is whose files the last risky helper has open, if it may still be there.
+	kept *binaries
 }
 
 // NewReader returns a reader that runs its reads in a session.
@@ -57,6 +59,8 @@ type Target struct {
 	live    *os.File
 	stalled map[lock]string // the read that stalled on each lock
 	state   threadState
+	// binaries is how its files are opened, once its user stacks have been read.
+	binaries *binaries
 	// TID, if set, is the one thread that the bundle is about. The others are read only to follow its wait.
 	TID int
 	// Stacks says what the read of its user stacks may use.
@@ -80,6 +84,9 @@ func (t *Target) Pin() *identity.Pin { return t.pin }
 
 // Close lets go of the process.
 func (t *Target) Close() {
+	if t.binaries != nil {
+		t.binaries.dropSamples()
+	}
 	if t.live != t.pin.Dir {
 		_ = t.live.Close()
 	}

@@ -41,6 +41,9 @@ func sampleRunning(rd *read, b *binaries, scratch *os.File, running []*snapshot)
 	for _, s := range running[:min(len(running), maxMeasured)] {
 		request.TIDs, byTID[s.thread.TID] = append(request.TIDs, s.thread.TID), s
 	}
+	if own := b.sampleFile(); own != nil {
+		scratch = own
+	}
 	var windows []sampledThread
 	outcome := ask(rd.ctx, rd.Reader, t, execLock, samplesJob, helper.Call[samplesRequest, sampledThread]{
 		Surface: observe.Samples, Files: []*os.File{t.live, scratch}, Request: request,
@@ -57,6 +60,7 @@ func sampleRunning(rd *read, b *binaries, scratch *os.File, running []*snapshot)
 			all = append(all, &snapshot{thread: &observe.Thread{}, regs: one.Regs, pc: one.Regs.unpack().PC, copies: []copied{one.Copy}})
 		}
 	}
+	b.windows = windows
 	b.unwind(rd.ctx, rd.Reader, scratch, all, func(*snapshot, unwound) {})
 	for _, w := range windows {
 		s, samples := byTID[w.TID], all[:len(w.Samples)]

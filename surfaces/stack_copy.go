@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/bpf"
+	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -178,11 +179,11 @@ func (s *snapshot) setRegs(at *observe.Thread, full registers) {
 }
 
 var copyJob = helper.Job[[]copied, int]{Name: "copy", Run: func(plan []copied, out *helper.Stream[int]) error {
-	mem, err := openMemory(out.Dir(0))
+	mem, err := memory.Open(out.Dir(0))
 	if err != nil {
 		return err
 	}
-	defer mem.close()
+	defer mem.Close()
 	// The pieces follow one another in the file, so many go out in one write.
 	const chunk = 256 << 10
 	var (
@@ -195,7 +196,7 @@ var copyJob = helper.Job[[]copied, int]{Name: "copy", Run: func(plan []copied, o
 		}
 		at := len(buf)
 		buf = slices.Grow(buf, piece.Span.Len)[:at+piece.Span.Len]
-		out.Send(len(mem.read(piece.Span, buf[at:])))
+		out.Send(len(piece.Span.read(mem, buf[at:])))
 		if len(buf) >= chunk || i == len(plan)-1 {
 			if _, err := out.Files[1].WriteAt(buf, start); err != nil {
 				return observe.Fail(evidence.StatusSelfError, "no_scratch_space", err.Error())

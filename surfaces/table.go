@@ -28,6 +28,7 @@ func init() {
 		mapsFile.source(forSeeds),
 		&cmdlineSource,
 		&userStackSource,
+		&runtimeSource,
 
 		&locksSource,
 		&pressureSource,
@@ -70,6 +71,9 @@ type source struct {
 	when occasion
 	// after names the surfaces that it cannot do without.
 	after []string
+	// follows names the surface right after which it is read, for a process that applies accepts.
+	follows string
+	applies func(*Target) bool
 	// blocks is the target's locks that the read can wait on.
 	blocks lock
 	// userOnly marks a surface that says nothing about a zombie or a kernel thread.
@@ -133,6 +137,11 @@ func (r *Reader) Read(ctx context.Context, w *observe.World, t *Target, need obs
 		attach(out, out.Artifact, s.whyEmpty)
 	}
 	readings.Put(*out)
+	for _, next := range sources {
+		if next.follows == s.id && next.applies(t) {
+			r.Read(ctx, w, t, observe.Need{Surface: next.id})
+		}
+	}
 }
 
 func (r *Reader) readAll(ctx context.Context, w *observe.World, t *Target, when occasion) {

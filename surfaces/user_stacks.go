@@ -29,6 +29,7 @@ var userStackSource = source{
 func readUserStacks(rd *read) observe.Outcome {
 	ctx, r, t, options := rd.ctx, rd.Reader, rd.target, rd.target.Stacks
 	binaries := newBinaries(t)
+	t.binaries = binaries
 	pending, running := t.planStacks()
 	scratch, err := newScratch()
 	if err != nil {

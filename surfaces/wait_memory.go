@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes/libc"
 )
@@ -58,13 +59,13 @@ func readWaitMemory(rd *read) observe.Outcome {
 }
 
 var peekJob = helper.Job[[]peekRequest, observe.Peeked]{Name: "peek", Run: func(requests []peekRequest, out *helper.Stream[observe.Peeked]) error {
-	mem, err := openMemory(out.Dir(0))
+	mem, err := memory.Open(out.Dir(0))
 	if err != nil {
 		return err
 	}
-	defer mem.close()
+	defer mem.Close()
 	for _, r := range requests {
-		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, mem.read(r.Span, make([]byte, r.Span.Len))))
+		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, r.Span.read(mem, make([]byte, r.Span.Len))))
 	}
 	return nil
 }}

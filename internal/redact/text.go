@@ -76,3 +76,7 @@ func Field(name, value string) string {
 	}
 	return Text(value)
 }
+
+// TaskName cleans the name that a program gave to a thread or a task in its heap. That has no limit, and is often
+// built from the request in hand.
+func TaskName(name string) string { return Text(Name(name)) }

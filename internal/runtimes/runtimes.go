@@ -26,6 +26,13 @@ type Reader interface {
 	Attach(t *Target) (Instance, error)
 }
 
+// DataReader is a Reader that also opens files which have no code mapped, such as shared memory.
+type DataReader interface {
+	Reader
+	// Opens reports whether Target.Open must serve for a mapping.
+	Opens(m observe.Mapping) bool
+}
+
 // Instance is a runtime in one process. It can be read again and again, each time with an empty cache.
 type Instance interface {
 	// Read returns what it could read, also with an error.
@@ -42,9 +49,10 @@ func (u Unsupported) Error() string { return "version " + u.Version + ": " + u.W
 
 // Target is a process as a reader sees it.
 type Target struct {
-	PID int // as the process knows itself
+	PID     int    // as the process knows itself
+	ExePath string // as Maps has it
 	// Memory is addressed by the process's own addresses. It caches pages, has a budget, and fails for a page
-	// that it would have to fault in.
+	// that it would have to fault in. For a page of a file that Open serves, it turns to that file.
 	Memory  io.ReaderAt
 	Maps    []observe.Mapping
 	Threads []Thread
@@ -54,13 +62,23 @@ type Target struct {
 	Clock observe.Clock
 }
 
+// ThreadsByNSTID returns the threads by the numbers that the process knows them by.
+func (t *Target) ThreadsByNSTID() map[int]*Thread {
+	found := make(map[int]*Thread, len(t.Threads))
+	for i := range t.Threads {
+		found[t.Threads[i].NSTID] = &t.Threads[i]
+	}
+	return found
+}
+
 // File is a mapped file that was opened before the helper gave up its privileges.
 type File struct {
 	io.ReaderAt
 	Size int64
 }
 
-// Thread is a thread with what is known of it from outside.
+// Thread is a thread with what is known of it from outside. On a later read that is still what was first seen,
+// and there are no samples.
 type Thread struct {
 	TID, NSTID int // as the collector numbers it, and as the process does
 	Running    bool

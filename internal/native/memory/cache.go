@@ -1,0 +1,176 @@
+package memory
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+const (
+	pageSize = 4096
+	// A miss fetches the pages around it too, as one call costs more than copying several.
+	batchPages = 4
+	// maxPages bounds what is held at one time, to 32 MiB.
+	maxPages = 8192
+	// tickEvery is how many fetches pass between two looks at the clock.
+	tickEvery = 64
+)
+
+// The errors of a read.
+var (
+	ErrUnreadable = errors.New("the address is not mapped, or its page is not in memory")
+	ErrBudget     = errors.New("reading the memory took more bytes or time than its budget")
+)
+
+// Source gives what it can of some memory, as Process does.
+type Source interface {
+	Read(addr uint64, buf []byte, absent Absent) []byte
+}
+
+// Cache reads memory in pages, and keeps them. It is not safe for concurrent use.
+type Cache struct {
+	Source Source
+	Maps   []observe.Mapping
+	// File, if set, returns the file that stands in for the absent pages of a mapping, or nil.
+	File func(observe.Mapping) io.ReaderAt
+	// Budget is how many more bytes may be fetched, and Until the time after which none are.
+	Budget int64
+	Until  time.Time
+	// Progress, if set, is called now and then while pages are fetched.
+	Progress func()
+
+	pages   map[uint64][]byte // nil for one that cannot be read
+	slab    []byte
+	used    int // of the slab
+	last    []byte
+	lastAt  uint64
+	fetches int
+	err     error
+}
+
+// Err returns ErrBudget if that ran out, ErrUnreadable if any read failed, and otherwise nil.
+func (c *Cache) Err() error { return c.err }
+
+// Forget empties the cache, so that the next reads see the memory as it is then.
+func (c *Cache) Forget() {
+	clear(c.pages)
+	c.used, c.last = 0, nil
+}
+
+// ReadAt reads at an address of the process.
+func (c *Cache) ReadAt(p []byte, offset int64) (n int, err error) {
+	for addr := uint64(offset); n < len(p); {
+		page := c.page(addr / pageSize)
+		if page == nil {
+			if c.err == nil {
+				c.err = ErrUnreadable
+			}
+			return n, c.err
+		}
+		copied := copy(p[n:], page[addr%pageSize:])
+		n, addr = n+copied, addr+uint64(copied)
+	}
+	return n, nil
+}
+
+func (c *Cache) page(index uint64) []byte {
+	if c.last != nil && c.lastAt == index {
+		return c.last
+	}
+	page, known := c.pages[index]
+	if !known {
+		page = c.fetch(index)
+	}
+	c.last, c.lastAt = page, index
+	return page
+}
+
+func (c *Cache) fetch(index uint64) []byte {
+	if !c.mayFetch() {
+		c.err = ErrBudget
+		return nil
+	}
+	if c.pages == nil {
+		c.pages = map[uint64][]byte{}
+	}
+	if len(c.pages) >= maxPages {
+		c.Forget()
+	}
+	m, mapped := observe.MappingAt(c.Maps, index*pageSize)
+	if mapped && isDevice(m) {
+		return nil
+	}
+	if mapped {
+		from := max(index-index%batchPages, m.Start/pageSize)
+		c.fill(from, min(index-index%batchPages+batchPages, m.End/pageSize), c.absentIn(m))
+	}
+	if _, known := c.pages[index]; !known {
+		var absent Absent // a heap may have grown since the maps were read
+		if mapped {
+			absent = c.absentIn(m)
+		}
+		c.pages[index] = nil
+		c.fill(index, index+1, absent)
+	}
+	return c.pages[index]
+}
+
+func (c *Cache) mayFetch() bool {
+	if c.fetches++; c.fetches%tickEvery == 0 {
+		if c.Progress != nil {
+			c.Progress()
+		}
+		if !c.Until.IsZero() && time.Now().After(c.Until) {
+			c.Budget = 0
+		}
+	}
+	return c.Budget > 0
+}
+
+func (c *Cache) fill(from, to uint64, absent Absent) {
+	const firstSlab, largestSlab = 256 << 10, maxPages * pageSize
+	if to <= from {
+		return
+	}
+	size := int(to-from) * pageSize
+	if c.used+size > len(c.slab) {
+		c.slab, c.used = make([]byte, min(max(2*len(c.slab), firstSlab), largestSlab)), 0
+	}
+	c.Budget -= int64(size)
+	data := c.Source.Read(from*pageSize, c.slab[c.used:c.used+size], absent)
+	for ; len(data) >= pageSize; from, data = from+1, data[pageSize:] {
+		c.pages[from], c.used = data[:pageSize:pageSize], c.used+pageSize
+	}
+}
+
+// absentIn says what an absent page of a mapping holds. One that has a file was never written, so the file has it.
+func (c *Cache) absentIn(m observe.Mapping) Absent {
+	switch {
+	case !m.Read:
+		return nil
+	case m.Inode == 0:
+		return Zeros
+	case c.File == nil:
+		return nil
+	}
+	return func(addr uint64, buf []byte) bool {
+		file := c.File(m)
+		if file == nil {
+			return false
+		}
+		n, err := file.ReadAt(buf, int64(m.Offset+addr-m.Start))
+		clear(buf[n:])
+		return err == nil || errors.Is(err, io.EOF) && n > 0
+	}
+}
+
+// isDevice is true of a mapping whose reads a driver or the kernel would serve.
+func isDevice(m observe.Mapping) bool {
+	if name, under := strings.CutPrefix(m.Path, "/dev/"); under {
+		return !strings.HasPrefix(name, "zero") && !strings.HasPrefix(name, "shm/")
+	}
+	return strings.HasPrefix(m.Path, "[vvar") || m.Path == "[vsyscall]" || strings.HasPrefix(m.Path, "anon_inode:")
+}
