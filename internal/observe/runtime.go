@@ -109,6 +109,9 @@ type TaskWait struct {
 	Abandoned bool
 
 	Timed bool
+	// Rechecks says that the runtime wakes it about once a second to look again. If it wakes more often, it has had
+	// what it waits for, whatever Turn says.
+	Rechecks bool
 	// Age is a lower bound on how long it has waited, or 0.
 	Age time.Duration
 

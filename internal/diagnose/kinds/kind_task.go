@@ -229,6 +229,10 @@ func (v view) addTaskHolders(w *Wait, tw observe.TaskWait) {
 
 // sameTurn reports whether a thread's runtime has it in the very wait in which it was first found.
 func (v view) sameTurn() bool {
+	if glance, looked := v.p.Again[v.t.TID]; looked && v.TaskOn(v.p, v.t.TID).Wait.Rechecks &&
+		glance.Switches-v.t.Switches > resendSwitches+uint64(v.p.AgainAfter/resendPeriod) {
+		return false
+	}
 	if v.p.FirstRuntime == nil {
 		return true
 	}
