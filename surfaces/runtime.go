@@ -9,6 +9,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
+	"github.com/procwitness/procwitness/internal/runtimes/hotspot"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
@@ -16,6 +17,7 @@ var runtimeReaders = []runtimes.Reader{
 	// Databases come first, as they may embed a language.
 
 	// Virtual machines.
+	hotspot.Reader{},
 
 	// Interpreters.
 

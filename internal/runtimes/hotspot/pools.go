@@ -1,0 +1,133 @@
+package hotspot
+
+import (
+	"slices"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+const maxQueued = 1 << 14
+
+// pool is a ThreadPoolExecutor that has threads.
+type pool struct {
+	object  object
+	workers []observe.TaskRef
+	queued  map[uint64]bool // its tasks and their futures; nil until it is needed
+}
+
+// taskOf returns the Runnable of a Thread.
+func (j *jvm) taskOf(thread object) object {
+	if j.major >= 19 {
+		return j.get(thread, "holder", "task")
+	}
+	return j.get(thread, "target")
+}
+
+func (j *jvm) findPools() {
+	byAddress := map[uint64]*pool{}
+	for _, th := range j.threads {
+		worker := j.taskOf(th.object)
+		if th.os == nil || !worker.known() || !matches(worker.class.name, "*.ThreadPoolExecutor$Worker") {
+			continue
+		}
+		executor := j.get(worker, "this$0")
+		if !executor.known() {
+			continue
+		}
+		p := byAddress[executor.addr]
+		if p == nil {
+			p = &pool{object: executor}
+			byAddress[executor.addr], j.pools = p, append(j.pools, p)
+		}
+		p.workers = append(p.workers, th.ref())
+	}
+}
+
+// has reports whether a future is waiting in the pool's queue.
+func (j *jvm) has(p *pool, future object) bool {
+	if p.queued == nil {
+		p.queued = map[uint64]bool{}
+		for _, task := range j.queueItems(j.get(p.object, "workQueue")) {
+			// A task of a CompletableFuture points to it, and so does the wrapper of a completion service.
+			for _, o := range []object{task, j.get(task, "dep"), j.get(task, "task")} {
+				if o.known() {
+					p.queued[o.addr] = true
+				}
+			}
+		}
+	}
+	return p.queued[future.addr]
+}
+
+// queueItems leaves out the queue of a scheduler, whose tasks wait for a time.
+func (j *jvm) queueItems(queue object) (items []object) {
+	switch {
+	case queue.is(concurrent + "ArrayBlockingQueue"):
+		return j.elements(j.get(queue, "items"), maxQueued)
+	case queue.is(concurrent + "PriorityBlockingQueue"):
+		return j.elements(j.get(queue, "queue"), maxQueued)
+	}
+	node := j.get(queue, "head")
+	if !node.known() {
+		node = j.get(queue, "first")
+	}
+	for ; node.known() && len(items) < maxQueued && j.step(); node = j.get(node, "next") {
+		items = append(items, j.get(node, "item"))
+	}
+	return items
+}
+
+func (j *jvm) futureWait(th *thread, future object) observe.TaskWait {
+	w := observe.TaskWait{What: "the result of a Future", Turn: j.turn(th)}
+	if runner := j.threadOf(j.get(future, "runner")); runner != nil {
+		w.State, w.Object, w.Holders = observe.TaskAwaitsResult, runner.addr, []observe.TaskRef{runner.ref()}
+		return w
+	}
+	// The way to wait for a task that repeats is to wait for ever.
+	if at := j.fieldAt(future, "period"); at != 0 && j.U64(at) != 0 {
+		return observe.TaskWait{State: observe.TaskAwaitsEnd}
+	}
+	return j.queuedWait(w, future)
+}
+
+func (j *jvm) queuedWait(w observe.TaskWait, future object) observe.TaskWait {
+	if i := slices.IndexFunc(j.pools, func(p *pool) bool { return future.known() && j.has(p, future) }); i >= 0 {
+		w.State, w.What = observe.TaskAwaitsResult, "the result of a task that is still queued in its pool"
+		w.Holders, w.AnyHolder, w.Object = j.pools[i].workers, true, uint64(j.pools[i].workers[0].Task)
+	}
+	return w
+}
+
+// completionWait is the wait for a CompletableFuture, which records nobody who is to complete it. The task that
+// will do so has it in its frame.
+func (j *jvm) completionWait(th *thread, future object) observe.TaskWait {
+	w := observe.TaskWait{What: "the result of a CompletableFuture", Turn: j.turn(th)}
+	if !future.known() || j.zgc {
+		return j.queuedWait(w, future)
+	}
+	runner := j.threadWhere(future.addr+1, func(other *thread) bool {
+		return other.os != nil && slices.ContainsFunc(other.frames, func(f frame) bool {
+			return matches(f.Function, concurrent+"CompletableFuture$Async*.run") && f.self != 0 && j.holds(f, future)
+		})
+	})
+	if runner == nil {
+		return j.queuedWait(w, future)
+	}
+	w.State, w.Object, w.Certainty = observe.TaskAwaitsResult, runner.addr, observe.Deduced
+	w.Holders = []observe.TaskRef{runner.ref()}
+	return w
+}
+
+// holds reports whether the first local variable of an interpreted frame is an object.
+func (j *jvm) holds(f frame, o object) bool { return j.U64(f.self-8) == o.addr }
+
+// terminationWait is a wait for a pool that has been shut down to finish its tasks.
+func (j *jvm) terminationWait(condition object) observe.TaskWait {
+	w := observe.TaskWait{What: "the end of a pool's threads"}
+	for _, p := range j.pools {
+		if condition.known() && j.get(p.object, "termination") == condition {
+			w.State, w.Holders, w.Object = observe.TaskJoins, p.workers, uint64(p.workers[0].Task)
+		}
+	}
+	return w
+}

@@ -1,0 +1,221 @@
+package hotspot
+
+import (
+	"slices"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// wait says what a thread waits for.
+func (j *jvm) wait(th *thread) observe.TaskWait {
+	if th.state == j.blocked {
+		if monitor := j.wantedMonitor(th); monitor != 0 {
+			return j.monitorWait(th, monitor)
+		}
+	}
+	switch {
+	case len(th.frames) == 0 && !th.anchored && th.state != j.inJava:
+		return j.withoutFrames(th)
+	case th.state != j.blocked:
+		return observe.TaskWait{State: observe.TaskInThread}
+	case len(th.frames) == 0:
+		return observe.TaskWait{What: "something in the JVM"}
+	}
+	w := j.blockedWait(th)
+	w.Timed = w.Timed || hasTimeout(th)
+	return w
+}
+
+func (j *jvm) blockedWait(th *thread) observe.TaskWait {
+	top := th.frames[0].Function
+	var blocker object
+	if matches(top, parkFrames...) {
+		// Even a resting thread takes the lock of its queue.
+		blocker = j.get(th.current, "parkBlocker")
+		if w, isLock := j.lockWait(th, blocker); isLock {
+			return w
+		}
+	}
+	if state, known := th.resting(); known {
+		return observe.TaskWait{State: state}
+	}
+	switch {
+	case matches(top, sleepFrames...):
+		return observe.TaskWait{State: observe.TaskSleeps, Timed: true}
+	case matches(top, waitFrames...):
+		return j.notifyWait(th)
+	case matches(top, parkFrames...):
+		return j.parkWait(th, blocker)
+	}
+	if w, found := j.classWait(th); found {
+		return w
+	}
+	return observe.TaskWait{What: "the JVM, which may be collecting garbage or loading a class"}
+}
+
+// caller returns the index of the innermost frame of the program's own, or the number of frames.
+func (th *thread) caller() int {
+	if i := slices.IndexFunc(th.frames, func(f frame) bool { return !f.Library }); i >= 0 {
+		return i
+	}
+	return len(th.frames)
+}
+
+// find returns the innermost frame that matches, as far out as the program's own innermost.
+func (th *thread) find(patterns ...string) int {
+	frames := th.frames[:min(th.caller()+1, len(th.frames))]
+	return slices.IndexFunc(frames, func(f frame) bool { return matches(f.Function, patterns...) })
+}
+
+func (th *thread) in(patterns ...string) bool { return th.find(patterns...) >= 0 }
+
+func (th *thread) resting() (state observe.TaskState, known bool) {
+	for _, f := range th.frames {
+		if f.method.meaning.known {
+			return f.method.meaning.state, true
+		}
+		// What a pool or a timer runs may itself be of the standard library.
+		if !f.Library || f.method.meaning.runsTask {
+			break
+		}
+	}
+	return 0, false
+}
+
+// hasTimeout reads the futex call under the wait.
+func hasTimeout(th *thread) bool {
+	return th.os.Call.Known && th.os.Call.Name == "futex" && th.os.Call.Args[3] != 0
+}
+
+// withoutFrames is a compiler or another thread of the JVM's own, or the main thread once main has returned.
+func (j *jvm) withoutFrames(th *thread) observe.TaskWait {
+	exits := th.name == "DestroyJavaVM" || slices.ContainsFunc(th.os.Functions, func(f string) bool { return matches(f, "*DestroyJavaVM*") })
+	switch {
+	case exits:
+	case th.state == j.inNative && !th.daemon && th.object.known() && !j.sleepsInJVM(th.os): // a program that embeds the JVM
+		return observe.TaskWait{State: observe.TaskInThread}
+	default:
+		return observe.TaskWait{State: observe.TaskChore}
+	}
+	w := observe.TaskWait{State: observe.TaskJoins, What: "the end of each thread that is not a daemon"}
+	for _, other := range j.threads {
+		if other != th && other.os != nil && other.object.known() && !other.daemon {
+			w.Holders, other.keepsAlive = append(w.Holders, other.ref()), true
+		}
+	}
+	if len(w.Holders) == 0 {
+		return observe.TaskWait{State: observe.TaskAwaitsEnd}
+	}
+	return w
+}
+
+// notifyWait is Object.wait, under which a join lies too.
+func (j *jvm) notifyWait(th *thread) observe.TaskWait {
+	monitor := j.U64(th.addr + j.waitingMonitor)
+	on := j.root(monitor+j.monitorObject, j.handles)
+	switch {
+	case th.in(threadClass+".join") && on.is(threadClass):
+		return j.joinWait(th, on)
+	case on.known() && matches(on.class.name, endObjects...):
+		return observe.TaskWait{State: observe.TaskAwaitsEnd}
+	case on.known():
+		return j.otherWait(th, observe.TaskWait{What: "a notify on " + j.nameObject(on), Object: monitor})
+	}
+	return j.otherWait(th, observe.TaskWait{What: "a notify", Object: monitor})
+}
+
+func (j *jvm) joinWait(th *thread, on object) observe.TaskWait {
+	w := observe.TaskWait{State: observe.TaskJoins, What: "the end of a thread"}
+	switch holder := j.threadOf(on); {
+	case holder == th: // a way to wait for ever
+		return observe.TaskWait{State: observe.TaskAwaitsEnd}
+	case holder == nil:
+		w.State = observe.TaskUnknown
+	default:
+		w.Object, w.Holders = holder.addr, []observe.TaskRef{holder.ref()}
+	}
+	return w
+}
+
+// threadOf returns the live thread behind a Thread object, or nil.
+func (j *jvm) threadOf(o object) *thread {
+	if carrier := j.get(o, "carrierThread"); o.is("java.lang.VirtualThread") {
+		o = carrier
+	}
+	if at := j.fieldAt(o, "eetop"); at != 0 {
+		if th := j.byAddress[j.U64(at)]; th != nil && th.os != nil {
+			return th
+		}
+	}
+	return nil
+}
+
+// parkWait is a wait in java.util.concurrent that is not for a lock.
+func (j *jvm) parkWait(th *thread, blocker object) observe.TaskWait {
+	var w observe.TaskWait
+	switch {
+	case th.in(concurrent + "FutureTask.get"):
+		return j.futureWait(th, blocker)
+	case th.in(concurrent + "CompletableFuture.*"):
+		return j.completionWait(th, j.get(blocker, "dep"))
+	case th.in(concurrent + "*CompletionService.take"):
+		return observe.TaskWait{What: "a task to finish"}
+	case th.in(concurrent + "ThreadPoolExecutor.awaitTermination"):
+		return j.terminationWait(blocker)
+	case th.in(concurrent + "CountDownLatch.await"):
+		if j.awaitsShutdown(th, blocker) {
+			return observe.TaskWait{State: observe.TaskAwaitsEnd}
+		}
+		w.What = "a CountDownLatch"
+	case th.in(takeFrames...):
+		// A consumer takes in a loop. One who takes only once is borrowing, as from a pool of connections.
+		if i := th.find(takeFrames...) + 1; i < len(th.frames) && j.inLoop(th.frames[i]) {
+			return observe.TaskWait{State: observe.TaskAwaitsWork}
+		}
+		w.What = "an item of an empty queue"
+	case th.in(putFrames...):
+		return observe.TaskWait{What: "room in a full queue"}
+	case th.in(concurrent + "Semaphore.*"):
+		return observe.TaskWait{What: "a permit of a Semaphore"}
+	case th.in(concurrent+"CyclicBarrier.*", concurrent+"Phaser.*"):
+		return observe.TaskWait{What: "the other parties of a barrier"}
+	case th.in(concurrent + "ForkJoinTask.*"):
+		return observe.TaskWait{What: "a ForkJoinTask"}
+	case th.in(locks + "*ConditionObject.await*"):
+		w.What = "a signal on a Condition"
+	default:
+		w.What = "an unpark"
+	}
+	return j.otherWait(th, w)
+}
+
+// otherWait settles a wait whose purpose its kind does not show.
+func (j *jvm) otherWait(th *thread, w observe.TaskWait) observe.TaskWait {
+	if i := th.find("java.lang.ProcessImpl.waitFor", "java.lang.UNIXProcess.waitFor"); i >= 0 {
+		w = observe.TaskWait{What: "the end of a child process"}
+		if pid := j.integer(j.receiver(th.frames[i]), "pid"); pid > 0 {
+			w.State, w.Object, w.Holders = observe.TaskAwaitsResult, uint64(pid), []observe.TaskRef{{PID: pid}}
+		}
+		return w
+	}
+	if hasTimeout(th) && j.isHousekeeper(th) {
+		return observe.TaskWait{State: observe.TaskAwaitsWork}
+	}
+	return w
+}
+
+// isHousekeeper reports whether a thread is a daemon that waits in its outermost loop, and not amid some task.
+func (j *jvm) isHousekeeper(th *thread) bool {
+	const deepest = 2
+	own := slices.DeleteFunc(slices.Clone(th.frames), func(f frame) bool { return f.Library })
+	inPool := slices.ContainsFunc(th.frames, func(f frame) bool { return f.method.meaning.runsTask })
+	return th.daemon && th.whole && !inPool && len(own) <= deepest && slices.ContainsFunc(own, j.inLoop)
+}
+
+// receiver returns the object whose method an interpreted frame runs. A stack holds references without a color.
+func (j *jvm) receiver(f frame) object {
+	if f.self == 0 || j.zgc {
+		return unreadable
+	}
+	return j.objectAt(j.U64(f.self))
+}
