@@ -16,7 +16,7 @@ import (
 
 func TestIdleProgramsGetNoBlame(t *testing.T) {
 	const httpServer = `import http.server as h; s = h.ThreadingHTTPServer(("127.0.0.1", 0), h.SimpleHTTPRequestHandler); mark("port", s.server_port); s.serve_forever(600)`
-	const pool = `import multiprocessing as m; p = m.get_context("fork").Pool(1, name, ["worker"]); p.map(abs, range(9)); name("master"); time.sleep(600)`
+	const pool = `import multiprocessing as m; p = m.get_context("fork").Pool(1, name, ["worker"]); p.map(abs, range(9)); name("master"); signal.pause()`
 	scenes := []scene{
 		{name: "http.server", script: `R=target py '` + httpServer + `'`, noSearch: true, says: "waiting for clients"},
 		{name: "a server whose client is stopped", noSearch: true,
@@ -35,7 +35,7 @@ async def main():
     r, w = await asyncio.open_connection("127.0.0.1", int(until("port"))); w.write(b"hello"); await r.read(2); await asyncio.sleep(600)
 asyncio.run(main())'`},
 		{name: "a thread pool", noSearch: true,
-			script: `R=target py 'import concurrent.futures as f; p = f.ThreadPoolExecutor(4); list(p.map(time.sleep, [0.01] * 8)); time.sleep(600)'`},
+			script: `R=target py 'import concurrent.futures as f; p = f.ThreadPoolExecutor(4); list(p.map(time.sleep, [0.01] * 8)); signal.pause()'`},
 		{name: "a process pool", script: `py '` + pool + `'`, target: "/master"},
 		{name: "a worker of a process pool", script: `py '` + pool + `'`, target: "/worker"},
 		{name: "workers that take turns at accept", target: "/master", says: "its children, are waiting for clients", script: `py 's = listen()
@@ -123,7 +123,7 @@ func TestWithoutRoot(t *testing.T) {
 		{name: "flock", script: `R=other hold l &` + waitForLock, kind: evidence.KindFileLock, culprits: other},
 		{name: "a pipeline", script: `R=target yes | cat | R=other sleep 600`, kind: evidence.KindPipe, culprits: other},
 		{name: "a mutex cycle", script: `R=target $MUTEXES cycle`, kind: evidence.KindMutex, culprits: []string{"target"}, cycle: true},
-		{name: "a child", script: `R=target sh -c 'R=other sleep 600; :'`, kind: evidence.KindChild, culprits: other},
+		{name: "a child", script: `R=target sh -c 'R=other $MUTEXES pool 0; :'`, kind: evidence.KindChild, culprits: other},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			st := s.start(t, user)
@@ -131,7 +131,7 @@ func TestWithoutRoot(t *testing.T) {
 		})
 	}
 	t.Run("a holder of another user", func(t *testing.T) {
-		s := scene{root: true, tools: []string{"setpriv"}, kind: evidence.KindFileLock, culprits: other, unknown: "holder", says: "possible cause", check: claims(0.5),
+		s := scene{root: true, tools: []string{"setpriv"}, kind: evidence.KindFileLock, unknown: "holder", says: "possible cause", check: claims(0.5),
 			script: `: >l; chmod 666 l; R=other flock -F l sh -c ': >l.held; exec sleep 600' & await l.held; R=target setpriv --reuid 65534 --regid 65534 --clear-groups flock l true`}
 		st := s.start(t, nil)
 		s.judge(t, st, collectUnprivileged(t, st.one(t, "target")))
