@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
 	"github.com/procwitness/procwitness/internal/runtimes/hotspot"
+	"github.com/procwitness/procwitness/internal/runtimes/v8"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
@@ -18,6 +19,7 @@ var runtimeReaders = []runtimes.Reader{
 
 	// Virtual machines.
 	hotspot.Reader{},
+	v8.Reader{},
 
 	// Interpreters.
 
