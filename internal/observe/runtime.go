@@ -32,6 +32,8 @@ type Task struct {
 	Frames []SourceFrame // innermost first
 	// Remark is a few fixed words on its state, for a report: "idle in transaction". It holds no value of the target's.
 	Remark string
+	// Lingers says that the main function has returned, and that the process cannot exit before this task ends.
+	Lingers bool
 	// Client is the inode of the socket on which the task serves a client, if it does.
 	Client uint64
 	Wait   TaskWait

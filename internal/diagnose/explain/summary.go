@@ -26,9 +26,10 @@ type teller struct {
 func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	switch {
 	case t.Last == nil:
-		return t.healthy(partial)
+		kind, text := t.healthy(partial)
+		return kind, text + t.lingering()
 	case t.Unsure():
-		return evidence.KindUnclassified, t.cannotTell()
+		return evidence.KindUnclassified, t.cannotTell() + t.lingering()
 	case t.Deadlock:
 		return t.kind(), t.deadlock()
 	}
