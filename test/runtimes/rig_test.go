@@ -33,7 +33,7 @@ func eachVersion(t *testing.T, name, program string, test func(t *testing.T, pat
 }
 
 // systemTool prefers the distribution's program to whatever comes first in PATH.
-func systemTool(t *testing.T, program string) string {
+func systemTool(t testing.TB, program string) string {
 	if path, err := exec.LookPath("/usr/bin/" + program); err == nil {
 		return path
 	}
@@ -54,7 +54,7 @@ func fixture(runtime, name string) string {
 
 // start runs a program until it prints a line that begins with "ready", and returns its PID and the other words
 // of that line. The program and its children end with the test. Its standard input closes if the test dies.
-func start(t *testing.T, cmd *exec.Cmd) (pid int, words []string) {
+func start(t testing.TB, cmd *exec.Cmd) (pid int, words []string) {
 	t.Helper()
 	lab.NeedRoot(t, "to read the memory of another process")
 	if cmd.SysProcAttr == nil {

@@ -129,7 +129,7 @@ func (in *instance) Read(t *runtimes.Target) (observe.Runtime, error) {
 	}
 	for i := range read.Tasks {
 		if j.byAddress[uint64(read.Tasks[i].ID)].keepsAlive {
-			read.Tasks[i].Remark = "keeps the JVM from exiting"
+			read.Tasks[i].Lingers, read.Tasks[i].Remark = true, "keeps the JVM from exiting"
 		}
 	}
 	read.Tasks = slices.Concat(read.Tasks, j.virtual, j.ownThreads())
