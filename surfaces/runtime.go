@@ -9,6 +9,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
+	"github.com/procwitness/procwitness/internal/runtimes/cpython"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
@@ -18,6 +19,7 @@ var runtimeReaders = []runtimes.Reader{
 	// Virtual machines.
 
 	// Interpreters.
+	cpython.Reader{},
 
 	// Compiled programs.
 }

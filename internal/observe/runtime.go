@@ -63,6 +63,8 @@ const (
 	TaskAwaitsWork
 	// TaskAwaitsEnd is known to wait for the program to be told to end, as by a signal.
 	TaskAwaitsEnd
+	// TaskServes is known to wait for work from another process.
+	TaskServes
 	// TaskSleeps until a time.
 	TaskSleeps
 	// TaskOnDescriptor waits for FD, without a thread.

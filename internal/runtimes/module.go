@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/native/elffile"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -67,9 +68,7 @@ func (m *Module) Exported(want func(name []byte) bool) (map[string]uint64, error
 // Lookup returns the addresses in the process of those of the names that the file defines. It turns to the full
 // symbol table only for a name that is not exported.
 func (m *Module) Lookup(names ...string) (map[string]uint64, error) {
-	want := func(name []byte) bool {
-		return slices.ContainsFunc(names, func(n string) bool { return n == string(name) })
-	}
+	want := oneOf(names)
 	found, err := m.Exported(want)
 	if err != nil || len(found) == len(names) {
 		return found, err
@@ -92,4 +91,56 @@ func (m *Module) addresses(table string, want func([]byte) bool) (map[string]uin
 func (m *Module) SectionAt(name string) (addr, size uint64, err error) {
 	s, err := m.Section(name)
 	return s.Addr + m.Bias, s.Size, err
+}
+
+// Exports returns the addresses of exported names from the file that exports key: a library whose name match
+// accepts, or else the program itself. It returns ErrAbsent if neither does.
+func (t *Target) Exports(match func(name string) bool, key string, names ...string) (map[string]uint64, error) {
+	module, err := t.Exporter(match, key)
+	if err != nil {
+		return nil, err
+	}
+	return module.Exported(oneOf(names))
+}
+
+// Exporter returns the file that Exports reads.
+func (t *Target) Exporter(match func(name string) bool, key string) (*Module, error) {
+	files := Code(t.Maps, match)
+	if i := slices.IndexFunc(t.Maps, func(m observe.Mapping) bool { return m.Exec && m.Path == t.ExePath }); i >= 0 {
+		files = append(files, t.Maps[i])
+	}
+	for _, m := range files {
+		module, err := t.Module(m)
+		if err != nil {
+			return nil, err
+		}
+		if found, err := module.Exported(oneOf([]string{key})); err != nil || len(found) > 0 {
+			return module, err
+		}
+	}
+	return nil, ErrAbsent
+}
+
+func oneOf(names []string) func([]byte) bool {
+	return func(name []byte) bool {
+		return slices.ContainsFunc(names, func(n string) bool { return n == string(name) })
+	}
+}
+
+// UsesMusl reports whether the C library of a process is musl.
+func UsesMusl(mappings []observe.Mapping) bool {
+	return len(Code(mappings, func(name string) bool { return strings.HasPrefix(name, "ld-musl") })) > 0
+}
+
+// HasFrame reports whether match accepts a frame of any user stack that has been read.
+func HasFrame(p *observe.Process, match func(evidence.Frame) bool) bool {
+	seen := map[*evidence.Stack]bool{nil: true}
+	for i := range p.Threads {
+		if stack := p.Threads[i].UserStack; !seen[stack] {
+			if seen[stack] = true; slices.ContainsFunc(stack.Frames, match) {
+				return true
+			}
+		}
+	}
+	return false
 }

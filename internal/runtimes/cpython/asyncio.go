@@ -1,0 +1,266 @@
+package cpython
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+const (
+	maxTasks       = 100_000
+	cFuture, cTask = "_asyncio.Future", "_asyncio.Task"
+)
+
+// taskObjects returns the asyncio tasks of the process, and whether those are all.
+func (h *heap) taskObjects() (objects []uint64, all bool) {
+	if h.item(h.modules, "asyncio.tasks") == 0 {
+		return nil, h.class(h.modules) == "dict"
+	}
+	set := cmp.Or(h.global("asyncio.tasks", "_scheduled_tasks"), h.global("asyncio.tasks", "_all_tasks"))
+	references, all := h.members(h.attribute(set, "data"))
+	for _, reference := range references {
+		objects = append(objects, h.U64(reference+objectBody))
+	}
+	if h.threadTasks == absent {
+		return objects, all
+	}
+	for _, a := range h.threads {
+		head := a.state + h.threadTasks
+		for node := h.U64(head); node != head; node = h.U64(node) {
+			if len(objects) == maxTasks || !h.inherits(node-h.taskNode, cTask) {
+				return objects, false
+			}
+			objects = append(objects, node-h.taskNode)
+		}
+	}
+	return objects, all
+}
+
+// readTasks lists the tasks that have not ended, and reports whether those are all.
+func (h *heap) readTasks() (all bool) {
+	const pending = 0
+	objects, all := h.taskObjects()
+	slices.Sort(objects)
+	running := map[uint64]*actor{}
+	for _, a := range h.threads {
+		for _, f := range a.frames {
+			running[f.at] = a
+		}
+	}
+	for _, object := range slices.Compact(objects) {
+		if !h.inherits(object, cTask) {
+			all = all && h.isNone(object) // otherwise it is written in Python
+			continue
+		}
+		if h.I32(object+h.futureState) != pending || h.isNone(h.attribute(h.U64(object+h.futureLoop), "_thread_id")) {
+			continue // it has ended, or its loop does not run
+		}
+		a := &actor{object: object, Task: observe.Task{ID: observe.TaskID(object), Name: h.text(h.U64(object + h.taskName))}}
+		if number, ok := h.integer(h.U64(object + h.taskName)); ok {
+			a.Name = fmt.Sprint("Task-", number)
+		}
+		a.Main = a.Name == "Task-1"
+		coroutine := h.U64(object + h.taskCoroutine)
+		if thread := running[h.frameOf(coroutine)]; thread != nil {
+			a.TID = thread.TID
+		} else {
+			a.frames = h.awaitChain(coroutine)
+		}
+		h.tasks, h.byTask[object] = append(h.tasks, a), a
+	}
+	return all
+}
+
+// frameOf returns the address of the frame of a coroutine or a generator, or 0.
+func (h *heap) frameOf(object uint64) uint64 {
+	if class := h.class(object); class == "async_generator_asend" || class == "coroutine_wrapper" {
+		object = h.U64(object + objectBody)
+	}
+	switch class := h.class(object); {
+	case class != "coroutine" && class != "generator" && class != "async_generator":
+		return 0
+	case h.minor >= 11:
+		return object + h.coroutineFrame
+	}
+	return h.U64(object + h.coroutineFrame)
+}
+
+// awaitChain returns the frames of a suspended coroutine and of those that it awaits, innermost first.
+func (h *heap) awaitChain(coroutine uint64) (frames []*frame) {
+	const deepest = 256
+	for at := h.frameOf(coroutine); at != 0 && len(frames) < deepest; {
+		f := h.frame(at)
+		if f == nil {
+			break
+		}
+		frames, at = append(frames, f), h.frameOf(h.top(f))
+	}
+	slices.Reverse(frames)
+	return frames
+}
+
+// taskWait says what an asyncio task awaits.
+func (h *heap) taskWait(a *actor) observe.TaskWait {
+	future := h.U64(a.object + h.taskWaiter)
+	if future == 0 || len(a.frames) == 0 || h.I32(future+h.futureState) != 0 { // it runs, or is next to
+		return inThread
+	}
+	wait := h.awaits(a, future)
+	if wait.State >= observe.TaskJoins || wait.State == observe.TaskUnknown {
+		wait.Turn, wait.Timed = future, h.hasTimeout(a)
+	}
+	return wait
+}
+
+func (h *heap) hasTimeout(a *actor) bool {
+	return slices.ContainsFunc(a.frames, func(f *frame) bool {
+		if f.id == "asyncio/tasks.py:wait_for" || f.id == "asyncio/tasks.py:_wait" {
+			return !h.isNone(h.local(f, "timeout"))
+		}
+		return slices.ContainsFunc(h.contexts(f), func(context uint64) bool {
+			return h.class(context) == "Timeout" && !h.isNone(h.attribute(context, "_when"))
+		})
+	})
+}
+
+func (h *heap) awaits(a *actor, future uint64) observe.TaskWait {
+	f := a.frames[0]
+	self := h.local(f, "self")
+	switch f.id {
+	case "asyncio/tasks.py:sleep":
+		return observe.TaskWait{State: observe.TaskSleeps, Timed: true}
+	case "asyncio/base_events.py:serve_forever":
+		return observe.TaskWait{State: observe.TaskAwaitsEnd, What: "the end of its server"}
+	case "asyncio/locks.py:acquire":
+		if h.inherits(self, "Semaphore") {
+			return h.semaphore(a, self, "an asyncio Semaphore")
+		}
+		return h.heldBy(a, self, "an asyncio Lock")
+	case "asyncio/locks.py:wait":
+		return h.awaitsSignal(a, self, "an asyncio "+h.kindOfSignal(self))
+	case "asyncio/queues.py:get":
+		return a.awaitsInput("an item of a queue", self)
+	case "asyncio/queues.py:put":
+		return h.owedBy(a, self, "room in a full queue")
+	case "asyncio/streams.py:_wait_for_data":
+		return h.onTransport(h.attribute(self, "_transport"), false)
+	case "asyncio/streams.py:_drain_helper":
+		if drain := a.in(1, "asyncio/streams.py:drain"); drain != nil {
+			return h.onTransport(h.self(drain, "_transport"), true)
+		}
+	case "asyncio/selector_events.py:sock_recv", "asyncio/selector_events.py:sock_recv_into", "asyncio/selector_events.py:sock_accept":
+		return onDescriptor(h.I32(h.local(f, "sock")+objectBody), false)
+	case "asyncio/selector_events.py:sock_sendall", "asyncio/selector_events.py:sock_connect":
+		return onDescriptor(h.I32(h.local(f, "sock")+objectBody), true)
+	case "asyncio/base_subprocess.py:_wait":
+		if pid, ok := h.integer(h.attribute(self, "_pid")); ok {
+			return observe.TaskWait{State: observe.TaskJoins, What: "the end of a child", Object: pid, Holders: []observe.TaskRef{{PID: int(int32(pid))}}}
+		}
+	case "asyncio/tasks.py:_wait":
+		return h.awaitsTasks(a, future, h.items(h.local(f, "fs")))
+	case "asyncio/tasks.py:wait_for":
+		return h.awaitsTasks(a, future, []uint64{h.local(f, "fut")})
+	case "asyncio/taskgroups.py:__aexit__", "asyncio/taskgroups.py:_aexit":
+		return h.awaitsTasks(a, future, h.items(h.attribute(self, "_tasks")))
+	}
+	if children := h.attribute(future, "_children"); children != 0 {
+		return h.awaitsTasks(a, future, h.items(children))
+	}
+	return h.awaitsTasks(a, future, []uint64{future})
+}
+
+func (h *heap) kindOfSignal(object uint64) string {
+	for _, kind := range []string{"Condition", "Barrier"} {
+		if h.inherits(object, kind) {
+			return kind
+		}
+	}
+	return "Event"
+}
+
+// awaitsSignal is a wait on an Event or the like. In the first task that is how a program waits to be told to end.
+func (h *heap) awaitsSignal(a *actor, object uint64, what string) observe.TaskWait {
+	if f := a.in(1, "asyncio/queues.py:join"); f != nil {
+		return h.owedBy(a, h.local(f, "self"), "the last task_done of a queue")
+	}
+	if h.isForEver(a, object) || a.Main && h.endsOnSignal(a, object) {
+		return observe.TaskWait{State: observe.TaskAwaitsEnd, What: what, Object: object}
+	}
+	if h.inherits(object, "Condition") || a.within(restingPlaces...) != nil {
+		return a.awaitsInput(what, object)
+	}
+	return observe.TaskWait{What: what, Object: object}
+}
+
+// endsOnSignal reports whether a handler of a signal in the task's loop is a method of an object, as stop.set is.
+func (h *heap) endsOnSignal(a *actor, object uint64) (found bool) {
+	const slots = 8 // of a Handle, one of which has its callback
+	h.entries(h.attribute(h.U64(a.object+h.futureLoop), "_signal_handlers"), func(_, handle uint64) {
+		for _, callback := range h.words(handle+objectBody, slots) {
+			class := h.class(callback)
+			found = found || class == "method" && h.U64(callback+h.methodSelf) == object ||
+				(class == "builtin_function_or_method" || class == "builtin_method") && h.U64(callback+h.builtinSelf) == object
+		}
+	})
+	return found
+}
+
+func (h *heap) onTransport(transport uint64, writing bool) observe.TaskWait {
+	transport = cmp.Or(h.attribute(transport, "_ssl_protocol", "_transport"), transport)
+	if fd, ok := h.integer(cmp.Or(h.attribute(transport, "_sock_fd"), h.attribute(transport, "_fileno"))); ok {
+		return onDescriptor(int(int32(fd)), writing)
+	}
+	return inThread // the loop is not Python's own, and its thread shows the descriptors
+}
+
+func onDescriptor(fd int, writing bool) observe.TaskWait {
+	return observe.TaskWait{State: observe.TaskOnDescriptor, What: fmt.Sprint("descriptor ", fd), FD: fd, Writing: writing}
+}
+
+// awaitsTasks is a wait for some futures, which are tasks, work in a pool, or anyone's to finish.
+func (h *heap) awaitsTasks(a *actor, waiter uint64, futures []uint64) observe.TaskWait {
+	var tasks []*actor
+	var inPools []uint64
+	slices.Sort(futures)
+	for _, future := range futures {
+		if task := h.byTask[future]; task != nil {
+			tasks = append(tasks, task)
+		} else if source := h.sourceOf(future); source != 0 {
+			inPools = append(inPools, source)
+		}
+	}
+	switch {
+	case len(tasks) > 0:
+		return observe.TaskWait{State: observe.TaskJoins, What: "the end of a task", Object: waiter, Holders: refs(tasks...)}
+	case len(inPools) > 0:
+		wait := h.awaitsFutures(inPools...)
+		if wait.State == observe.TaskAwaitsResult && len(wait.Holders) == 1 { // the work may be meant to go on for ever
+			wait.State = observe.TaskJoins
+		}
+		return wait
+	case a.within(restingPlaces...) != nil:
+		return a.awaitsInput("a future", waiter)
+	case a.Main && (h.endsOnSignal(a, waiter) || !slices.Contains(h.mentions(a.frames[0]), waiter) && h.U32(waiter) <= 2):
+		return observe.TaskWait{State: observe.TaskAwaitsEnd, What: "a future", Object: waiter}
+	}
+	return observe.TaskWait{What: "a future", Object: waiter}
+}
+
+// sourceOf returns the future of a pool that run_in_executor has tied to one of asyncio's, or 0.
+func (h *heap) sourceOf(future uint64) uint64 {
+	if !h.inherits(future, cFuture) {
+		return 0
+	}
+	callback := h.U64(future + h.futureCallback)
+	if h.class(callback) != "function" || h.text(h.U64(callback+h.functionName)) != "_call_check_cancel" {
+		return 0
+	}
+	for _, cell := range h.items(h.U64(callback + h.functionClosure)) {
+		if source := h.U64(cell + objectBody); h.class(source) == "Future" {
+			return source
+		}
+	}
+	return 0
+}
