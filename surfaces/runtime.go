@@ -9,6 +9,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
+	"github.com/procwitness/procwitness/internal/runtimes/cpython"
 	"github.com/procwitness/procwitness/internal/runtimes/hotspot"
 	"github.com/procwitness/procwitness/internal/runtimes/v8"
 )
@@ -22,6 +23,7 @@ var runtimeReaders = []runtimes.Reader{
 	v8.Reader{},
 
 	// Interpreters.
+	cpython.Reader{},
 
 	// Compiled programs.
 }

@@ -57,7 +57,7 @@ func collectAtRest(t *testing.T, pid int) (*evidence.Bundle, string) {
 func wantUnblamed(t *testing.T, b *evidence.Bundle) {
 	t.Helper()
 	tasksOf(t, b, b.Subject.PID)
-	if d := b.Diagnosis; d.Kind != evidence.KindIdle && d.Kind != evidence.KindRunning || len(d.Culprits)+len(d.Cycle) > 0 {
+	if d := b.Diagnosis; d.Kind != evidence.KindIdle && d.Kind != evidence.KindRunning || len(d.Culprits) > 0 || d.Cycle {
 		t.Errorf("a healthy process is %s: %s", d.Kind, d.Summary)
 	}
 }
@@ -80,7 +80,7 @@ func wantJavaDeadlock(t *testing.T, pid int, waits string, holder string) *evide
 	if !strings.Contains(left.Waits, waits) || !slices.Equal(left.Holders, []evidence.TaskHolder{{Task: named(t, facts, holder).ID}}) {
 		t.Errorf("left is %+v, and should wait for %s of %s", left, waits, holder)
 	}
-	if len(b.Diagnosis.Cycle) == 0 || !slices.Equal(lab.Culprits(b), []int{pid}) {
+	if !b.Diagnosis.Cycle || !slices.Equal(lab.Culprits(b), []int{pid}) {
 		t.Errorf("no deadlock: %s", b.Diagnosis.Summary)
 	}
 	return facts
