@@ -197,7 +197,7 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 
 // opening is equal for requests that make a helper open the same files.
 func (b *binaries) opening(request binariesRequest) string {
-	return fmt.Sprint(request.Devices, len(b.ruledOut), len(b.debugFiles))
+	return fmt.Sprint(request.Devices, len(b.ruledOut), len(b.debugFiles), request.Memory, len(request.Data))
 }
 
 // stoppedShortOf reports whether an address was to be copied and was not, as its page is in swap.

@@ -26,12 +26,14 @@ var runtimeReaders = []runtimes.Reader{
 
 var runtimeSource = source{
 	id: observe.RuntimeTasks, from: "/proc/PID/mem", follows: observe.UserStack, userOnly: true,
-	applies: func(t *Target) bool { return t.binaries != nil && len(t.binaries.suspects) > 0 },
+	applies: func(t *Target) bool { return t.binaries != nil && t.binaries.suspect() },
 	jobs:    []helper.Servable{runtimeJob}, read: readRuntime,
 }
 
 // suspect finds the runtimes that the process may run, and clears the way to the data files that they need.
-func (b *binaries) suspect() {
+// It is asked again when there are stacks, by which a runtime is known whose files have other names.
+func (b *binaries) suspect() (found bool) {
+	b.suspects = nil
 	for _, reader := range runtimeReaders {
 		if reader.Suspects(b.target.Process) {
 			b.suspects = append(b.suspects, reader)
@@ -40,6 +42,7 @@ func (b *binaries) suspect() {
 	for _, m := range b.dataFiles() {
 		b.want(m.Device)
 	}
+	return len(b.suspects) > 0
 }
 
 func (b *binaries) dataFiles() (files []unwind.Mapping) {

@@ -31,6 +31,12 @@ var taskWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		p.cause += ", and nothing is left that could give it"
 		return p
 	},
+	kinds.TaskLost: func(w *kinds.Wait) phrase {
+		p := taskPhrase(w, "owed by")
+		p.one, p.many = "has no work", "have no work"
+		p.cause += ", and no worker has that work: the one that had it has died"
+		return p
+	},
 	kinds.TaskJoins: func(w *kinds.Wait) phrase {
 		p := taskPhrase(w, "that is")
 		p.one, p.many = "has not ended", "have not ended"

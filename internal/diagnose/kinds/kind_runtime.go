@@ -15,7 +15,8 @@ const (
 
 // hiddenTasks stands for the goroutines or coroutines of a process, any of which may be stuck.
 func hiddenTasks(v view, _ *Node) []*Wait {
-	if v.program().hides < hidesTasks || v.p.Runtime.Covers {
+	unread := v.program().hides != hidesNothing && v.p.Runtime.Name != ""
+	if v.program().hides < hidesTasks && !unread || v.p.Runtime.Covers {
 		return nil
 	}
 	w := v.task(evidence.KindUnclassified, HiddenTasks, graph.Unsure, 0).cite(observe.UserStack, observe.Maps)
@@ -37,7 +38,12 @@ func runtimeLock(v view) *Wait {
 func (v view) inRuntime(w *Wait) *Wait {
 	task := v.TaskOn(v.p, v.t.TID)
 	switch p := v.program(); {
-	case w.Role == Chore, v.p.Runtime.Covers && task != nil && task.OwnsThread:
+	case w.Role == Chore:
+	case v.p.Runtime.Covers && task != nil && task.OwnsThread:
+		// The program has called into a library, which waits for something that its runtime knows nothing of.
+		if w.Situation == AwaitsWakeUp && w.Role == NoRole && task.Wait.State == observe.TaskInThread && len(task.Frames) > 0 {
+			w.as(UnknownFutex, graph.Unsure).Kind = evidence.KindUnclassified
+		}
 	case p.hides == hidesThreads:
 		// Its threads come and go with its tasks, for which hiddenTasks stands.
 		w.atRest(AwaitsWakeUp, graph.Rests).Agency = graph.Housekeeping

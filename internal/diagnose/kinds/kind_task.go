@@ -12,6 +12,7 @@ import (
 const (
 	TaskLocked    Situation = "task_locked"
 	TaskAwaits    Situation = "task_awaits"
+	TaskLost      Situation = "task_lost" // all who could give the result have nothing to do
 	TaskJoins     Situation = "task_joins"
 	TaskAsleep    Situation = "task_asleep"
 	TaskUnknown   Situation = "task_unknown"
@@ -81,7 +82,8 @@ func runtimeThread(v view) *Wait {
 }
 
 // runtimeTasks gives each task that has no thread a wait of its own.
-func runtimeTasks(v view, _ *Node) (waits []*Wait) {
+func runtimeTasks(v view, n *Node) (waits []*Wait) {
+	n.byTask = map[uint64]*Wait{}
 	for i := range v.p.Runtime.Tasks {
 		task := &v.p.Runtime.Tasks[i]
 		if task.OwnsThread || task.Wait.State == observe.TaskInThread {
@@ -93,7 +95,7 @@ func runtimeTasks(v view, _ *Node) (waits []*Wait) {
 		if w.Waiters, w.Task = []graph.Actor{waiter}, task; w.Posture.Stuck() || w.Situation == TaskAwaits {
 			w = v.ripenTask(w, task)
 		}
-		waits = append(waits, w)
+		waits, n.byTask[waiter.Task] = append(waits, w), w
 	}
 	return waits
 }
@@ -133,6 +135,8 @@ func (v view) taskWait(task *observe.Task) *Wait {
 		w.Role = Receiver
 	case observe.TaskAwaitsEnd:
 		w.as(TaskAwaitsEnd, graph.Sleeps).Agency = graph.Free
+	case observe.TaskServes:
+		w.as(AwaitsOrders, graph.Serves).Agency = graph.Free
 	case observe.TaskSleeps:
 		return v.taskSleeps(w, task)
 	case observe.TaskOnDescriptor:
@@ -225,6 +229,52 @@ func (v view) addTaskHolders(w *Wait, tw observe.TaskWait) {
 	if len(tw.Holders) == 0 {
 		w.Fault = graph.OfProcess
 	}
+}
+
+// judgeTaskHolders amends a wait by what those do who might end it. A worker that has nothing to do does not owe a
+// result, and if all are such the result is lost. One that works, or sleeps until a time, may yet give it.
+func judgeTaskHolders(v view, w *Wait) {
+	if w.Situation != TaskAwaits && w.Doubt != DoubtCandidates || len(w.Holders) == 0 {
+		return
+	}
+	if w.Situation == TaskAwaits && w.Task.Wait.Certainty != observe.Candidates && !w.Task.Wait.Timed {
+		owing := slices.DeleteFunc(slices.Clone(w.Holders), func(h graph.Holder) bool { return v.hasNoWork(h.Actor) })
+		if len(owing) > 0 {
+			w.Holders = owing
+		} else if w.Missing == 0 {
+			w.as(TaskLost, graph.Blocked).infer(graph.Inferred, "").Fault = graph.OfProcess
+			return
+		}
+	}
+	for _, h := range w.Holders {
+		for _, theirs := range v.waitsOf(h.Actor) {
+			if theirs.Posture == graph.Works || theirs.Conduct >= graph.Toils || w.Situation == TaskAwaits && theirs.Role == Sleeper {
+				w.Fault = graph.OfNobody
+			}
+		}
+	}
+}
+
+func (v view) waitsOf(a graph.Actor) []*Wait {
+	switch n := v.Nodes[a.Process.PID]; {
+	case n == nil:
+		return nil
+	case a.Whole():
+		return n.Waits
+	case a.Task == 0 && n.ByThread[a.TID] != nil:
+		return []*Wait{n.ByThread[a.TID]}
+	case n.byTask[a.Task] != nil:
+		return []*Wait{n.byTask[a.Task]}
+	}
+	return nil
+}
+
+// hasNoWork reports whether an actor's runtime says that it waits for work, and it has not run since.
+func (v view) hasNoWork(a graph.Actor) bool {
+	return slices.ContainsFunc(v.waitsOf(a), func(w *Wait) bool {
+		return w.Task != nil && w.Conduct == graph.Still && (w.Task.Wait.State == observe.TaskServes ||
+			w.Task.Wait.State == observe.TaskAwaitsWork && !a.Whole())
+	})
 }
 
 // sameTurn reports whether a thread's runtime has it in the very wait in which it was first found.

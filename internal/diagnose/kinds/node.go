@@ -18,6 +18,7 @@ type Node struct {
 	*observe.Process
 	Waits    []*Wait // the one that matters most first
 	ByThread map[int]*Wait
+	byTask   map[uint64]*Wait
 	reach
 }
 

@@ -65,6 +65,7 @@ var relations = []relation{
 	followsPipeline,
 	dateRequest,
 	judgePeer,
+	judgeTaskHolders,
 }
 
 func classify(v view) *Wait {
