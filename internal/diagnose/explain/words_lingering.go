@@ -16,7 +16,11 @@ func (t *teller) lingering() string {
 			continue
 		}
 		if count++; count <= mostNamed {
-			names = append(names, cmp.Or(task.Name, strconv.Itoa(task.TID))+around(" in ", sourcePlace(task.OwnFrame()), ""))
+			name := cmp.Or(task.Name, strconv.Itoa(task.TID))
+			if frame := task.OwnFrame(); !frame.Library {
+				name += around(" in ", sourcePlace(frame), "")
+			}
+			names = append(names, name)
 		}
 	}
 	if count == 0 || t.Seed.TID != 0 {

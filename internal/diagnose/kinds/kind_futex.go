@@ -150,5 +150,9 @@ func allParked(v view, n *Node) []*Wait {
 			w.Threads = append(w.Threads, t)
 		}
 	}
+	isChore := func(t *observe.Thread) bool { return n.ByThread[t.TID].Role == Chore }
+	if own := slices.DeleteFunc(slices.Clone(w.Threads), isChore); len(own) > 0 {
+		w.Threads = own
+	}
 	return []*Wait{w.infer(graph.Guessed, "")}
 }

@@ -10,7 +10,7 @@ import (
 const Busy Situation = "busy"
 
 func running(v view) *Wait {
-	if v.t.State != 'R' {
+	if v.t.State != 'R' || v.rechecks() {
 		return nil
 	}
 	w := v.wait(evidence.KindRunning, Busy, graph.Works).cite(observe.Samples)

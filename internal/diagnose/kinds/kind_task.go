@@ -277,10 +277,17 @@ func (v view) hasNoWork(a graph.Actor) bool {
 	})
 }
 
+// rechecks reports whether a thread waits for a lock in a way that makes it run now and then.
+func (v view) rechecks() bool {
+	task := v.TaskOn(v.p, v.t.TID)
+	return task != nil && task.Wait.Rechecks && task.Wait.State == observe.TaskLocked
+}
+
 // sameTurn reports whether a thread's runtime has it in the very wait in which it was first found.
 func (v view) sameTurn() bool {
-	if glance, looked := v.p.Again[v.t.TID]; looked && v.TaskOn(v.p, v.t.TID).Wait.Rechecks &&
-		glance.Switches-v.t.Switches > resendSwitches+uint64(v.p.AgainAfter/resendPeriod) {
+	const firstRechecks = 4 // they begin quickly, and slow down
+	if glance, looked := v.p.Again[v.t.TID]; looked && v.rechecks() &&
+		glance.Switches-v.t.Switches > firstRechecks+uint64(v.p.AgainAfter/resendPeriod) {
 		return false
 	}
 	if v.p.FirstRuntime == nil {

@@ -57,6 +57,9 @@ func (v view) settle() *Wait {
 		return w.infer(graph.Inferred, DoubtResent)
 	case w.Waking == Silent && w.Escape != graph.NoEscape: // the kernel says that nothing came
 		return w
+	case v.rechecks() && v.lasts(w): // looking again cannot end the wait
+		w.Doubt = DoubtWoke
+		return w
 	case v.lasts(w):
 		w.Escape, w.Conduct = max(w.Escape, graph.ByEvent), graph.Ticks
 		w.infer(graph.Inferred, DoubtWoke).Doubt = DoubtWoke
