@@ -158,7 +158,7 @@ func TestJavaHangsAreNotIdle(t *testing.T) {
 			blamed       bool
 		}{
 			{"abandoned", "whose holder has ended", true},
-			{"childWithFullPipe", "head", true},
+			{"childWithFullPipe", "head", false},
 			{"latch", "a CountDownLatch", false},
 			{"borrow", "an empty queue", false},
 			{"lostNotify", "a notify on an Object", false},
@@ -191,7 +191,7 @@ func TestJavaHealthy(t *testing.T) {
 func TestJavaThatCannotExit(t *testing.T) {
 	eachVersion(t, "openjdk", "java", func(t *testing.T, java string) {
 		b, _ := collectAtRest(t, startJava(t, java, "lingers"))
-		if wantUnblamed(t, b); !strings.Contains(b.Diagnosis.Summary, "kept from exiting by forgotten") {
+		if len(b.Diagnosis.Culprits) > 0 || !strings.Contains(b.Diagnosis.Summary, "kept from exiting by forgotten") {
 			t.Error(b.Diagnosis.Summary)
 		}
 	})

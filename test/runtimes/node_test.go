@@ -51,6 +51,10 @@ func TestNodeBlockedLoop(t *testing.T) {
 				if strings.Join(functions, " ") != c.functions || !slices.Equal(lines, want) {
 					t.Errorf("frames %v at %v, want %s at %v", functions, lines, c.functions, want)
 				}
+				inlined := slices.ContainsFunc(slices.Concat(b.Runtime(pid).Stacks...), func(f evidence.SourceFrame) bool { return f.Inlined })
+				if inlined != (c.name == "warm") {
+					t.Errorf("inlined frames: %v", inlined)
+				}
 				if b.Diagnosis.Kind == evidence.KindIdle {
 					t.Error(b.Diagnosis.Summary)
 				}

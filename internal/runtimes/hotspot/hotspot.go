@@ -73,10 +73,11 @@ type jvm struct {
 	threads           []*thread
 	byAddress, owners map[uint64]*thread
 	// virtual holds the virtual threads that have a lock and no carrier.
-	virtual   []observe.Task
-	pools     []*pool
-	readLocks map[uint64][]object // the holders of each
-	hooked    map[uint64]bool     // nil until it is needed
+	virtual    []observe.Task
+	pools      []*pool
+	readLocks  map[uint64][]object // the holders of each
+	completers map[uint64]*thread  // by the signals that they will give; nil until it is needed
+	hooked     map[uint64]bool     // nil until it is needed
 
 	code    codeCache
 	methods map[uint64]*method

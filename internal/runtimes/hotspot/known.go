@@ -73,6 +73,9 @@ var (
 	waitFrames  = []string{"java.lang.Object.wait*"}
 )
 
+// reaperFrames wait for every child, whether or not the program cares for its end.
+var reaperFrames = []string{"java.lang.*Process*.waitForProcessExit*"}
+
 // taskFrames run a task that was given to a pool.
 var taskFrames = []string{
 	"*ThreadPoolExecutor.runWorker", concurrent + "ForkJoinTask.doExec", "*ThreadPool.runJob", "*.safeExecute",

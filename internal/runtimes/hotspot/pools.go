@@ -6,7 +6,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-const maxQueued = 1 << 14
+const maxQueued, maxStages = 1 << 14, 8
 
 // pool is a ThreadPoolExecutor that has threads.
 type pool struct {
@@ -48,8 +48,8 @@ func (j *jvm) has(p *pool, future object) bool {
 	if p.queued == nil {
 		p.queued = map[uint64]bool{}
 		for _, task := range j.queueItems(j.get(p.object, "workQueue")) {
-			// A task of a CompletableFuture points to it, and so does the wrapper of a completion service.
-			for _, o := range []object{task, j.get(task, "dep"), j.get(task, "task")} {
+			// A task of a CompletableFuture points to it, and a completion service wraps each future.
+			for _, o := range append(j.signalledBy(j.get(task, "dep"), maxStages), task, j.get(task, "task")) {
 				if o.known() {
 					p.queued[o.addr] = true
 				}
@@ -99,27 +99,54 @@ func (j *jvm) queuedWait(w observe.TaskWait, future object) observe.TaskWait {
 }
 
 // completionWait is the wait for a CompletableFuture, which records nobody who is to complete it. The task that
-// will do so has it in its frame.
-func (j *jvm) completionWait(th *thread, future object) observe.TaskWait {
+// will do so has it in its frame, and the future leads to the signal for which its waiter has parked.
+func (j *jvm) completionWait(th *thread, signal object) observe.TaskWait {
 	w := observe.TaskWait{What: "the result of a CompletableFuture", Turn: j.turn(th)}
-	if !future.known() || j.zgc {
-		return j.queuedWait(w, future)
+	if j.completers == nil {
+		j.findCompleters()
 	}
-	runner := j.threadWhere(future.addr+1, func(other *thread) bool {
-		return other.os != nil && slices.ContainsFunc(other.frames, func(f frame) bool {
-			return matches(f.Function, concurrent+"CompletableFuture$Async*.run") && f.self != 0 && j.holds(f, future)
-		})
-	})
+	runner := j.completers[signal.addr]
 	if runner == nil {
-		return j.queuedWait(w, future)
+		return j.queuedWait(w, signal)
 	}
 	w.State, w.Object, w.Certainty = observe.TaskAwaitsResult, runner.addr, observe.Deduced
 	w.Holders = []observe.TaskRef{runner.ref()}
 	return w
 }
 
-// holds reports whether the first local variable of an interpreted frame is an object.
-func (j *jvm) holds(f frame, o object) bool { return j.U64(f.self-8) == o.addr }
+func (j *jvm) findCompleters() {
+	j.completers = map[uint64]*thread{}
+	for _, th := range j.threads {
+		for _, f := range th.frames {
+			if th.os == nil || !matches(f.Function, concurrent+"CompletableFuture$Async*.run") {
+				continue
+			}
+			for _, signal := range j.signalledBy(j.variable(f, 1), maxStages) {
+				j.completers[signal.addr] = th
+			}
+		}
+	}
+}
+
+// signalledBy returns the signals of those who wait for a CompletableFuture, or for a stage that follows it alone.
+func (j *jvm) signalledBy(future object, stages int) (signals []object) {
+	const prefix = concurrent + "CompletableFuture"
+	if stages == 0 || !future.is(prefix) {
+		return nil
+	}
+	next := j.get(future, "stack")
+	for n := 0; next.known() && n < maxQueued && j.step(); n, next = n+1, j.get(next, "next") {
+		switch fn := j.get(next, "fn"); {
+		case fn.known() && matches(fn.class.name, prefix+"$Canceller", concurrent+"DelayScheduler*"): // a timer will complete it
+			return nil
+		case next.is(prefix + "$Signaller"):
+			signals = append(signals, next)
+		case matches(next.class.name, prefix+"$Uni*"):
+			signals = append(signals, j.signalledBy(j.get(next, "dep"), stages-1)...)
+		}
+	}
+	return signals
+}
 
 // terminationWait is a wait for a pool that has been shut down to finish its tasks.
 func (j *jvm) terminationWait(condition object) observe.TaskWait {

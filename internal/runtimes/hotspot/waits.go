@@ -16,13 +16,15 @@ func (j *jvm) wait(th *thread) observe.TaskWait {
 	switch {
 	case len(th.frames) == 0 && !th.anchored && th.state != j.inJava:
 		return j.withoutFrames(th)
+	case len(th.frames) > 0 && matches(th.frames[0].Function, reaperFrames...):
+		return observe.TaskWait{State: observe.TaskChore}
 	case th.state != j.blocked:
 		return observe.TaskWait{State: observe.TaskInThread}
 	case len(th.frames) == 0:
 		return observe.TaskWait{What: "something in the JVM"}
 	}
 	w := j.blockedWait(th)
-	w.Timed = w.Timed || hasTimeout(th)
+	w.Timed = w.Timed || j.hasTimeout(th)
 	return w
 }
 
@@ -82,9 +84,13 @@ func (th *thread) resting() (state observe.TaskState, known bool) {
 	return 0, false
 }
 
-// hasTimeout reads the futex call under the wait.
-func hasTimeout(th *thread) bool {
-	return th.os.Call.Known && th.os.Call.Name == "futex" && th.os.Call.Args[3] != 0
+func (j *jvm) hasTimeout(th *thread) bool {
+	const withTimeout = 0x20 // of Thread.threadStatus
+	if status := j.integer(j.details(th.object), "threadStatus"); status >= 0 {
+		return status&withTimeout != 0
+	}
+	call := th.os.Call
+	return !call.Known || call.Name == "futex" && call.Args[3] != 0
 }
 
 // withoutFrames is a compiler or another thread of the JVM's own, or the main thread once main has returned.
@@ -157,7 +163,7 @@ func (j *jvm) parkWait(th *thread, blocker object) observe.TaskWait {
 	case th.in(concurrent + "FutureTask.get"):
 		return j.futureWait(th, blocker)
 	case th.in(concurrent + "CompletableFuture.*"):
-		return j.completionWait(th, j.get(blocker, "dep"))
+		return j.completionWait(th, blocker)
 	case th.in(concurrent + "*CompletionService.take"):
 		return observe.TaskWait{What: "a task to finish"}
 	case th.in(concurrent + "ThreadPoolExecutor.awaitTermination"):
@@ -193,12 +199,12 @@ func (j *jvm) parkWait(th *thread, blocker object) observe.TaskWait {
 func (j *jvm) otherWait(th *thread, w observe.TaskWait) observe.TaskWait {
 	if i := th.find("java.lang.ProcessImpl.waitFor", "java.lang.UNIXProcess.waitFor"); i >= 0 {
 		w = observe.TaskWait{What: "the end of a child process"}
-		if pid := j.integer(j.receiver(th.frames[i]), "pid"); pid > 0 {
+		if pid := j.integer(j.variable(th.frames[i], 0), "pid"); pid > 0 {
 			w.State, w.Object, w.Holders = observe.TaskAwaitsResult, uint64(pid), []observe.TaskRef{{PID: pid}}
 		}
 		return w
 	}
-	if hasTimeout(th) && j.isHousekeeper(th) {
+	if j.hasTimeout(th) && j.isHousekeeper(th) {
 		return observe.TaskWait{State: observe.TaskAwaitsWork}
 	}
 	return w
@@ -212,10 +218,11 @@ func (j *jvm) isHousekeeper(th *thread) bool {
 	return th.daemon && th.whole && !inPool && len(own) <= deepest && slices.ContainsFunc(own, j.inLoop)
 }
 
-// receiver returns the object whose method an interpreted frame runs. A stack holds references without a color.
-func (j *jvm) receiver(f frame) object {
+// variable returns an object in an interpreted frame. The first is the one whose method it runs. With ZGC, that
+// of a thread at rest may be an old address, and has no color to say so.
+func (j *jvm) variable(f frame, index uint64) object {
 	if f.self == 0 || j.zgc {
 		return unreadable
 	}
-	return j.objectAt(j.U64(f.self))
+	return j.objectAt(j.U64(f.self - 8*index))
 }

@@ -38,11 +38,9 @@ type layout struct {
 	kindInMap, shared, nameOrScope, script uint64
 	scriptName, source, lineEnds           uint64
 	bytecodeData, bytecodePositions        uint64
-	// tablesInStream says that the instructions have the tables, and not the Code that points to them.
-	tablesInStream             bool
-	deoptData, codePositions   uint64
-	literals, inliningPlaces   int // indexes in the deoptimisation data
-	scopeLocals, scopeVariable int // indexes in a ScopeInfo
+	deoptData, codePositions               uint64
+	literals, inliningPlaces               int // indexes in the deoptimisation data
+	scopeLocals, scopeVariable             int // indexes in a ScopeInfo
 
 	fpContext, fpFunction, fpBytecode, fpOffset uint64 // to be added to a frame pointer
 	entryMarks                                  [2]uint64
@@ -153,6 +151,5 @@ func (c *constants) layout() *layout {
 	}
 	l.deoptData = uint64(c.or("class_Code.deoptimization_data", 8))
 	l.codePositions = uint64(c.or("class_Code.source_position_table", 16))
-	l.tablesInStream = c.or("class_Code.instruction_stream", 0) == 0
 	return l
 }

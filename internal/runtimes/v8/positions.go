@@ -52,14 +52,13 @@ type code struct {
 // codeAt searches back from an instruction for the header of its code. A function does not point to the code that
 // has taken over one of its loops, which is the code that a loop without end runs.
 func (e *engine) codeAt(pc uint64) (code, bool) {
-	const align, largest, headerWords, longestHeader = 32, 1 << 20, 8, 256
+	const align, largest, headerWords, longestHeader = 16, 1 << 20, 8, 256
 	m, mapped := observe.MappingAt(e.target.Maps, pc)
 	if !mapped || m.Inode != 0 { // built in
 		return code{}, false
 	}
 	for at := pc &^ (align - 1); at >= m.Start && pc-at < largest && e.spend(align); at -= align {
-		stream := value(at + 1)
-		if e.kindOf(stream) != e.streamKind {
+		if e.kindOf(value(at+1)) != e.streamKind {
 			continue
 		}
 		for _, word := range e.Words(at, headerWords) {
@@ -69,9 +68,6 @@ func (e *engine) codeAt(pc uint64) (code, bool) {
 			}
 			for _, start := range e.Words(owner.addr(), headerWords) {
 				if start > at && start <= min(at+longestHeader, pc) && start%align == 0 {
-					if e.tablesInStream {
-						owner = stream
-					}
 					return code{start, e.field(owner, e.deoptData), e.field(owner, e.codePositions)}, true
 				}
 			}

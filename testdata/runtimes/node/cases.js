@@ -20,29 +20,30 @@ function search(n) {
 }
 function validate(text) { ready(); return /^(a+)+$/.test(text); }
 function convert() { ready(); execFileSync("cat", { stdio: ["inherit", "pipe", "pipe"] }); }
-function pause(cell, go, password) {
-  if (go) ready(); Atomics.wait(cell, 0, go ? 0 : 1);
+function pause(cell, round, password) {
+  if (round === 0) ready(); Atomics.wait(cell, 0, rounds - round);
   return password.length;
 }
-function middle(cell, go) {
-  return pause(cell, go, ["heap", "secret"].join("-") + "constant-secret") + 1;
+function middle(cell, round) {
+  return pause(cell, round, ["heap", "secret"].join("-") + "constant-secret") + 1;
 }
 class Exporter {
-  flush(cell, go) {
-    return middle(cell, go) + 1;
+  flush(cell, round) {
+    return middle(cell, round) + 1;
   }
 }
 const cell = new Int32Array(new SharedArrayBuffer(4));
+let rounds = 0;
 
 const cases = {
   busy() { search(1); },
   regexp() { validate("a".repeat(60) + "b"); },
   child() { convert(); },
-  atomics() { new Exporter().flush(cell, true); },
+  atomics() { new Exporter().flush(cell, 0); },
   warm() {
     const exporter = new Exporter();
-    for (let n = 0; n < 50000; n++) exporter.flush(cell, false);
-    exporter.flush(cell, true);
+    rounds = 200000;
+    for (let n = 0; n <= rounds; n++) exporter.flush(cell, n);
   },
   server() {
     const worker = new Worker("require('worker_threads').parentPort.postMessage(1);" +
