@@ -43,6 +43,7 @@ type Diff struct {
 	Warnings           []string        `json:"warnings"`
 	ThreadCounts       map[Change]int  `json:"thread_counts"`
 	Threads            []ThreadChange  `json:"threads"`
+	Tasks              []TaskChange    `json:"tasks,omitempty"`
 	Surfaces           []SurfaceChange `json:"surfaces"`
 	Waits              []WaitChange    `json:"waits"`
 	Claims             []ClaimChange   `json:"claims"`
@@ -136,6 +137,7 @@ func Compare(before, after *Bundle, contract *Contract) (*Diff, error) {
 	}
 	d.Receipt = receiptFor(earlier, later)
 	d.threads(earlier, later)
+	d.tasks(earlier, later)
 	d.waits(earlier, later)
 	d.surfaces(earlier, later)
 	d.claims(earlier, later)

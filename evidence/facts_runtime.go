@@ -1,6 +1,8 @@
 package evidence
 
 import (
+	"path"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -42,6 +44,15 @@ func (f *RuntimeFacts) Frames(t Task) []SourceFrame {
 	return f.Stacks[*t.Stack]
 }
 
+// Place returns the innermost frame of a task that is the program's own, or failing that the innermost.
+func (f *RuntimeFacts) Place(t Task) string {
+	frames := f.Frames(t)
+	if len(frames) == 0 {
+		return ""
+	}
+	return frames[max(0, slices.IndexFunc(frames, func(f SourceFrame) bool { return !f.Library }))].String()
+}
+
 // Task is a thread, a goroutine, a coroutine or a database session, or several that are alike.
 type Task struct {
 	ID    uint64 `json:"id,string"`
@@ -49,6 +60,8 @@ type Task struct {
 	Name  string `json:"name,omitzero"`
 	Count int    `json:"count"`
 	Stack *int   `json:"stack,omitzero"` // index into Stacks
+	// OwnsThread says that the task and the thread are one. Otherwise TID only runs it just now.
+	OwnsThread bool `json:"owns_thread,omitzero"`
 	// Waits names what it waits for, in the runtime's words, and Remark its state.
 	Waits  string `json:"waits,omitzero"`
 	Remark string `json:"remark,omitzero"`
@@ -70,4 +83,15 @@ type SourceFrame struct {
 	Line     int    `json:"line,omitzero"`
 	Inlined  bool   `json:"inlined,omitzero"`
 	Library  bool   `json:"library,omitzero"` // code of the runtime or its standard library
+}
+
+// String gives "debit (bank.py:6)".
+func (f SourceFrame) String() string {
+	switch {
+	case f.File == "":
+		return f.Function
+	case f.Line == 0:
+		return f.Function + " (" + path.Base(f.File) + ")"
+	}
+	return f.Function + " (" + path.Base(f.File) + ":" + strconv.Itoa(f.Line) + ")"
 }

@@ -132,7 +132,7 @@ func runtimeFacts(r *observe.Runtime) evidence.RuntimeFacts {
 func taskFact(task *observe.Task) evidence.Task {
 	wait := task.Wait
 	fact := evidence.Task{
-		ID: uint64(task.ID), TID: task.TID, Name: evidence.EscapeText(task.Name), Count: 1 + task.Alike,
+		ID: uint64(task.ID), TID: task.TID, Name: evidence.EscapeText(task.Name), Count: 1 + task.Alike, OwnsThread: task.OwnsThread,
 		Waits: evidence.EscapeText(wait.What), Remark: evidence.EscapeText(task.Remark), WaitedMS: wait.Age.Milliseconds(),
 	}
 	for _, holder := range wait.Holders[:min(len(wait.Holders), maxTaskHolders)] {

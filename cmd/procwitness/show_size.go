@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -34,7 +35,7 @@ func repeats(b *evidence.Bundle, threads []evidence.Thread) (bytes int) {
 	const perGroup, perProcess = 256, 16
 	type group struct {
 		state, call, wchan, whyNoStack string
-		kernel, user                   int
+		kernel, user, source           int
 	}
 	type member struct {
 		group
@@ -47,10 +48,24 @@ func repeats(b *evidence.Bundle, threads []evidence.Thread) (bytes int) {
 		return *index, len(b.Stacks[*index].Frames)
 	}
 	groups, members := map[group]bool{}, map[member]bool{}
+	var facts evidence.RuntimeFacts
+	if len(threads) > 0 {
+		facts = *cmp.Or(b.Runtime(threads[0].PID), &facts)
+	}
+	tasks := map[int][]evidence.Task{}
+	for _, task := range facts.Tasks {
+		tasks[task.TID] = append(tasks[task.TID], task)
+	}
 	for _, t := range threads {
 		kernel, kernelFrames := stack(t.KernelStack)
 		user, userFrames := stack(t.UserStack)
 		g := group{state: t.State, wchan: t.Wchan, kernel: kernel, user: user}
+		for _, task := range tasks[t.TID] {
+			if frames := facts.Frames(task); len(frames) > 0 {
+				g.source, userFrames = g.source*len(facts.Stacks)+*task.Stack+1, userFrames+len(frames)
+			}
+		}
+		delete(tasks, t.TID)
 		if t.Syscall != nil {
 			g.call = t.Syscall.Name
 		}

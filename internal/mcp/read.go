@@ -19,15 +19,15 @@ type part string
 
 func partNames() []any {
 	return []any{
-		"overview", "chain", "waits", "groups", "threads", "frames", "processes", "surfaces", "facts", "artifact",
+		"overview", "chain", "waits", "groups", "threads", "tasks", "frames", "processes", "surfaces", "facts", "artifact",
 		"claims", "unknowns", "receipts", "links", "leaked_helpers",
 	}
 }
 
 type readArgs struct {
 	handoffArgs
-	Part    part   `json:"part" jsonschema:"overview is the universe, the collector and the whole diagnosis; frames needs stack; facts and artifact need surface"`
-	PID     int    `json:"pid,omitzero" jsonschema:"with groups, threads, processes or waits: only this process"`
+	Part    part   `json:"part" jsonschema:"overview is the universe, the collector and the whole diagnosis; tasks has the stacks in the language of the program; frames needs stack; facts and artifact need surface"`
+	PID     int    `json:"pid,omitzero" jsonschema:"with groups, threads, tasks, processes or waits: only this process"`
 	TID     int    `json:"tid,omitzero" jsonschema:"with threads: only this thread"`
 	Stack   *int   `json:"stack,omitzero" jsonschema:"with frames: the kernel_stack or user_stack of a thread or group"`
 	Surface string `json:"surface,omitzero" jsonschema:"with facts or artifact: the ID of a surface"`
@@ -42,6 +42,7 @@ type excerpt struct {
 	Waits         []evidence.Wait         `json:"waits,omitempty"`
 	Groups        []group                 `json:"groups,omitempty"`
 	Threads       []evidence.Thread       `json:"threads,omitempty"`
+	Tasks         []task                  `json:"tasks,omitempty"`
 	Frames        []evidence.Frame        `json:"frames,omitempty" jsonschema:"innermost first"`
 	StackEnd      evidence.StackEnd       `json:"stack_end,omitzero"`
 	Processes     []process               `json:"processes,omitempty"`
@@ -87,6 +88,8 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 	case "threads":
 		threads := slices.DeleteFunc(threadsOf(b, a.PID), func(t evidence.Thread) bool { return excludes(a.TID, t.TID) })
 		return pageOf(a, threads, func(e *excerpt) *[]evidence.Thread { return &e.Threads }), nil
+	case "tasks":
+		return pageOf(a, tasksOf(b, a.PID), func(e *excerpt) *[]task { return &e.Tasks }), nil
 	case "frames":
 		if *a.Stack < 0 || *a.Stack >= len(b.Stacks) {
 			return excerpt{}, fmt.Errorf("there is no stack %d: the bundle has %d", *a.Stack, len(b.Stacks))
@@ -121,8 +124,8 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 func (a readArgs) check() error {
 	is := func(parts ...part) bool { return slices.Contains(parts, a.Part) }
 	switch {
-	case a.PID != 0 && !is("groups", "threads", "processes", "waits"):
-		return errors.New("pid goes with the parts groups, threads, processes and waits")
+	case a.PID != 0 && !is("groups", "threads", "tasks", "processes", "waits"):
+		return errors.New("pid goes with the parts groups, threads, tasks, processes and waits")
 	case a.TID != 0 && !is("threads"):
 		return errors.New("tid goes with the part threads")
 	case (a.Stack != nil) != is("frames"):

@@ -44,7 +44,9 @@ func (v *view) steps(waits []*evidence.Wait) []step {
 	steps := make([]step, len(waits))
 	for i, w := range waits {
 		var marks []string
-		if w.Threads > 1 {
+		if w.Threads > 1 && w.Waiter.TID == 0 && v.runtime(w.Waiter.PID) != nil {
+			marks = append(marks, plural(w.Threads, "task"))
+		} else if w.Threads > 1 {
 			marks = append(marks, plural(w.Threads, "thread"))
 		}
 		if w.Inferred {
@@ -61,6 +63,13 @@ func (v *view) steps(waits []*evidence.Wait) []step {
 		steps[i] = step{
 			ID: taskID(w.Waiter.PID, w.Waiter.TID), Name: v.taskName(w.Waiter),
 			Wait: waitWords(w), Holders: v.holderWords(w), Marks: strings.Join(marks, ", "), source: w,
+		}
+		task := v.waitingTask(w)
+		if task != nil {
+			steps[i].Name, v.chainTasks[task] = cmp.Or(name(task.Name), steps[i].Name), true
+		}
+		if names := v.taskHolders(w, task); len(names) > 0 {
+			steps[i].Holders = relation(w) + " " + some(names, maxHolders)
 		}
 	}
 	return steps
@@ -89,7 +98,7 @@ func (v *view) holderWords(w *evidence.Wait) string {
 	list := some(each(w.Holders, func(h evidence.Holder) string {
 		return join(" ", taskID(h.PID, h.TID), v.holderName(h))
 	}), maxHolders)
-	if w.Inferred && !slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return v.blames(h.PID) }) {
+	if w.Inferred && w.Kind != evidence.KindRuntimeLock && !slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return v.blames(h.PID) }) {
 		return relation(w) + " one of " + plural(len(w.Holders), "candidate") + ": " + list
 	}
 	return relation(w) + " " + list
@@ -100,6 +109,9 @@ func (v *view) holderName(h evidence.Holder) string {
 }
 
 func (v *view) taskName(w evidence.Waiter) string {
+	if task := v.taskOn(w.PID, w.TID); task != nil && task.OwnsThread && task.Name != "" {
+		return name(task.Name)
+	}
 	return name(cmp.Or(v.threadNames[w], v.processes[w.PID].Name))
 }
 

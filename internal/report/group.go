@@ -14,6 +14,7 @@ type likeness struct {
 	Syscall      string
 	Wchan        string // only where it stands in for the kernel stack
 	Kernel, User *stack
+	Source       *stack // in the words of a language runtime, or nil
 }
 
 // group is a set of threads that wait in the same place.
@@ -31,6 +32,9 @@ func (v *view) groupThreads(threads []evidence.Thread) []*group {
 	for i := range threads {
 		t := &threads[i]
 		key := likeness{State: name(t.State), Kernel: v.stacks.kernel(t), User: v.stacks.user(t)}
+		if task := v.taskOn(t.PID, t.TID); task != nil {
+			key.Source = v.runtime(t.PID).stack(task)
+		}
 		if t.Syscall != nil {
 			key.Syscall = name(t.Syscall.Name)
 		}
@@ -117,8 +121,13 @@ func (v *view) members(g *group, limit int) []fact {
 		add("container", column(func(t *evidence.Thread) string { return shortID(v.processes[t.PID].ContainerID) }))
 	}
 	tids := each(g.Threads, func(t *evidence.Thread) string { return strconv.Itoa(t.TID) })
-	names := column(func(t *evidence.Thread) string { return name(t.Name) })
-	if len(names) == 1 && g.Threads[0].Name == v.processes[g.Threads[0].PID].Name || v.isHost() {
+	names := column(func(t *evidence.Thread) string {
+		if task := v.taskOn(t.PID, t.TID); task != nil && task.OwnsThread && task.Name != "" {
+			return name(task.Name)
+		}
+		return name(t.Name)
+	})
+	if t := g.Threads[0]; len(names) == 1 && t.Name == v.processes[t.PID].Name && g.Source == nil || v.isHost() {
 		names = nil // the process's name is already there
 	}
 	facts = append(facts, fact{"tid", join("  ", some(tids, limit), some(names, longer))})

@@ -81,6 +81,7 @@ type section struct {
 	Leaks              []string
 	Advice             []string
 	ThreadsHeading     string
+	Tasks              []taskBlock
 	Groups             []groupBlock
 	Related            []relatedBlock
 	Links, Claims      []fact
@@ -95,6 +96,11 @@ type groupBlock struct {
 	Top      string
 	Brief    []fact
 	Everyone []fact // only if Brief leaves some out
+}
+
+type taskBlock struct {
+	Title  string
+	Groups []*taskGroup
 }
 
 type relatedBlock struct {
@@ -131,6 +137,11 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 		s.Advice = append(s.Advice, advice)
 	}
 	onChain, others := v.related()
+	for _, pid := range slices.Concat([]int{b.Subject.PID}, each(onChain, func(r evidence.Related) int { return r.PID })) {
+		if groups := v.groupTasks(pid); len(groups) > 0 {
+			s.Tasks = append(s.Tasks, taskBlock{v.runtime(pid).title() + " in " + v.processLabel(pid), groups})
+		}
+	}
 	for _, r := range onChain {
 		s.Related = append(s.Related, relatedBlock{join(": ", relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
 	}
@@ -163,6 +174,9 @@ func (v *view) groupBlocks(threads []evidence.Thread, open int) []groupBlock {
 
 // top is a hint of where a folded group is: its innermost frames, the program's own if there are any.
 func (g *group) top() string {
+	if g.Source != nil {
+		return ownTop(g.Source.Frames)
+	}
 	frames := g.User.Frames
 	if len(frames) == 0 {
 		frames = g.Kernel.Frames

@@ -10,7 +10,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 )
 
-// Pprof writes a gzipped pprof profile in which each thread counts once.
+// Pprof writes a gzipped pprof profile in which each thread counts once, as does each task that has none.
 func Pprof(w io.Writer, bundles []*evidence.Bundle) error {
 	threads := &profile.ValueType{Type: "threads", Unit: "count"}
 	p := &profileBuilder{

@@ -11,7 +11,7 @@ type sample struct {
 	pid     int
 	process string
 	state   string
-	frames  []sampleFrame // innermost first: the kernel's, then the user's
+	frames  []sampleFrame // innermost first: the kernel's, then the user's, then those of a runtime
 	threads int
 }
 
@@ -27,6 +27,9 @@ func samples(b *evidence.Bundle) []*sample {
 	var all []*sample
 	for _, g := range v.groupThreads(b.Threads) {
 		frames := slices.Concat(sampleFrames(g.Kernel, true), sampleFrames(g.User, false))
+		if g.Source != nil {
+			frames = append(frames, sampleFrames(g.Source, false)...)
+		}
 		if len(frames) == 0 {
 			frames = []sampleFrame{{frame: frame{Label: "[no stack]"}}}
 		}
@@ -37,6 +40,13 @@ func samples(b *evidence.Bundle) []*sample {
 				all = append(all, byPID[t.PID])
 			}
 			byPID[t.PID].threads++
+		}
+	}
+	pid := b.Subject.PID
+	for _, g := range v.groupTasks(pid) {
+		if g.threadless > 0 {
+			process := v.processName(&evidence.Thread{PID: pid})
+			all = append(all, &sample{pid: pid, process: process, state: "task", frames: sampleFrames(g.Stack, false), threads: g.threadless})
 		}
 	}
 	return all

@@ -20,6 +20,7 @@ type frame struct {
 	Label   string // the function, or where it is if it has no name
 	Place   string // what is known beside the label
 	Guessed bool
+	Library bool // of a runtime, and not of the program
 	source  evidence.Frame
 }
 

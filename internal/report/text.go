@@ -33,6 +33,7 @@ func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
 	r.writeVerdict()
 	r.line(0, "")
 	r.table(0, each(r.identity(), factRow))
+	r.writeTasks()
 	r.writeThreads()
 	r.writeRelated()
 	r.writeLinks()

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -11,6 +12,7 @@ const (
 	maxHealthyGroups = 4
 	maxMembers       = 6
 	maxFrames        = 24
+	nativeFrames     = 7
 	briefFrames      = 6
 	briefWidth       = 100
 )
@@ -65,9 +67,16 @@ func (r *textReport) stackRows(g *group, full bool) [][]cell {
 	if full {
 		rows = fullStack
 	}
-	return append(
-		labelled("kernel", rows(withoutEntry(g.Kernel.Frames)), g.Kernel.Note),
-		labelled("user", rows(g.User.Frames), g.User.Note)...)
+	kernel := labelled("kernel", rows(withoutEntry(g.Kernel.Frames)), g.Kernel.Note)
+	if g.Source == nil {
+		return append(kernel, labelled("user", rows(g.User.Frames), g.User.Note)...)
+	}
+	source, user := lines(ownTop(g.Source.Frames)), briefStack(g.User.Frames)
+	if full {
+		// Further out, the native frames are only the runtime's way to run those of the program.
+		source, user = foldedFrames(g.Source.Frames), firstFrames(g.User.Frames, nativeFrames)
+	}
+	return slices.Concat(labelled("source", source, ""), kernel, labelled("user", user, g.User.Note))
 }
 
 // labelled puts the label before a stack's first row, and its note after the last.
@@ -81,14 +90,16 @@ func labelled(label string, rows [][]cell, note string) [][]cell {
 	return rows
 }
 
-func fullStack(frames []frame) [][]cell {
-	rows := each(frames[:min(len(frames), maxFrames)], func(f frame) []cell {
+func fullStack(frames []frame) [][]cell { return firstFrames(frames, maxFrames) }
+
+func firstFrames(frames []frame, limit int) [][]cell {
+	rows := each(frames[:min(len(frames), limit)], func(f frame) []cell {
 		if f.source.Function == "" {
 			f.Label, f.Place = "?", f.Label
 		}
 		return []cell{{f.Label, plain}, {join(" ", f.Place, f.guess()), dim}}
 	})
-	if n := len(frames) - maxFrames; n > 0 {
+	if n := len(frames) - limit; n > 0 {
 		rows = append(rows, []cell{{"… and " + plural(n, "more frame"), dim}})
 	}
 	return rows

@@ -16,24 +16,32 @@ const maxSteps = 64
 
 // view is a bundle with the indexes that every format needs. Its methods give printable text.
 type view struct {
-	bundle      *evidence.Bundle
-	stacks      *stackTable
-	processes   map[int]evidence.Process
-	threadNames map[evidence.Waiter]string
-	waiters     map[evidence.Waiter]bool      // those on the chain
-	ages        map[int]map[int]time.Duration // by PID and TID
-	chain       []step
-	moreSteps   int
+	bundle                *evidence.Bundle
+	stacks                *stackTable
+	processes             map[int]evidence.Process
+	threadNames           map[evidence.Waiter]string
+	waiters               map[evidence.Waiter]bool      // those on the chain
+	ages                  map[int]map[int]time.Duration // by PID and TID
+	holders               map[evidence.Waiter]bool      // those on the chain
+	runtimes              map[int]*runtime
+	chainTasks, heldTasks map[*evidence.Task]bool // the waiters and the holders on the chain
+	chain                 []step
+	moreSteps             int
 }
 
 func newView(b *evidence.Bundle) *view {
 	v := &view{
 		bundle: b, stacks: newStackTable(b), processes: map[int]evidence.Process{},
 		threadNames: map[evidence.Waiter]string{}, waiters: map[evidence.Waiter]bool{}, ages: map[int]map[int]time.Duration{},
+		holders: map[evidence.Waiter]bool{}, runtimes: map[int]*runtime{},
+		chainTasks: map[*evidence.Task]bool{}, heldTasks: map[*evidence.Task]bool{},
 	}
 	waits := chainWaits(b)
 	for _, w := range waits {
 		v.waiters[w.Waiter] = true
+		for _, h := range w.Holders {
+			v.holders[evidence.Waiter{PID: h.PID, TID: h.TID}] = true
+		}
 	}
 	learnNames := func(threads []evidence.Thread) {
 		for _, t := range threads {

@@ -82,6 +82,9 @@ func (t *teller) deadlock() string {
 }
 
 func describeCycle(cycle []*kinds.Wait) string {
+	if w := cycle[0]; len(cycle) == 1 && w.Situation == kinds.TaskAwaits {
+		return taskSubject(w, "waits", "wait") + calledFrom(w) + " for " + w.Object + ", and all who could give it are waiting too"
+	}
 	if len(cycle) == 1 {
 		return "it waits for " + phraseOf(cycle[0]).resource + ", which only it can release"
 	}

@@ -2,9 +2,8 @@ package explain
 
 import (
 	"cmp"
-	"fmt"
-	"path"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/kinds"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -32,13 +31,13 @@ var taskWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		return p
 	},
 	kinds.TaskLost: func(w *kinds.Wait) phrase {
-		p := taskPhrase(w, "owed by")
+		p := taskPhrase(w, "not in the hands of")
 		p.one, p.many = "has no work", "have no work"
-		p.cause += ", and no worker has that work: the one that had it has died"
+		p.cause += ", and no worker has that work: it was lost, as when a worker dies"
 		return p
 	},
 	kinds.TaskJoins: func(w *kinds.Wait) phrase {
-		p := taskPhrase(w, "that is")
+		p := taskPhrase(w, "namely")
 		p.one, p.many = "has not ended", "have not ended"
 		return p
 	},
@@ -60,7 +59,7 @@ func taskPhrase(w *kinds.Wait, relation string) phrase {
 	what := cmp.Or(w.Object, "something in "+w.Name)
 	return phrase{
 		action: "waits for", resource: what, relation: relation,
-		cause:     taskSubject(w, "waits", "wait") + calledFrom(w) + " for " + what + around(" since ", lasted(w.For), " or more"),
+		cause:     taskSubject(w, "waits", "wait") + calledFrom(w) + " for " + what + around(" (for ", lasted(w.For), " or more)"),
 		falsifier: "The runtime's own dump shows another holder, or none.",
 	}
 }
@@ -95,14 +94,6 @@ func where(w *kinds.Wait) string {
 	return ""
 }
 
-func sourcePlace(f observe.SourceFrame) string {
-	switch {
-	case f.File == "":
-		return f.Function
-	case f.Line == 0:
-		return fmt.Sprintf("%s (%s)", f.Function, path.Base(f.File))
-	}
-	return fmt.Sprintf("%s (%s:%d)", f.Function, path.Base(f.File), f.Line)
-}
+func sourcePlace(f observe.SourceFrame) string { return evidence.SourceFrame(f).String() }
 
 func calledFrom(w *kinds.Wait) string { return around(" in ", where(w), "") }

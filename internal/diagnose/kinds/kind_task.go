@@ -243,6 +243,7 @@ func judgeTaskHolders(v view, w *Wait) {
 			w.Holders = owing
 		} else if w.Missing == 0 {
 			w.as(TaskLost, graph.Blocked).infer(graph.Inferred, "").Fault = graph.OfProcess
+			w.Search = NoSearch
 			return
 		}
 	}

@@ -114,14 +114,24 @@ func (h *heap) stack(at uint64) (frames []*frame, whole bool) {
 
 // sourceFrames folds packages too, where the stack has a function of the program's to show instead.
 func sourceFrames(frames []*frame) []observe.SourceFrame {
-	hasOwn := slices.ContainsFunc(frames, func(f *frame) bool {
+	mine := sinceFork(frames)
+	hasOwn := slices.ContainsFunc(mine, func(f *frame) bool {
 		return f.origin == ofProgram && (f.name != "<module>" || strings.HasSuffix(f.file, ".py"))
 	})
 	out := make([]observe.SourceFrame, len(frames))
 	for i, f := range frames {
-		out[i] = observe.SourceFrame{Function: f.name, File: f.file, Line: f.line, Library: f.origin == ofPython || f.origin == ofPackage && hasOwn}
+		folded := f.origin == ofPython || f.origin == ofPackage && hasOwn || i >= len(mine)
+		out[i] = observe.SourceFrame{Function: f.name, File: f.file, Line: f.line, Library: folded}
 	}
 	return out
+}
+
+// sinceFork leaves out the frames that a worker process only inherited from its parent.
+func sinceFork(frames []*frame) []*frame {
+	if i := slices.IndexFunc(frames, func(f *frame) bool { return f.id == "multiprocessing/process.py:_bootstrap" }); i >= 0 {
+		return frames[:i+1]
+	}
+	return frames
 }
 
 func (h *heap) localNames(c *code) []string {

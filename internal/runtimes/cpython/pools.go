@@ -93,11 +93,10 @@ func (h *heap) busy(threads ...*actor) []observe.TaskRef {
 
 // awaitsFutures is a wait for one future of concurrent.futures, or for several.
 func (h *heap) awaitsFutures(futures ...uint64) observe.TaskWait {
-	const most = 64
 	if h.futures == nil {
 		h.findFutures()
 	}
-	wait := observe.TaskWait{What: "the result of a future"}
+	wait, listed := observe.TaskWait{What: "the result of a future"}, map[observe.TaskRef]bool{}
 	slices.Sort(futures)
 	for _, future := range futures {
 		if state := h.text(h.attribute(future, "_state")); state != "PENDING" && state != "RUNNING" {
@@ -107,8 +106,8 @@ func (h *heap) awaitsFutures(futures ...uint64) observe.TaskWait {
 			return observe.TaskWait{What: wait.What, Object: future}
 		}
 		for _, holder := range h.futures[future] {
-			if len(wait.Holders) < most && !slices.Contains(wait.Holders, holder) {
-				wait.Holders = append(wait.Holders, holder)
+			if h.spend(1) && !listed[holder] {
+				wait.Holders, listed[holder] = append(wait.Holders, holder), true
 			}
 		}
 	}

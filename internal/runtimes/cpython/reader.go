@@ -2,6 +2,7 @@
 package cpython
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -146,6 +147,14 @@ func (h *heap) spend(steps int) bool {
 	return h.steps > 0
 }
 
+// afford gives up on a wait that may have been explained with less than all of the facts.
+func (h *heap) afford(wait observe.TaskWait) observe.TaskWait {
+	if wait.AnyHolder && len(wait.Holders) >= maxHolders || !h.spend(len(wait.Holders)) {
+		return observe.TaskWait{What: wait.What, Object: wait.Object}
+	}
+	return wait
+}
+
 // Read implements runtimes.Instance.
 func (in *interpreter) Read(t *runtimes.Target) (observe.Runtime, error) {
 	const maxSteps = 8 << 20
@@ -159,17 +168,17 @@ func (in *interpreter) Read(t *runtimes.Target) (observe.Runtime, error) {
 	if micro, ok := h.integer(h.global("sys", "hexversion")); ok {
 		read.Version += fmt.Sprint(".", micro>>8&0xff)
 	}
-	read.Program = programName(h.text(h.global("__main__", "__file__")))
+	read.Program = programName(cmp.Or(h.text(h.global("__main__", "__file__")), h.text(h.attribute(h.global("__main__", "__loader__"), "path"))))
 	h.nameThreads()
 	hasAll := h.readTasks()
 	for _, a := range h.threads {
 		a.lock = h.lockAt(a)
 	}
 	for _, a := range h.threads {
-		a.Wait = h.threadWait(a)
+		a.Wait = h.afford(h.threadWait(a))
 	}
 	for _, a := range h.tasks {
-		a.Wait = h.taskWait(a)
+		a.Wait = h.afford(h.taskWait(a))
 	}
 	read.Tasks = h.report()
 	if h.steps <= 0 {

@@ -124,9 +124,10 @@ func (h *heap) awaitsGIL(a *actor) observe.TaskWait {
 	}
 }
 
+const maxHolders = 1024
+
 func refs(actors ...*actor) (holders []observe.TaskRef) {
-	const most = 64
-	for _, a := range actors[:min(len(actors), most)] {
+	for _, a := range actors[:min(len(actors), maxHolders)] {
 		holders = append(holders, observe.TaskRef{Task: a.ID})
 	}
 	return holders

@@ -54,6 +54,8 @@ type row struct {
 	StackID       *string   `json:"stack_id"`
 	KernelStack   *string   `json:"kernel_stack"`
 	UserStack     *string   `json:"user_stack"`
+	Runtime       *string   `json:"runtime"`
+	SourceStack   *string   `json:"source_stack"`
 	LeakedHelpers int       `json:"leaked_helpers"`
 }
 
@@ -84,6 +86,7 @@ func newRow(b *evidence.Bundle, host, origin, key string) row {
 		Threads: len(b.Threads), StackThreads: focus.Threads, State: column(focus.State), Syscall: column(focus.Syscall),
 		StackID: stackID(focus.Kernel), KernelStack: column(strings.Join(focus.Kernel, " < ")),
 		UserStack: column(strings.Join(focus.User, " < ")), LeakedHelpers: len(b.LeakedHelpers),
+		Runtime: column(focus.Runtime), SourceStack: column(strings.Join(focus.Source, " < ")),
 	}
 	if b.Collector != nil {
 		r.KernelRelease = column(b.Collector.Kernel)

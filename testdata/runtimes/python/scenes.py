@@ -1,0 +1,392 @@
+"""Programs that hang, and healthy ones that look alike. Usage: scenes.py NAME. A comment "# at: X" marks a line."""
+import _thread, asyncio, concurrent.futures, contextlib, ctypes, logging, multiprocessing, os, queue, signal, socket
+import sys, tempfile, threading, time
+
+
+def ready(*words):
+    os.write(1, " ".join(map(str, ("ready", *words))).encode() + b"\n")
+
+
+def thread(work, *args, name=None, daemon=False):
+    started = threading.Thread(target=work, args=args, name=name or work.__name__, daemon=daemon)
+    started.start()
+    return started
+
+
+def until(holds):
+    while not holds():
+        time.sleep(0.01)
+
+
+def rest():
+    ready()
+    time.sleep(3600)
+
+
+def beat():
+    while True:
+        time.sleep(0.05)
+
+
+def cycle(make):
+    first, second, met = make(), make(), threading.Barrier(2, ready)
+
+    def debit():
+        with first:
+            met.wait()
+            with second:  # at: debit
+                pass
+
+    def audit():
+        try:
+            with second:
+                for _ in range(2):
+                    met.wait()
+                    with first:  # at: audit
+                        pass
+        finally:
+            pass
+
+    thread(debit), thread(audit)
+    time.sleep(3600)
+
+
+def rlock_cycle():
+    cycle(threading.RLock)
+
+
+def lock_cycle():
+    cycle(threading.Lock)
+
+
+def condition_cycle():
+    cycle(threading.Condition)
+
+
+def semaphore_cycle():
+    cycle(threading.Semaphore)
+
+
+def relock():
+    class Cache:
+        def __init__(self):
+            self.guard = threading.Lock()
+
+        def get(self):
+            with self.guard:
+                return self.load()
+
+        def load(self):
+            ready()
+            with self.guard:  # at: load
+                pass
+
+    Cache().get()
+
+
+def owner_ended():
+    lock = threading.RLock()
+    thread(lock.acquire, name="gone").join()
+    ready()
+    lock.acquire()  # at: owner_ended
+
+
+def join_under_lock():
+    lock = threading.Lock()
+
+    def flush():
+        ready()
+        with lock:  # at: flush
+            pass
+
+    with lock:
+        thread(flush).join()  # at: join_under_lock
+
+
+def log_handler_blocked():
+    reader, writer = os.pipe()
+    logging.basicConfig(stream=open(writer, "w"), level=logging.INFO)
+    thread(lambda: logging.info("x" * 200000), name="chatty")
+    os.read(reader, 1)
+    ready()
+    logging.info("stuck")  # at: log_handler_blocked
+
+
+def import_blocked():
+    folder = tempfile.mkdtemp()
+    with open(folder + "/settings.py", "w") as file:
+        file.write("import __main__\n__main__.thread(__main__.configure).join()\n")
+    sys.path.append(folder)
+    sys.dont_write_bytecode = True
+    os.listdir(folder)
+    __import__("settings")
+
+
+def configure():
+    folder = sys.path.pop()
+    os.unlink(folder + "/settings.py"), os.rmdir(folder)
+    ready()
+    import settings  # at: configure
+
+
+def pool_starved():
+    pool, met = concurrent.futures.ThreadPoolExecutor(2, "pool"), threading.Barrier(2, ready)
+
+    def render():
+        met.wait()
+        return pool.submit(int).result()  # at: render
+
+    pool.submit(render), pool.submit(render)
+    time.sleep(3600)
+
+
+def future_behind_lock():
+    lock, pool = threading.RLock(), concurrent.futures.ThreadPoolExecutor(2, "pool")
+
+    def save():
+        ready()
+        with lock:  # at: save
+            pass
+
+    with lock:
+        concurrent.futures.wait([pool.submit(save)])  # at: future_behind_lock
+
+
+def die(n):
+    if n == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def worker_died():
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        first = set(multiprocessing.active_children())
+        result = pool.map_async(die, range(4), 1)
+        until(lambda: len(now := set(multiprocessing.active_children())) == 2 and now != first and result._number_left == 1)
+        ready(*(child.pid for child in multiprocessing.active_children()))
+        result.get()  # at: worker_died
+
+
+def queue_full():
+    jobs, (mine, _silent) = queue.Queue(1), socket.socketpair()
+
+    def upload():
+        while True:
+            jobs.get()
+            mine.recv(1)  # at: upload
+
+    thread(upload)
+    jobs.put(1), jobs.put(2)
+    ready()
+    jobs.put(3)  # at: queue_full
+
+
+def event_never_set():
+    done = threading.Event()
+    thread(beat, daemon=True)
+    ready()
+    done.wait()  # at: event_never_set
+
+
+def barrier_short():
+    met = threading.Barrier(3)
+
+    def phase():
+        met.wait()  # at: phase
+
+    thread(phase), thread(phase, name="other")
+    until(lambda: met.n_waiting == 2)
+    ready()
+
+
+def gil_held():
+    def call():
+        ready()
+        ctypes.PyDLL(None).sleep(3600)  # at: call
+
+    thread(call)
+    beat()
+
+
+def run_loop(main):
+    async def first():
+        asyncio.get_running_loop().call_later(0.05, ready)
+        await main()
+
+    asyncio.run(first())
+
+
+def task_cycle():
+    async def main():
+        first, second = asyncio.Lock(), asyncio.Lock()
+
+        async def pay():
+            async with first:
+                await asyncio.sleep(0)
+                async with second:  # at: pay
+                    pass
+
+        async def refund():
+            async with second:
+                await asyncio.sleep(0)
+                async with first:  # at: refund
+                    pass
+
+        await asyncio.gather(asyncio.create_task(pay(), name="pay"), asyncio.create_task(refund(), name="refund"))
+
+    run_loop(main)
+
+
+def task_awaits_thread():
+    lock = threading.RLock()
+
+    def store():
+        with lock:  # at: store
+            pass
+
+    async def main():
+        await asyncio.get_running_loop().run_in_executor(None, store)  # at: task_awaits_thread
+
+    thread(lock.acquire, name="gone", daemon=True).join()
+    with contextlib.suppress(Exception):
+        thread(time.sleep, 3600, name="heir")  # it gets the address of the one that has ended
+    run_loop(main)
+
+
+def future_forgotten():
+    async def fetch(reply):
+        await reply  # at: fetch
+
+    async def main():
+        await asyncio.create_task(fetch(asyncio.get_running_loop().create_future()), name="fetch")
+
+    thread(run_loop, main, name="loop").join()
+
+
+def idle_pools():
+    processes = multiprocessing.get_context("fork").Pool(2)
+    threads, jobs, simple, stop = concurrent.futures.ThreadPoolExecutor(2), queue.Queue(), queue.SimpleQueue(), threading.Event()
+    processes.map(abs, range(4)), list(threads.map(abs, range(4)))
+
+    def consume(source):
+        while True:
+            source.get()
+
+    def report():
+        while not stop.wait(0.1):
+            pass
+
+    thread(consume, jobs), thread(consume, simple), thread(report)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        ready()
+        server.accept()
+
+
+def idle_loop():
+    async def consume(jobs):
+        while True:
+            await jobs.get()
+
+    async def serve(reader, writer):
+        await reader.read()
+
+    async def main():
+        jobs, stop = asyncio.Queue(), asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        workers = [asyncio.create_task(consume(jobs)) for _ in range(500)]
+        async with await asyncio.start_server(serve, "127.0.0.1", 0):
+            await stop.wait()
+
+    run_loop(main)
+
+
+def loaded_threads():
+    lock, slots, jobs = threading.Lock(), threading.Semaphore(2), queue.Queue(2)
+    pool = concurrent.futures.ThreadPoolExecutor(2)
+
+    def produce():
+        while True:
+            jobs.put(pool.submit(sum, range(2000)).result())
+
+    def consume():
+        while True:
+            jobs.get()
+            with slots, lock:
+                time.sleep(0.003)
+
+    for work in produce, produce, consume, consume, consume, consume:
+        thread(work)
+    ready()
+
+
+def loaded_loop():
+    async def handle(lock):
+        while True:
+            async with lock:
+                await asyncio.sleep(0.003)
+
+    async def main():
+        lock = asyncio.Lock()
+        await asyncio.gather(*(handle(lock) for _ in range(20)))
+
+    run_loop(main)
+
+
+def loaded_process_pool():
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        ready()
+        pool.map(time.sleep, [0.01] * 30000, 1)
+
+
+def slow_future():
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        work = pool.submit(lambda: time.sleep(3600))
+        ready()
+        work.result()
+
+
+def shapes():
+    """Frames of each sort, with secrets in their variables."""
+    token, parked = os.environ["PLANTED"][::-1], threading.Semaphore(0)
+
+    def numbers(secret):
+        yield [block(secret) for _ in "x"]
+
+    def block(secret):
+        parked.release()
+        queue.Queue().get()
+
+    class Größe:
+        def __init__(self, password):
+            self.password = password
+            list(
+                numbers({"key": password}),
+            )
+
+    def 深い(n):
+        return 深い(n - 1) if n else Größe(token)
+
+    thread(深い, 40, name="größe")
+    thread(block, token, name="job-" + token)
+    _thread.start_new_thread(block, (token.encode(),))
+    for _ in range(3):
+        parked.acquire()
+    rest()
+
+
+def crowd():
+    def deep(n):
+        return deep(n - 1) if n else jobs.get()
+
+    jobs = queue.Queue()
+    for _ in range(200):
+        thread(deep, 10)
+    rest()
+
+
+def end_with_parent():
+    ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    os.register_at_fork(after_in_child=end_with_parent)
+    globals()[sys.argv[1]]()
