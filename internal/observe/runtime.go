@@ -112,6 +112,9 @@ type TaskWait struct {
 	// Abandoned says that its holder is known to be gone: it has ended, or was killed.
 	Abandoned bool
 
+	// Moving says that the task was seen to get on, whatever call its thread was in when that was read.
+	Moving bool
+
 	Timed bool
 	// Rechecks says that the runtime wakes it about once a second to look again. If it wakes more often, it has had
 	// what it waits for, whatever Turn says.

@@ -25,7 +25,7 @@ func Agreed(first, second observe.Runtime) observe.Runtime {
 		if now.Wait.State == observe.TaskChore || then != nil && sameWait(then.Wait, now.Wait) {
 			continue
 		}
-		if now.Wait = (observe.TaskWait{State: observe.TaskRunnable}); now.OwnsThread {
+		if now.Wait = (observe.TaskWait{State: observe.TaskRunnable, Moving: true}); now.OwnsThread {
 			now.Wait.State = observe.TaskInThread
 		}
 	}

@@ -40,6 +40,8 @@ func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 		return evidence.KindUnclassified, t.cannotTell() + t.lingering()
 	case t.Deadlock:
 		return t.kind(), t.deadlock()
+	case t.Last.Situation == kinds.AllParked:
+		return t.kind(), t.who + " " + t.state() + t.cause() + t.lingering()
 	}
 	return t.kind(), t.who + " " + t.state() + t.cause()
 }

@@ -71,6 +71,9 @@ func runtimeThread(v view) *Wait {
 	if task == nil || !task.OwnsThread {
 		return nil
 	}
+	if v.calls("futex", "futex_time64") && v.gotOn(task) {
+		return v.works(Moves)
+	}
 	switch task.Wait.State {
 	case observe.TaskInThread, observe.TaskRunnable, observe.TaskOnDescriptor:
 		return nil
@@ -79,6 +82,17 @@ func runtimeThread(v view) *Wait {
 	default:
 		return v.taskWait(task)
 	}
+}
+
+// gotOn reports whether a task whose wait says little has been seen in another. Its thread's call is then out of date.
+func (v view) gotOn(task *observe.Task) bool {
+	now := task.Wait.State
+	if task.Wait.Moving || v.p.FirstRuntime == nil {
+		return task.Wait.Moving
+	}
+	then := v.tasksOf(v.p.FirstRuntime).byID[task.ID]
+	return then != nil && (then.Wait.State != now || then.Wait.Moving) && v.moved() &&
+		(now == observe.TaskSleeps || now == observe.TaskUnknown || now == observe.TaskInThread)
 }
 
 // runtimeTasks gives each task that has no thread a wait of its own.
