@@ -19,7 +19,7 @@ func (j *jvm) wait(th *thread) observe.TaskWait {
 	case len(th.frames) > 0 && matches(th.frames[0].Function, reaperFrames...):
 		return observe.TaskWait{State: observe.TaskChore}
 	case th.state != j.blocked:
-		return observe.TaskWait{State: observe.TaskInThread}
+		return observe.TaskWait{State: observe.TaskInThread, Moving: th.state == j.inJava}
 	case len(th.frames) == 0:
 		return observe.TaskWait{What: "something in the JVM"}
 	}

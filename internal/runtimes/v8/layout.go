@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/procwitness/procwitness/internal/native/elffile"
 	"github.com/procwitness/procwitness/internal/native/memory"
@@ -45,8 +46,8 @@ type layout struct {
 	fpContext, fpFunction, fpBytecode, fpOffset uint64 // to be added to a frame pointer
 	entryMarks                                  [2]uint64
 
-	// sizes has the length of each bytecode at each of three widths. Not every build exports it.
-	sizes []byte
+	// sizes has the length of each bytecode at each of three widths. It may take a search of every symbol.
+	sizes func() []byte
 }
 
 // constants is V8's, by name. That of a field or a kind is cut before its C++ type, which changes often.
@@ -103,9 +104,13 @@ func loadLayout(v *memory.View, module *runtimes.Module) (*layout, error) {
 	if l.version == "" || strings.Trim(l.version, "0123456789.") != "" {
 		l.version = fmt.Sprint("with V8 ", engine)
 	}
-	if sizes, found := symbols[sizesSymbol]; found {
-		l.sizes = v.Bytes(sizes.Addr+module.Bias, int(min(sizes.Size, 3*256)))
-	}
+	l.sizes = sync.OnceValue(func() []byte {
+		if symbols[sizesSymbol].Size == 0 { // without it, a frame of unoptimised code has no line
+			symbols, _ = module.Symbols(".symtab", func(name []byte) bool { return string(name) == sizesSymbol })
+		}
+		sizes, _ := module.At(symbols[sizesSymbol].Addr).Bytes(0, min(symbols[sizesSymbol].Size, 3*256))
+		return sizes
+	})
 	if l.arch = unwind.AMD64; module.Machine == elffile.MachineARM64 {
 		l.arch = unwind.ARM64
 	}

@@ -81,7 +81,8 @@ func (e *engine) codeAt(pc uint64) (code, bool) {
 // of the code for the prologue and then for each bytecode.
 func (e *engine) baselineOffset(c code, offset int) (at int, found bool) {
 	const prefixes = 4 // the first bytecodes only widen the next
-	count := len(e.sizes) / 3
+	sizes := e.sizes()
+	count := len(sizes) / 3
 	table, bytecode := e.byteArray(c.positions), e.Bytes(c.data.addr()+e.bytecodeData, e.field(c.data, arrayLength).integer())
 	end, n := binary.Uvarint(table)
 	for n > 0 && at < len(bytecode) {
@@ -97,7 +98,7 @@ func (e *engine) baselineOffset(c code, offset int) (at int, found bool) {
 		if op >= count {
 			break
 		}
-		at, end = at+int(e.sizes[width*count+op]), end+length
+		at, end = at+int(sizes[width*count+op]), end+length
 	}
 	return 0, false
 }

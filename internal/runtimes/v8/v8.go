@@ -2,6 +2,7 @@
 package v8
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/procwitness/procwitness/internal/native/memory"
@@ -26,7 +27,7 @@ func (Reader) Suspects(p *observe.Process) bool { return len(runtimes.Code(p.Map
 // Attach loads the constants that V8 exports for debuggers.
 func (Reader) Attach(t *runtimes.Target) (runtimes.Instance, error) {
 	for _, m := range runtimes.Code(t.Maps, isNode) {
-		module, err := t.Module(m)
+		module, err := t.Module(wholeCode(t.Maps, m))
 		if err != nil {
 			return nil, err
 		}
@@ -38,6 +39,16 @@ func (Reader) Attach(t *runtimes.Target) (runtimes.Instance, error) {
 		}
 	}
 	return nil, runtimes.ErrAbsent
+}
+
+// wholeCode returns the largest mapping of a file's code. V8 maps its built-in code a second time, near its own.
+func wholeCode(maps []observe.Mapping, found observe.Mapping) observe.Mapping {
+	for _, m := range maps {
+		if m.Exec && m.Inode == found.Inode && m.Device == found.Device && m.End-m.Start > found.End-found.Start {
+			found = m
+		}
+	}
+	return found
 }
 
 // engine is one read of a process.
@@ -69,9 +80,14 @@ func (l *layout) Read(t *runtimes.Target) (observe.Runtime, error) {
 			ID: observe.TaskID(th.NSTID), TID: th.TID, OwnsThread: true, Main: th.NSTID == t.PID,
 			Frames: e.framesOf(th), Wait: observe.TaskWait{State: observe.TaskInThread},
 		}
-		// Workers often rest in Atomics.wait. In the main thread it keeps the event loop from turning.
-		if task.Main && len(task.Frames) > 0 && th.Call.Known && th.Call.Name == "futex" {
-			task.Wait = observe.TaskWait{What: "another thread, while its event loop stands still", Timed: th.Call.Args[3] != 0}
+		// Workers rest in Atomics.wait. In the main thread it keeps the event loop from turning.
+		if len(task.Frames) > 0 && th.Call.Known && th.Call.Name == "futex" {
+			switch timed := th.Call.Args[3] != 0; {
+			case task.Main:
+				task.Wait = observe.TaskWait{What: "another thread, while its event loop stands still", Timed: timed}
+			case slices.ContainsFunc(th.Functions, func(f string) bool { return strings.Contains(f, "FutexEmulation::Wait") }):
+				task.Wait = observe.TaskWait{State: observe.TaskAwaitsWork, Timed: timed}
+			}
 		}
 		if task.Main || len(task.Frames) > 0 {
 			read.Tasks = append(read.Tasks, task)
