@@ -42,7 +42,7 @@ func TestNodeBlockedLoop(t *testing.T) {
 			{"child", "", "convert child"},
 			{"atomics", "", "pause middle flush atomics"},
 			{"atomics", "--always-sparkplug", "pause middle flush atomics"},
-			{"warm", "--no-concurrent-recompilation", "pause middle flush warm"},
+			{"warm", "--no-concurrent-recompilation --no-maglev", "pause middle flush warm"},
 		} {
 			t.Run(c.name+c.flags, func(t *testing.T) {
 				pid, want := startNode(t, node, c.name, strings.Fields(c.flags)...)
