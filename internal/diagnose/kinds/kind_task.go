@@ -131,6 +131,9 @@ func (v view) taskWait(task *observe.Task) *Wait {
 		return v.works(Moves)
 	case observe.TaskChore:
 		w.Role, w.Agency = Chore, max(w.Agency, graph.Housekeeping)
+		if v.t != nil && !v.calls("futex", "futex_time64") { // something outside can wake it
+			w.Agency = graph.Housekeeping
+		}
 	case observe.TaskAwaitsWork:
 		w.Role = Receiver
 	case observe.TaskAwaitsEnd:
