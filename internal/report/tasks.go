@@ -9,8 +9,8 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 )
 
-// runtime is the tasks of one process, as its language runtime knows them.
-type runtime struct {
+// taskTable is the tasks of one process, as its language runtime knows them.
+type taskTable struct {
 	*evidence.RuntimeFacts
 	stacks []*stack
 	byID   map[uint64]*evidence.Task
@@ -18,13 +18,13 @@ type runtime struct {
 }
 
 // runtime returns nil for a process without one.
-func (v *view) runtime(pid int) *runtime {
+func (v *view) runtime(pid int) *taskTable {
 	r, known := v.runtimes[pid]
 	if known {
 		return r
 	}
 	if facts := v.bundle.Runtime(pid); facts != nil {
-		r = &runtime{RuntimeFacts: facts, byID: map[uint64]*evidence.Task{}, byTID: map[int]*evidence.Task{}}
+		r = &taskTable{RuntimeFacts: facts, byID: map[uint64]*evidence.Task{}, byTID: map[int]*evidence.Task{}}
 		r.stacks = each(facts.Stacks, func(frames []evidence.SourceFrame) *stack { return &stack{Frames: each(frames, sourceFrame)} })
 		for i := range facts.Tasks {
 			task := &facts.Tasks[i]
@@ -42,7 +42,7 @@ func sourceFrame(f evidence.SourceFrame) frame {
 }
 
 // stack returns nil for a task without frames.
-func (r *runtime) stack(task *evidence.Task) *stack {
+func (r *taskTable) stack(task *evidence.Task) *stack {
 	if task == nil || len(r.Frames(*task)) == 0 {
 		return nil
 	}
@@ -152,7 +152,7 @@ func (v *view) groupTasks(pid int) (groups []*taskGroup) {
 	return groups
 }
 
-func (v *view) rankOf(pid int, r *runtime, task *evidence.Task) int {
+func (v *view) rankOf(pid int, r *taskTable, task *evidence.Task) int {
 	thread := evidence.Waiter{PID: pid, TID: task.TID}
 	switch s := r.stack(task); {
 	case v.chainTasks[task]:
@@ -220,7 +220,7 @@ func foldedFrames(frames []frame) (rows [][]cell) {
 	return rows
 }
 
-func (r *runtime) title() string { return join(" ", name(r.Runtime), name(r.Version)) }
+func (r *taskTable) title() string { return join(" ", name(r.Runtime), name(r.Version)) }
 
 // writeTasks says where the program is in its own words: for the subject, and for the others on the chain.
 func (r *textReport) writeTasks() {

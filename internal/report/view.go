@@ -23,7 +23,7 @@ type view struct {
 	waiters               map[evidence.Waiter]bool      // those on the chain
 	ages                  map[int]map[int]time.Duration // by PID and TID
 	holders               map[evidence.Waiter]bool      // those on the chain
-	runtimes              map[int]*runtime
+	runtimes              map[int]*taskTable
 	chainTasks, heldTasks map[*evidence.Task]bool // the waiters and the holders on the chain
 	chain                 []step
 	moreSteps             int
@@ -33,7 +33,7 @@ func newView(b *evidence.Bundle) *view {
 	v := &view{
 		bundle: b, stacks: newStackTable(b), processes: map[int]evidence.Process{},
 		threadNames: map[evidence.Waiter]string{}, waiters: map[evidence.Waiter]bool{}, ages: map[int]map[int]time.Duration{},
-		holders: map[evidence.Waiter]bool{}, runtimes: map[int]*runtime{},
+		holders: map[evidence.Waiter]bool{}, runtimes: map[int]*taskTable{},
 		chainTasks: map[*evidence.Task]bool{}, heldTasks: map[*evidence.Task]bool{},
 	}
 	waits := chainWaits(b)
