@@ -4,7 +4,7 @@ RUNTIMES_DIR ?= $(CURDIR)/.cache/runtimes
 # Each is installed as NAME-VERSION, from the package that package_NAME names.
 RUNTIMES += $(addprefix python-,3.8 3.9 3.10 3.11 3.12 3.13 3.14)
 package_python = python
-RUNTIMES += $(addprefix ruby-,3.1 3.2 3.3 3.4)
+RUNTIMES += $(addprefix ruby-,3.1 3.2 3.3 3.4 4.0)
 package_ruby = ruby
 
 runtime_name = $(firstword $(subst -, ,$1))
@@ -16,3 +16,22 @@ $(RUNTIMES_DIR)/%:
 .PHONY: test-runtimes
 test-runtimes: $(addprefix $(RUNTIMES_DIR)/,$(RUNTIMES) oracles) ## Read every version of each runtime (root, micromamba)
 	PROCWITNESS_RUNTIMES=$(RUNTIMES_DIR) $(GO) test -count=1 -timeout 60m -run '$(RUN)' ./test/runtimes
+
+# The layouts are committed, so only a new version or a new tag in a layout.go needs these.
+layoutgen = $(GO) run ./internal/runtimes/layoutgen internal/runtimes/$1/layout.go
+versions = $(patsubst $1-%,%,$(filter $1-%,$(RUNTIMES)))
+
+.PHONY: generate-python-layouts generate-ruby-layouts
+generate-python-layouts: $(addprefix $(RUNTIMES_DIR)/python-,$(call versions,python)) ## From conda-forge's builds
+	$(call layoutgen,cpython) $$(for v in $(call versions,python); do cd $(RUNTIMES_DIR)/python-$$v; \
+		echo $$v=$$(ls $$PWD/bin/python$$v $$PWD/lib/python$$v/lib-dynload/_asyncio.* $$PWD/lib/python$$v/lib-dynload/_queue.* | paste -sd,); \
+	done) >.cache/layouts && mv .cache/layouts internal/runtimes/cpython/layouts.go
+
+# Ruby's builds have no DWARF and do not install its internal headers. RUBY_SOURCES has those as ruby-VERSION*/.
+generate-ruby-layouts: $(addprefix $(RUNTIMES_DIR)/ruby-,$(call versions,ruby)) ## From Ruby's headers in RUBY_SOURCES
+	for pair in amd64:x86_64 arm64:aarch64; do builds=; for v in $(call versions,ruby); do \
+		public=$$(echo $(RUNTIMES_DIR)/ruby-$$v/include/ruby-*); builds="$$builds $$v=.cache/ruby-$$v.o"; \
+		printf '#include "%s"\n' ruby/ruby.h vm_core.h iseq.h | $${pair#*:}-linux-gnu-gcc -w -g -fno-eliminate-unused-debug-types \
+			-DRUBY_EXPORT -I$$(ls -d $(RUBY_SOURCES)/ruby-$$v* | tail -1) -I$$public -I$$public/x86_64-linux \
+			-c -o .cache/ruby-$$v.o -x c - || exit; \
+	done; $(call layoutgen,ruby) $$builds >.cache/layouts && mv .cache/layouts internal/runtimes/ruby/layouts_$${pair%:*}.go || exit; done

@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
 	"github.com/procwitness/procwitness/internal/runtimes/cpython"
+	"github.com/procwitness/procwitness/internal/runtimes/ruby"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
@@ -20,6 +21,7 @@ var runtimeReaders = []runtimes.Reader{
 
 	// Interpreters.
 	cpython.Reader{},
+	ruby.Reader{},
 
 	// Compiled programs.
 }

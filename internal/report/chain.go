@@ -98,7 +98,7 @@ func (v *view) holderWords(w *evidence.Wait) string {
 	list := some(each(w.Holders, func(h evidence.Holder) string {
 		return join(" ", taskID(h.PID, h.TID), v.holderName(h))
 	}), maxHolders)
-	if w.Inferred && w.Kind != evidence.KindRuntimeLock && !slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return v.blames(h.PID) }) {
+	if w.Inferred && v.waitingTask(w) == nil && !slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return v.blames(h.PID) }) {
 		return relation(w) + " one of " + plural(len(w.Holders), "candidate") + ": " + list
 	}
 	return relation(w) + " " + list

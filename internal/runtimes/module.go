@@ -87,10 +87,10 @@ func (m *Module) addresses(table string, want func([]byte) bool) (map[string]uin
 	return found, err
 }
 
-// SectionAt returns where a section lies in the process. One that has no content in the file has size 0.
+// SectionAt returns where a section lies in the process. One that is absent has size 0.
 func (m *Module) SectionAt(name string) (addr, size uint64, err error) {
 	s, err := m.Section(name)
-	return s.Addr + m.Bias, s.Size, err
+	return s.Start + m.Bias, s.Length, err
 }
 
 // Exports returns the addresses of exported names from the file that exports key: a library whose name match

@@ -84,7 +84,7 @@ func start(t *testing.T, cmd *exec.Cmd) (pid int, words []string) {
 	return 0, nil
 }
 
-// footprint is what a read must not change in a process: its context switches, page faults and resident pages.
+// footprint is what a read must not change in a process: its context switches, signals and page faults.
 // still says that no thread is running.
 func footprint(pid int) (text string, still bool) {
 	dir := "/proc/" + strconv.Itoa(pid)
@@ -103,13 +103,18 @@ func footprint(pid int) (text string, still bool) {
 	if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > 9 {
 		text += fmt.Sprintln("faults", fields[7], fields[9])
 	}
-	rollup, _ := os.ReadFile(dir + "/smaps_rollup")
-	for line := range strings.Lines(string(rollup)) {
-		if strings.HasPrefix(line, "Rss:") {
-			text += line
-		}
-	}
 	return text, still
+}
+
+// residentKiB can shrink at any time, as the kernel takes pages back.
+func residentKiB(t *testing.T, pid int) (size int) {
+	t.Helper()
+	rollup, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/smaps_rollup")
+	_, rest, _ := strings.Cut(string(rollup), "\nRss:")
+	if _, err := fmt.Sscan(rest, &size); err != nil {
+		t.Fatal(err)
+	}
+	return size
 }
 
 // settle waits until every thread of a process sleeps, and none has run between several looks.
@@ -190,9 +195,13 @@ func wantNoHarm(t *testing.T, pid int) {
 	t.Helper()
 	settle(t, pid)
 	before, _ := footprint(pid)
+	resident := residentKiB(t, pid)
 	b, _ := collect(t, pid)
 	tasksOf(t, b, pid)
 	if after, _ := footprint(pid); after != before {
 		t.Errorf("before the collection:\n%s\nafter it:\n%s", before, after)
+	}
+	if after := residentKiB(t, pid); after > resident {
+		t.Errorf("its resident memory grew from %d to %d KiB", resident, after)
 	}
 }

@@ -281,6 +281,18 @@ func (v view) hasNoWork(a graph.Actor) bool {
 	})
 }
 
+// taskGetsOn reports whether a thread that has run was only caught in a call between the waits that its runtime
+// knows: it was then somewhere else, or it wakes more often than any timeout would make it.
+func (v view) taskGetsOn() bool {
+	const fastestPoll = 20 * time.Millisecond
+	task := v.TaskOn(v.p, v.t.TID)
+	if task == nil || task.Wait.State != observe.TaskInThread {
+		return false
+	}
+	glance, looked := v.p.Again[v.t.TID]
+	return !v.call.Known || !v.sameTurn() || looked && glance.Switches-v.t.Switches > 1+uint64(v.p.AgainAfter/fastestPoll)
+}
+
 // sameTurn reports whether a thread's runtime has it in the very wait in which it was first found.
 func (v view) sameTurn() bool {
 	if v.p.FirstRuntime == nil {

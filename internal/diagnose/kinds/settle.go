@@ -80,6 +80,9 @@ func (v view) wokeAtRest(w *Wait) *Wait {
 	if w.Agency == graph.Parked && w.Role != Chore && w.Kind != evidence.KindChild { // only another thread can have woken it
 		return v.works(Moves)
 	}
+	if w.Posture == graph.Unsure && w.Role == NoRole && v.taskGetsOn() {
+		return v.works(Moves)
+	}
 	w.Conduct = max(w.Conduct, graph.Ticks)
 	if slices.Contains(v.p.Watched.Woke, v.t.TID) && w.Role != Chore && w.Posture != graph.Serves {
 		return v.betweenSleeps(w)

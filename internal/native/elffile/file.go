@@ -54,6 +54,8 @@ type segment struct {
 // Section is a section that has content in the file.
 type Section struct {
 	Region
+	// Start and Length say where it is in memory, also for one without content such as .bss.
+	Start, Length    uint64
 	name, kind, link uint32
 	compressed       bool
 }
@@ -192,10 +194,12 @@ func (f *File) readSections() error {
 		if kind := le.Uint32(h[4:]); kind != sectionNoBits {
 			f.sections[i] = Section{
 				Region: f.region(le.Uint64(h[24:]), le.Uint64(h[32:]), le.Uint64(h[16:])),
-				name:   le.Uint32(h), kind: kind, link: le.Uint32(h[40:]),
+				kind:   kind, link: le.Uint32(h[40:]),
 				compressed: le.Uint64(h[8:])&sectionCompressed != 0,
 			}
 		}
+		s := &f.sections[i]
+		s.name, s.Start, s.Length = le.Uint32(h), le.Uint64(h[16:]), le.Uint64(h[32:])
 	}
 	f.names, err = f.sections[names].Bytes(0, min(f.sections[names].Size, maxSectionNames))
 	return err

@@ -3,7 +3,7 @@ package cpython
 // absent is the offset of a member that a version lacks. Added to any address, it gives one that cannot be read.
 const absent = 1 << 62
 
-// layout is where one minor version keeps things. `make generate-layouts` fills it in from the tags.
+// layout is where one minor version keeps things. `make generate-python-layouts` fills it in from the tags.
 type layout struct {
 	interpreters uint64 `c:"_PyRuntimeState.interpreters.head"`
 	mainThread   uint64 `c:"_PyRuntimeState.main_thread"`

@@ -1,0 +1,86 @@
+package runtimes_test
+
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+var rubyCycle = []string{`debit +block in debit @debit waits for .* held by audit`, `@audit waits for .* held by debit`}
+
+var rubyScenes = []scene{
+	{name: "mutex_cycle", want: deadlocked, says: rubyCycle},
+	{name: "monitor_cycle", want: deadlocked, says: append([]string{"a Monitor"}, rubyCycle...)},
+	{name: "join_under_lock", want: deadlocked, says: []string{`@flush waits for a Mutex +held by main`, `@join_under_lock`}},
+	{name: "holder_reads", want: atFault, says: []string{`@holder_reads waits for a Mutex +held by fetch`}},
+	{name: "queue_full", want: notAtRest, says: []string{`@queue_full.* room in a full queue`}},
+	{name: "reply_lost", want: notAtRest, says: []string{`@reply_lost.* an item of a queue`}},
+	{name: "idle_pool", want: atRest},
+	{name: "loaded", want: atRest, moves: true},
+}
+
+func rubyScript() string { return fixture("ruby", "scenes.rb") }
+
+func startRuby(t *testing.T, s scene, ruby string) (pid int, words []string) {
+	t.Helper()
+	cmd := exec.Command(ruby, "--disable-gems", "-W0", rubyScript(), s.name)
+	cmd.Env = append(cmd.Environ(), "PLANTED="+planted, "LC_ALL=C.UTF-8")
+	if pid, words = start(t, cmd); !s.moves {
+		settle(t, pid)
+	}
+	return pid, words
+}
+
+func TestRubyScenes(t *testing.T) {
+	eachVersion(t, "ruby", "ruby", func(t *testing.T, ruby string) {
+		for _, s := range rubyScenes {
+			t.Run(s.name, func(t *testing.T) {
+				t.Parallel()
+				pid, _ := startRuby(t, s, ruby)
+				b, report := collect(t, pid)
+				s.check(t, rubyScript(), b, report)
+			})
+		}
+	})
+}
+
+func TestRubyFrames(t *testing.T) {
+	eachVersion(t, "ruby", "ruby", func(t *testing.T, ruby string) {
+		pid, backtrace := startRuby(t, scene{name: "shapes"}, ruby)
+		wantNoHarm(t, pid)
+		secret := []byte(planted)
+		slices.Reverse(secret)
+		wantNoSecret(t, pid, string(secret), planted)
+
+		b, _ := collect(t, pid)
+		facts := tasksOf(t, b, pid)
+		frames := facts.Frames(named(t, facts, "main"))
+		// A backtrace gives Ruby's own methods the line of their caller.
+		got, line := make([]string, len(frames)), 0
+		for i, f := range slices.Backward(frames) {
+			if !f.Library {
+				line = f.Line
+			}
+			got[i] = fmt.Sprintf("%s:%d", strings.TrimPrefix(f.Function, "block in "), line)
+		}
+		if !slices.Equal(got, backtrace) {
+			t.Errorf("we read\n%v\nand Ruby's own backtrace is\n%v", got, backtrace)
+		}
+		// rbspy shows the thread that ran last, and does not know Ruby 4.
+		if spy := oracle("rbspy"); spy != "" && strings.HasPrefix(facts.Version, "3.") {
+			out, err := exec.Command(spy, "snapshot", "--nonblocking", "--pid", strconv.Itoa(pid)).Output()
+			first, _, _ := strings.Cut(string(out), "\n")
+			if err != nil || !slices.ContainsFunc(facts.Stacks, func(stack []evidence.SourceFrame) bool {
+				f := stack[len(stack)-1]
+				return first == fmt.Sprintf("%s - %s:%d", f.Function, f.File, f.Line)
+			}) {
+				t.Errorf("rbspy gave %s (%v), and we read %v", out, err, facts.Stacks)
+			}
+		}
+	})
+}
