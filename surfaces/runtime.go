@@ -11,6 +11,7 @@ import (
 	"github.com/procwitness/procwitness/internal/runtimes"
 	"github.com/procwitness/procwitness/internal/runtimes/cpython"
 	"github.com/procwitness/procwitness/internal/runtimes/hotspot"
+	"github.com/procwitness/procwitness/internal/runtimes/ruby"
 	"github.com/procwitness/procwitness/internal/runtimes/v8"
 )
 
@@ -24,6 +25,7 @@ var runtimeReaders = []runtimes.Reader{
 
 	// Interpreters.
 	cpython.Reader{},
+	ruby.Reader{},
 
 	// Compiled programs.
 }

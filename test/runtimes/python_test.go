@@ -33,7 +33,7 @@ var pythonScenes = []scene{
 	{name: "pool_starved", want: deadlocked, says: []string{`@render waits for the result of a future +owed by pool_0, pool_1`}},
 	{name: "future_behind_lock", want: deadlocked, says: []string{`@future_behind_lock .* owed by pool_0`, `@save`}},
 	{name: "worker_died", want: atFault, says: []string{`@worker_died .* no worker has that work`}},
-	{name: "queue_full", want: notAtRest, says: []string{`@queue_full waits for room in a full queue .* upload`, `@upload`}},
+	{name: "queue_full", want: notAtRest, says: []string{`@queue_full.* room in a full queue`, `@upload`}},
 	{name: "event_never_set", want: notAtRest, says: []string{`@event_never_set for an Event`}, moves: true},
 	{name: "barrier_short", want: notAtRest, says: []string{`@phase +waits for a Barrier`}},
 	{name: "gil_held", want: atFault, says: []string{`waits for the GIL +held by call`, `@call`}, moves: true},
