@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/runtimes/cpython"
 	"github.com/procwitness/procwitness/test/lab"
 )
 
@@ -53,7 +54,7 @@ const planted = "cd7pdz1TtjraDWjyLqH93Ce4_evil_ks"
 func pythonScript() string { return fixture("python", "scenes.py") }
 
 // startPython runs a scene. Unless it moves, it returns when every thread of it and of its workers sleeps.
-func startPython(t *testing.T, s scene, command ...string) int {
+func startPython(t testing.TB, s scene, command ...string) int {
 	t.Helper()
 	cmd := exec.Command(command[0], slices.Concat(command[1:], []string{"-B", "-W", "ignore", pythonScript(), s.name})...)
 	cmd.Env = append(cmd.Environ(), "PLANTED="+planted)
@@ -217,5 +218,54 @@ func TestEveryOutputHasTheProgramsFrames(t *testing.T) {
 		if out := lab.Run(t, lab.Command(t, args...)); !strings.Contains(out.Stdout, place) {
 			t.Errorf("%v lacks %s: %s%s", args, place, out.Stdout[:min(len(out.Stdout), 2000)], out.Stderr)
 		}
+	}
+}
+
+func FuzzPythonThreads(f *testing.F) {
+	fuzzMemory(f, cpython.Reader{}, startPython(f, scene{name: "future_behind_lock"}, systemTool(f, "python3")))
+}
+
+func FuzzPythonTasks(f *testing.F) {
+	fuzzMemory(f, cpython.Reader{}, startPython(f, scene{name: "task_cycle"}, systemTool(f, "python3")))
+}
+
+func TestPythonThatCannotBeRead(t *testing.T) {
+	for name, status := range map[string]evidence.Status{"other_version": evidence.StatusUnsupported, "damaged": evidence.StatusIOError} {
+		t.Run(name, func(t *testing.T) {
+			b, _ := collect(t, startPython(t, scene{name: name}, systemTool(t, "python3")))
+			if got := lab.Surface(t, b, "process.runtime"); got.Status != status || b.Completeness != evidence.Complete {
+				t.Errorf("the bundle is %s, with %+v", b.Completeness, got)
+			}
+			if d := b.Diagnosis; d.Kind != evidence.KindUnclassified || len(d.Culprits) > 0 {
+				t.Errorf("the verdict is %+v", d)
+			}
+		})
+	}
+}
+
+func TestOtherProcessesHaveNoRuntime(t *testing.T) {
+	b, _ := collect(t, lab.Start(t, "idle").Target)
+	if slices.ContainsFunc(b.Surfaces, func(s evidence.Surface) bool { return s.ID == "process.runtime" }) {
+		t.Error("a runtime was looked for")
+	}
+}
+
+// Real packages, each with a hang of its own and at rest.
+func TestPythonPackages(t *testing.T) {
+	python := systemTool(t, "python3")
+	if exec.Command(python, "-c", "import aiohttp, sqlalchemy, urllib3").Run() != nil {
+		lab.Skip(t, "needs python3-aiohttp, python3-sqlalchemy and python3-urllib3")
+	}
+	for _, s := range []scene{
+		{name: "connections_leaked", want: notAtRest, says: []string{`@connections_leaked.* an item of a queue`}},
+		{name: "sessions_leaked", want: notAtRest, says: []string{`@sessions_leaked`}},
+		{name: "handler_stuck", want: atFault, says: []string{`@handler_stuck.* an asyncio Lock`}},
+		{name: "idle_web_server", want: atRest},
+	} {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			b, report := collect(t, startPython(t, s, python))
+			s.check(t, pythonScript(), b, report)
+		})
 	}
 }

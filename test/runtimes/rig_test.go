@@ -33,7 +33,7 @@ func eachVersion(t *testing.T, name, program string, test func(t *testing.T, pat
 }
 
 // systemTool prefers the distribution's program to whatever comes first in PATH.
-func systemTool(t *testing.T, program string) string {
+func systemTool(t testing.TB, program string) string {
 	if path, err := exec.LookPath("/usr/bin/" + program); err == nil {
 		return path
 	}
@@ -54,7 +54,7 @@ func fixture(runtime, name string) string {
 
 // start runs a program until it prints a line that begins with "ready", and returns its PID and the other words
 // of that line. The program and its children end with the test. Its standard input closes if the test dies.
-func start(t *testing.T, cmd *exec.Cmd) (pid int, words []string) {
+func start(t testing.TB, cmd *exec.Cmd) (pid int, words []string) {
 	t.Helper()
 	lab.NeedRoot(t, "to read the memory of another process")
 	if cmd.SysProcAttr == nil {
@@ -118,7 +118,7 @@ func residentKiB(t *testing.T, pid int) (size int) {
 }
 
 // settle waits until every thread of a process sleeps, and none has run between several looks.
-func settle(t *testing.T, pid int) {
+func settle(t testing.TB, pid int) {
 	t.Helper()
 	const looks = 4
 	last, same := "", 0

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/runtimes/ruby"
 )
 
 var rubyCycle = []string{`debit +block in debit @debit waits for .* held by audit`, `@audit waits for .* held by debit`}
@@ -26,7 +27,7 @@ var rubyScenes = []scene{
 
 func rubyScript() string { return fixture("ruby", "scenes.rb") }
 
-func startRuby(t *testing.T, s scene, ruby string) (pid int, words []string) {
+func startRuby(t testing.TB, s scene, ruby string) (pid int, words []string) {
 	t.Helper()
 	cmd := exec.Command(ruby, "--disable-gems", "-W0", rubyScript(), s.name)
 	cmd.Env = append(cmd.Environ(), "PLANTED="+planted, "LC_ALL=C.UTF-8")
@@ -83,4 +84,9 @@ func TestRubyFrames(t *testing.T) {
 			}
 		}
 	})
+}
+
+func FuzzRuby(f *testing.F) {
+	pid, _ := startRuby(f, scene{name: "join_under_lock"}, systemTool(f, "ruby"))
+	fuzzMemory(f, ruby.Reader{}, pid)
 }

@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"slices"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"

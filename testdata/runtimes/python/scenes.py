@@ -274,9 +274,7 @@ def idle_pools():
             pass
 
     thread(consume, jobs), thread(consume, simple), thread(report)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        ready()
-        server.accept()
+    serve_for_ever()
 
 
 def idle_loop():
@@ -371,14 +369,78 @@ def shapes():
     rest()
 
 
-def crowd():
-    def deep(n):
-        return deep(n - 1) if n else jobs.get()
+def serve_for_ever():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        ready()
+        server.accept()
 
-    jobs = queue.Queue()
-    for _ in range(200):
-        thread(deep, 10)
-    rest()
+
+def other_version():
+    version = ctypes.c_ulong.in_dll(ctypes.pythonapi, "Py_Version")
+    with open("/proc/self/mem", "r+b", 0) as memory:  # its page is read-only
+        memory.seek(ctypes.addressof(version))
+        memory.write(bytes(ctypes.c_ulong(0x036300F0)))
+    serve_for_ever()
+
+
+def damaged():
+    ctypes.pythonapi.PyThreadState_Get.restype = ctypes.c_void_p
+    state = ctypes.pythonapi.PyThreadState_Get()
+    ctypes.c_void_p.from_address(state + 8).value = state  # the next thread is itself
+    serve_for_ever()
+
+
+def connections_leaked():
+    import urllib3
+    pool = urllib3.HTTPConnectionPool("127.0.0.1", 1, maxsize=1, block=True)
+    pool._get_conn()
+    thread(lambda: pool.request("GET", "/"), daemon=True)  # at: connections_leaked
+    serve_for_ever()
+
+
+def sessions_leaked():
+    import sqlalchemy
+    engine = sqlalchemy.create_engine("sqlite://", poolclass=sqlalchemy.pool.QueuePool, pool_size=1, max_overflow=0, pool_timeout=600)
+    kept = engine.connect()
+    thread(lambda: engine.connect(), daemon=True)  # at: sessions_leaked
+    serve_for_ever()
+
+
+def web_server(leak):
+    from aiohttp import web
+
+    async def main():
+        lock, app = asyncio.Lock(), web.Application()
+
+        async def page(request):
+            await lock.acquire()  # at: handler_stuck
+            if not leak:
+                lock.release()
+            return web.Response()
+
+        app.add_routes([web.get("/", page)])
+        runner, listener = web.AppRunner(app), socket.create_server(("127.0.0.1", 0))
+        await runner.setup()
+        await web.SockSite(runner, listener).start()
+        if not os.fork():
+            with socket.create_connection(listener.getsockname()) as client:
+                listener.close()
+                for last in False, True:
+                    client.sendall(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+                    if not (last and leak):
+                        client.recv(4096)
+                rest()
+        await asyncio.Event().wait()
+
+    asyncio.run(main())
+
+
+def handler_stuck():
+    web_server(True)
+
+
+def idle_web_server():
+    web_server(False)
 
 
 def end_with_parent():
