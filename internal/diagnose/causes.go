@@ -34,6 +34,11 @@ func (v Verdict) hangs() bool {
 	}))
 }
 
+// Patient reports whether a verdict is of waits for input or for a child alone, with nobody at fault.
+func (v Verdict) Patient() bool {
+	return v.Last != nil && !v.Unsure() && !v.hangs() && len(v.Culprits) == 0
+}
+
 // Roots returns what stands for the root cause of a verdict, or nothing if it has none that is worth telling of
 // unasked.
 func (a *Analysis) Roots(v Verdict) (roots []Root) {
@@ -54,6 +59,8 @@ func (a *Analysis) Roots(v Verdict) (roots []Root) {
 			}
 		}
 		return roots
+	case last.Posture == graph.Dead && v.Age() > 0 && v.Age() < lasting: // a busy parent reaps late
+		return nil
 	case len(v.Culprits) > 0 || last.Fault == graph.OfWaiter:
 	// A request that is not answered yet may be a long poll.
 	case !slices.ContainsFunc(v.Chain, func(w *kinds.Wait) bool { return w.Posture > graph.Expects || w.Situation == kinds.SocketUnaccepted }):
