@@ -118,7 +118,7 @@ func residentKiB(t *testing.T, pid int) (size int) {
 }
 
 // settle waits until every thread of a process sleeps, and none has run between several looks.
-func settle(t *testing.T, pid int) {
+func settle(t testing.TB, pid int) {
 	t.Helper()
 	const looks = 4
 	last, same := "", 0
