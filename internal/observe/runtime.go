@@ -32,6 +32,8 @@ type Task struct {
 	Frames []SourceFrame // innermost first
 	// Remark is a few fixed words on its state, for a report: "idle in transaction". It holds no value of the target's.
 	Remark string
+	// Lingers says that the main function has returned, and that the process cannot exit before this task ends.
+	Lingers bool
 	// Client is the inode of the socket on which the task serves a client, if it does.
 	Client uint64
 	Wait   TaskWait
@@ -63,6 +65,8 @@ const (
 	TaskAwaitsWork
 	// TaskAwaitsEnd is known to wait for the program to be told to end, as by a signal.
 	TaskAwaitsEnd
+	// TaskServes is known to wait for work from another process.
+	TaskServes
 	// TaskSleeps until a time.
 	TaskSleeps
 	// TaskOnDescriptor waits for FD, without a thread.
@@ -108,7 +112,13 @@ type TaskWait struct {
 	// Abandoned says that its holder is known to be gone: it has ended, or was killed.
 	Abandoned bool
 
+	// Moving says that the task was seen to get on, whatever call its thread was in when that was read.
+	Moving bool
+
 	Timed bool
+	// Rechecks says that the runtime wakes it about once a second to look again. If it wakes more often, it has had
+	// what it waits for, whatever Turn says.
+	Rechecks bool
 	// Age is a lower bound on how long it has waited, or 0.
 	Age time.Duration
 

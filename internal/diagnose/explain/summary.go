@@ -34,11 +34,14 @@ func newTeller(a *diagnose.Analysis, seed observe.Seed) *teller {
 func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	switch {
 	case t.Last == nil:
-		return t.healthy(partial)
+		kind, text := t.healthy(partial)
+		return kind, text + t.lingering()
 	case t.Unsure():
-		return evidence.KindUnclassified, t.cannotTell()
+		return evidence.KindUnclassified, t.cannotTell() + t.lingering()
 	case t.Deadlock:
 		return t.kind(), t.deadlock()
+	case t.Last.Situation == kinds.AllParked:
+		return t.kind(), t.who + " " + t.state() + t.cause() + t.lingering()
 	}
 	return t.kind(), t.who + " " + t.state() + t.cause()
 }
@@ -90,6 +93,9 @@ func (t *teller) deadlock() string {
 }
 
 func describeCycle(cycle []*kinds.Wait) string {
+	if w := cycle[0]; len(cycle) == 1 && w.Situation == kinds.TaskAwaits {
+		return taskSubject(w, "waits", "wait") + calledFrom(w) + " for " + w.Object + ", and all who could give it are waiting too"
+	}
 	if len(cycle) == 1 {
 		return "it waits for " + phraseOf(cycle[0]).resource + ", which only it can release"
 	}

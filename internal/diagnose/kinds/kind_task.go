@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"slices"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
@@ -12,6 +13,7 @@ import (
 const (
 	TaskLocked    Situation = "task_locked"
 	TaskAwaits    Situation = "task_awaits"
+	TaskLost      Situation = "task_lost" // all who could give the result have nothing to do
 	TaskJoins     Situation = "task_joins"
 	TaskAsleep    Situation = "task_asleep"
 	TaskUnknown   Situation = "task_unknown"
@@ -70,6 +72,9 @@ func runtimeThread(v view) *Wait {
 	if task == nil || !task.OwnsThread {
 		return nil
 	}
+	if v.calls("futex", "futex_time64") && v.gotOn(task) {
+		return v.works(Moves)
+	}
 	switch task.Wait.State {
 	case observe.TaskInThread, observe.TaskRunnable, observe.TaskOnDescriptor:
 		return nil
@@ -80,8 +85,20 @@ func runtimeThread(v view) *Wait {
 	}
 }
 
+// gotOn reports whether a task whose wait says little has been seen in another. Its thread's call is then out of date.
+func (v view) gotOn(task *observe.Task) bool {
+	now := task.Wait.State
+	if task.Wait.Moving || v.p.FirstRuntime == nil {
+		return task.Wait.Moving
+	}
+	then := v.tasksOf(v.p.FirstRuntime).byID[task.ID]
+	return then != nil && (then.Wait.State != now || then.Wait.Moving) && v.moved() &&
+		(now == observe.TaskSleeps || now == observe.TaskUnknown || now == observe.TaskInThread)
+}
+
 // runtimeTasks gives each task that has no thread a wait of its own.
-func runtimeTasks(v view, _ *Node) (waits []*Wait) {
+func runtimeTasks(v view, n *Node) (waits []*Wait) {
+	n.byTask = map[uint64]*Wait{}
 	for i := range v.p.Runtime.Tasks {
 		task := &v.p.Runtime.Tasks[i]
 		if task.OwnsThread || task.Wait.State == observe.TaskInThread {
@@ -93,7 +110,7 @@ func runtimeTasks(v view, _ *Node) (waits []*Wait) {
 		if w.Waiters, w.Task = []graph.Actor{waiter}, task; w.Posture.Stuck() || w.Situation == TaskAwaits {
 			w = v.ripenTask(w, task)
 		}
-		waits = append(waits, w)
+		waits, n.byTask[waiter.Task] = append(waits, w), w
 	}
 	return waits
 }
@@ -129,10 +146,15 @@ func (v view) taskWait(task *observe.Task) *Wait {
 		return v.works(Moves)
 	case observe.TaskChore:
 		w.Role, w.Agency = Chore, max(w.Agency, graph.Housekeeping)
+		if v.t != nil && !v.calls("futex", "futex_time64") { // something outside can wake it
+			w.Agency = graph.Housekeeping
+		}
 	case observe.TaskAwaitsWork:
 		w.Role = Receiver
 	case observe.TaskAwaitsEnd:
 		w.as(TaskAwaitsEnd, graph.Sleeps).Agency = graph.Free
+	case observe.TaskServes:
+		w.as(AwaitsOrders, graph.Serves).Agency = graph.Free
 	case observe.TaskSleeps:
 		return v.taskSleeps(w, task)
 	case observe.TaskOnDescriptor:
@@ -227,8 +249,78 @@ func (v view) addTaskHolders(w *Wait, tw observe.TaskWait) {
 	}
 }
 
+// judgeTaskHolders amends a wait by what those do who might end it. A worker that has nothing to do does not owe a
+// result, and if all are such the result is lost. One that works, or sleeps until a time, may yet give it.
+func judgeTaskHolders(v view, w *Wait) {
+	if w.Situation != TaskAwaits && w.Doubt != DoubtCandidates || len(w.Holders) == 0 {
+		return
+	}
+	if w.Situation == TaskAwaits && w.Task.Wait.Certainty != observe.Candidates && !w.Task.Wait.Timed {
+		owing := slices.DeleteFunc(slices.Clone(w.Holders), func(h graph.Holder) bool { return v.hasNoWork(h.Actor) })
+		if len(owing) > 0 {
+			w.Holders = owing
+		} else if w.Missing == 0 {
+			w.as(TaskLost, graph.Blocked).infer(graph.Inferred, "").Fault = graph.OfProcess
+			w.Search = NoSearch
+			return
+		}
+	}
+	for _, h := range w.Holders {
+		for _, theirs := range v.waitsOf(h.Actor) {
+			if theirs.Posture == graph.Works || theirs.Conduct >= graph.Toils || w.Situation == TaskAwaits && theirs.Role == Sleeper {
+				w.Fault = graph.OfNobody
+			}
+		}
+	}
+}
+
+func (v view) waitsOf(a graph.Actor) []*Wait {
+	switch n := v.Nodes[a.Process.PID]; {
+	case n == nil:
+		return nil
+	case a.Whole():
+		return n.Waits
+	case a.Task == 0 && n.ByThread[a.TID] != nil:
+		return []*Wait{n.ByThread[a.TID]}
+	case n.byTask[a.Task] != nil:
+		return []*Wait{n.byTask[a.Task]}
+	}
+	return nil
+}
+
+// hasNoWork reports whether an actor's runtime says that it waits for work, and it has not run since.
+func (v view) hasNoWork(a graph.Actor) bool {
+	return slices.ContainsFunc(v.waitsOf(a), func(w *Wait) bool {
+		return w.Task != nil && w.Conduct == graph.Still && (w.Task.Wait.State == observe.TaskServes ||
+			w.Task.Wait.State == observe.TaskAwaitsWork && !a.Whole())
+	})
+}
+
+// rechecks reports whether a thread waits for a lock in a way that makes it run now and then.
+func (v view) rechecks() bool {
+	task := v.TaskOn(v.p, v.t.TID)
+	return task != nil && task.Wait.Rechecks && task.Wait.State == observe.TaskLocked
+}
+
+// taskGetsOn reports whether a thread that has run was only caught in a call between the waits that its runtime
+// knows: it was then somewhere else, or it wakes more often than any timeout would make it.
+func (v view) taskGetsOn() bool {
+	const fastestPoll = 20 * time.Millisecond
+	task := v.TaskOn(v.p, v.t.TID)
+	if task == nil || task.Wait.State != observe.TaskInThread {
+		return false
+	}
+	glance, looked := v.p.Again[v.t.TID]
+	return !v.call.Known || !v.sameTurn() || looked && glance.Switches-v.t.Switches > 1+uint64(v.p.AgainAfter/fastestPoll)
+}
+
 // sameTurn reports whether a thread's runtime has it in the very wait in which it was first found.
 func (v view) sameTurn() bool {
+	const firstRechecks = 4 // they begin quickly, and slow down
+	if glance, looked := v.p.Again[v.t.TID]; looked && v.rechecks() &&
+		glance.Switches-v.t.Switches > firstRechecks+uint64(v.p.AgainAfter/resendPeriod) {
+		return false
+	}
 	if v.p.FirstRuntime == nil {
 		return true
 	}

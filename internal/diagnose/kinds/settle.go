@@ -57,6 +57,9 @@ func (v view) settle() *Wait {
 		return w.infer(graph.Inferred, DoubtResent)
 	case w.Waking == Silent && w.Escape != graph.NoEscape: // the kernel says that nothing came
 		return w
+	case v.rechecks() && v.lasts(w): // looking again cannot end the wait
+		w.Doubt = DoubtWoke
+		return w
 	case v.lasts(w):
 		w.Escape, w.Conduct = max(w.Escape, graph.ByEvent), graph.Ticks
 		w.infer(graph.Inferred, DoubtWoke).Doubt = DoubtWoke
@@ -78,6 +81,9 @@ func (v view) works(situation Situation) *Wait {
 // wokeAtRest settles a thread that was waiting for nothing in particular, and has run.
 func (v view) wokeAtRest(w *Wait) *Wait {
 	if w.Agency == graph.Parked && w.Role != Chore && w.Kind != evidence.KindChild { // only another thread can have woken it
+		return v.works(Moves)
+	}
+	if w.Posture == graph.Unsure && w.Role == NoRole && v.taskGetsOn() {
 		return v.works(Moves)
 	}
 	w.Conduct = max(w.Conduct, graph.Ticks)
