@@ -219,3 +219,6 @@ func (s Section) Plain() (Region, error) {
 	data, err = Inflate(z, maxInflated)
 	return NewRegion(bytes.NewReader(data), int64(len(data))), err
 }
+
+// Compressed reports whether the section's content begins with a compression header.
+func (s Section) Compressed() bool { return s.compressed }

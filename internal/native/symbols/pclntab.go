@@ -33,14 +33,20 @@ type GoFunc struct {
 
 // goTable is a pclntab. It stays in the file, where a look-up touches a few pages of it.
 type goTable struct {
-	text, count, quantum  uint64
-	flagAt                uint64
-	names, pcs, functions elffile.Region
+	addr, text, count, quantum          uint64
+	flagAt                              uint64
+	call                                inlinedCallLayout
+	names, units, files, pcs, functions elffile.Region
+	wrapper                             lazy[byte]
+}
+
+func (m *Module) goTable() (*goTable, error) {
+	return m.golang.get(func() (*goTable, error) { return findGoTable(m.file) })
 }
 
 // GoFunc returns the Go function around the virtual address addr, or nil if there is none.
 func (m *Module) GoFunc(addr uint64) (*GoFunc, error) {
-	t, err := m.golang.get(func() (*goTable, error) { return findGoTable(m.file) })
+	t, err := m.goTable()
 	if t == nil {
 		return nil, err
 	}
@@ -62,11 +68,12 @@ func parseGoTable(r elffile.Region) (*goTable, error) {
 		return nil, err
 	}
 	t := &goTable{
-		quantum: uint64(h[6]), count: le.Uint64(h[8:]), flagAt: 41,
+		quantum: uint64(h[6]), count: le.Uint64(h[8:]), flagAt: 41, call: inlinedCallLayout{16, 0, 4},
+		addr: r.Addr, units: r.From(le.Uint64(h[40:])), files: r.From(le.Uint64(h[48:])),
 		names: r.From(le.Uint64(h[32:])), pcs: r.From(le.Uint64(h[56:])), functions: r.From(le.Uint64(h[64:])),
 	}
 	if le.Uint32(h) == magicGo118 {
-		t.flagAt = 37
+		t.flagAt, t.call = 37, inlinedCallLayout{20, 2, 12}
 	}
 	if t.count == 0 || t.count >= t.functions.Size/8 {
 		return nil, elffile.Corrupt("bad function count in Go's pclntab")
@@ -74,32 +81,42 @@ func parseGoTable(r elffile.Region) (*goTable, error) {
 	return t, nil
 }
 
-func (t *goTable) lookup(addr uint64) (*GoFunc, error) {
+// record returns the _func of the function around an address, or an empty region, and how far into it the address is.
+func (t *goTable) record(addr uint64) (record elffile.Region, inside uint64, err error) {
 	if addr < t.text {
-		return nil, nil
+		return record, 0, nil
 	}
 	pc := addr - t.text
 	// One more entry than there are functions marks the end of the last.
 	above, err := t.functions.Search(t.count+1, 8, func(entry []byte) bool { return uint64(le.Uint32(entry)) > pc })
 	if err != nil || above == 0 || above > t.count {
-		return nil, err
+		return record, 0, err
 	}
 	entry, err := t.functions.Bytes((above-1)*8, 8)
 	if err != nil {
+		return record, 0, err
+	}
+	record = t.functions.From(uint64(le.Uint32(entry[4:])))
+	if record.Size == 0 || word32(record, 0) != le.Uint32(entry) {
+		return elffile.Region{}, 0, elffile.Corrupt("Go's pclntab contradicts itself")
+	}
+	return record, pc - uint64(le.Uint32(entry)), nil
+}
+
+func (t *goTable) lookup(addr uint64) (*GoFunc, error) {
+	record, pc, err := t.record(addr)
+	if record.Size == 0 {
 		return nil, err
 	}
-	f, err := t.functions.Bytes(uint64(le.Uint32(entry[4:])), t.flagAt+1)
+	f, err := record.Bytes(0, t.flagAt+1)
 	if err != nil {
 		return nil, err
-	}
-	if le.Uint32(f) != le.Uint32(entry) {
-		return nil, elffile.Corrupt("Go's pclntab contradicts itself")
 	}
 	pcsp := le.Uint32(f[16:])
 	if pcsp == 0 {
 		return nil, nil // C code that Go's linker placed
 	}
-	size, covered, err := t.value(pcsp, pc-uint64(le.Uint32(entry)))
+	size, covered, err := t.value(pcsp, pc)
 	if !covered {
 		return nil, err
 	}

@@ -1,7 +1,7 @@
 // Package symbols names addresses in an untrusted ELF file.
 //
 // It opens nothing itself, and reads each table only when an address needs it. It may import
-// internal/native/elffile, a demangler and a decompressor.
+// internal/native/elffile and dwarf, a demangler and a decompressor.
 package symbols
 
 import (
@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/procwitness/procwitness/internal/native/dwarf"
 	"github.com/procwitness/procwitness/internal/native/elffile"
 )
 
@@ -50,6 +51,7 @@ type Module struct {
 
 	golang lazy[*goTable]
 	debug  lazy[*elffile.File]
+	source lazy[*dwarf.Data]
 	tables [4]lazy[*table]
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/native/dwarf"
 )
 
 // MaxDepth is the most frames that a stack has.
@@ -78,6 +79,9 @@ type Space struct {
 	nextSite uint64
 	stacks   map[string]Result
 
+	described    []*site // whose source has not been taken
+	sourceBudget dwarf.Budget
+
 	// Buffers that every call reuses.
 	steps []step
 	key   []byte
@@ -90,7 +94,7 @@ func New(arch Arch, mappings []Mapping, files Files) *Space {
 		mappings = slices.SortedFunc(slices.Values(mappings), byStart)
 	}
 	return &Space{
-		arch: arch, mappings: mappings, files: files,
+		arch: arch, mappings: mappings, files: files, sourceBudget: dwarf.Budget{Left: sourceBudget},
 		modules: map[moduleKey]*module{}, sites: map[siteKey]*site{}, stacks: map[string]Result{},
 	}
 }
@@ -136,6 +140,9 @@ func (s *Space) intern(steps []step, end evidence.StackEnd) Result {
 	}
 	r := Result{ID: len(s.stacks), Stack: evidence.Stack{Frames: make([]evidence.Frame, len(steps)), End: end}}
 	for i, st := range steps {
+		if st.site.frame.Address == "" && st.site.hasFile() {
+			s.described = append(s.described, st.site)
+		}
 		r.Stack.Frames[i] = st.site.describe()
 		r.Stack.Frames[i].Guessed = st.guessed
 		r.NameErr = cmp.Or(r.NameErr, st.site.nameErr)

@@ -1,0 +1,38 @@
+package unwind
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+// sourceBudget is the work that the debug information of one process may take. It bounds memory too.
+const sourceBudget = 64 << 20
+
+// libraryPaths are parts of the paths of code that comes with a compiler, and is inlined into programs.
+var libraryPaths = []string{"/usr/include/", "/include/c++/", "/usr/lib/gcc/", "/rustc/", "/usr/src/rustc-"}
+
+// TakeSource returns the source of the frames that have come up since the last call, and the first reason why that
+// of some frame could not be read.
+func (s *Space) TakeSource() (lines []evidence.SourceLine, failed error) {
+	for _, st := range s.described {
+		frames, err := st.module.names.Source(st.inside, &s.sourceBudget)
+		if failed = cmp.Or(failed, err); len(frames) == 0 {
+			continue
+		}
+		line := evidence.SourceLine{Module: st.frame.Module, Offset: st.frame.Offset}
+		for _, f := range frames {
+			frame := evidence.SourceFrame{Function: st.frame.Function, File: text(f.File, maxModuleText), Line: f.Line, Inlined: f.Inlined}
+			if f.Inlined {
+				frame.Function = text(f.Function, maxFunctionText)
+			}
+			frame.Library = slices.ContainsFunc(libraryPaths, func(part string) bool { return strings.Contains(f.File, part) })
+			line.Frames = append(line.Frames, frame)
+		}
+		lines = append(lines, line)
+	}
+	s.described = s.described[:0]
+	return lines, failed
+}
