@@ -1,0 +1,144 @@
+package golang
+
+import (
+	"io"
+	"io/fs"
+
+	"github.com/procwitness/procwitness/internal/native/elffile"
+	"github.com/procwitness/procwitness/internal/native/memory"
+	"github.com/procwitness/procwitness/internal/native/symbols"
+	"github.com/procwitness/procwitness/internal/runtimes"
+)
+
+const (
+	maxSegment    = 64 << 20 // of data that is searched
+	maxGoroutines = 2 << 20
+)
+
+// program is what does not change in a process.
+type program struct {
+	version string
+	code    *code
+	layout  layout
+	types   span // its reflection data
+	reasons []string
+	allgs   uint64
+}
+
+type span struct{ start, end uint64 }
+
+func (s span) holds(addr uint64) bool { return s.start <= addr && addr < s.end }
+
+// The words of runtime.moduledata.
+const (
+	wordFunctionNames, wordData, wordBSS          = 1, 26, 28
+	wordTypes, wordTypesSince120, wordsToFuncData = 35, 37, 3
+	moduleWords                                   = wordTypesSince120 + wordsToFuncData + 1
+)
+
+func load(t *runtimes.Target, module *runtimes.Module, minor int) (*program, error) {
+	names := symbols.New(module.File, "", func(string) (io.ReaderAt, int64, error) { return nil, 0, fs.ErrNotExist })
+	table, err := names.GoTable()
+	if err != nil {
+		return nil, err
+	}
+	mem := memory.NewView(t.Memory)
+	words := findModuleData(mem, module, table+module.Bias)
+	if table == 0 || words == nil {
+		return nil, orMissing(mem, "runtime.moduledata")
+	}
+	types := wordTypesSince120
+	if minor < 20 {
+		types = wordTypes
+	}
+	p := &program{
+		types: span{words[types], words[types+1]},
+		code:  newCode(names, module.Bias, words[types+wordsToFuncData], module.Machine == elffile.MachineARM64),
+	}
+	if p.layout, err = readLayout(mem, module, p.types, minor); err != nil {
+		return nil, err
+	}
+	if p.reasons = findReasons(mem, span{words[wordData], words[wordData+1]}); p.reasons == nil {
+		return nil, orMissing(mem, "the table of wait reasons")
+	}
+	if p.allgs = p.findGoroutines(mem, memory.NewView(t.Memory), span{words[wordBSS], words[wordBSS+1]}); p.allgs == 0 {
+		return nil, orMissing(mem, "runtime.allgs")
+	}
+	return p, nil
+}
+
+// orMissing tells memory that could not be read from a binary that lacks something.
+func orMissing(mem *memory.View, what string) error {
+	if err := mem.Err(); err != nil {
+		return err
+	}
+	return missingError(what)
+}
+
+// search gives visit each run of some words in a span, with its address, until visit returns true.
+func search(mem *memory.View, in span, run int, visit func(addr uint64, words []uint64) bool) {
+	const step = 4096
+	for at := in.start &^ 7; at < in.end && at-in.start&^7 < maxSegment; at += step * 8 {
+		words := mem.Words(at, int(min((in.end-at)/8, uint64(step+run-1))))
+		for i := 0; i < step && i+run <= len(words); i++ {
+			if visit(at+uint64(i)*8, words[i:i+run]) {
+				return
+			}
+		}
+	}
+}
+
+// findModuleData returns the words of the structure that begins with the address of the function table.
+func findModuleData(mem *memory.View, module *runtimes.Module, table uint64) (found []uint64) {
+	const namesInHeader = 32
+	for _, section := range [...]string{".go.module", ".noptrdata"} {
+		addr, size, _ := module.SectionAt(section)
+		search(mem, span{addr, addr + size}, 2, func(at uint64, words []uint64) bool {
+			if words[0] == table && words[wordFunctionNames] == table+mem.U64(table+namesInHeader) {
+				found = mem.Words(at, moduleWords)
+			}
+			return found != nil
+		})
+		if found != nil {
+			break
+		}
+	}
+	return found
+}
+
+// findReasons finds the array of strings that g.waitreason indexes, by its first entries.
+func findReasons(mem *memory.View, data span) (reasons []string) {
+	const second, third, most, longest = "GC assist marking", "IO wait", 64, 48
+	search(mem, data, 6, func(at uint64, words []uint64) bool {
+		if words[1] != 0 || words[3] != uint64(len(second)) || words[5] != uint64(len(third)) ||
+			string(mem.Bytes(words[2], len(second))) != second {
+			return false
+		}
+		// Nothing marks its end. What follows it is never indexed, and never leaves the reader unless it is known.
+		for i := range uint64(most) {
+			reasons = append(reasons, string(mem.Bytes(mem.U64(at+16*i), int(min(mem.U64(at+16*i+8), longest)))))
+		}
+		_ = mem.Take()
+		return true
+	})
+	return reasons
+}
+
+// findGoroutines returns the address of runtime.allgs: the longest slice whose elements are goroutines. probe reads
+// what is only guessed to be a pointer.
+func (p *program) findGoroutines(mem, probe *memory.View, bss span) (found uint64) {
+	isGoroutine := func(slot uint64) bool {
+		g := probe.U64(slot)
+		return g != 0 && probe.U64(g+p.layout.self) == g
+	}
+	longest := uint64(1)
+	search(mem, bss, 3, func(at uint64, words []uint64) bool {
+		array, length, capacity := words[0], words[1], words[2]
+		if length > longest && length <= capacity && capacity <= 16*maxGoroutines && array != 0 && array%8 == 0 &&
+			isGoroutine(array) && isGoroutine(array+8) {
+			found, longest = at, length
+		}
+		return false
+	})
+	return found
+}

@@ -1,0 +1,143 @@
+package postgres
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/runtimes"
+)
+
+// The offsets in LOCK and PROCLOCK, which are the same in every version.
+const (
+	lockType, lockHolders, lockWaiters = 14, 24, 40
+	holdLock, holdProc, holdMask, link = 0, 8, 24, 32
+	// maxBackends is PostgreSQL's own limit.
+	maxBackends = 1 << 18
+)
+
+// The classes of wait_event_info.
+const classLightweight, classLock, classBufferPin = 0x01, 0x03, 0x04
+
+// conflicts holds, for each of the eight modes from ACCESS SHARE on, a bit for each mode that it conflicts with.
+var conflicts = [...]uint32{
+	1: 0b1_0000_0000, 2: 0b1_1000_0000, 3: 0b1_1110_0000, 4: 0b1_1111_0000,
+	5: 0b1_1101_1000, 6: 0b1_1111_1000, 7: 0b1_1111_1100, 8: 0b1_1111_1110,
+}
+
+// lockNames are by LockTagType. A wait for a transaction is nearly always one for a row that it has changed.
+var lockNames = []string{
+	"a table lock", "a lock to extend a table", "a lock on the frozen ID of a database", "a page lock", "a row lock",
+	"a row lock of a transaction", "the end of a transaction", "a speculative insertion", "a lock on an object", "a user lock",
+	"an advisory lock", "a lock of logical replication",
+}
+
+func (r *reading) waitOf(proc uint64, thread *runtimes.Thread) observe.TaskWait {
+	w := observe.TaskWait{State: observe.TaskLocked, Elsewhere: true}
+	event := r.mem.U32(proc + r.waitEvent)
+	// A backend clears the event each time that it wakes, and is in the lock's queue all the while.
+	switch lock := r.mem.U64(proc + r.waitLock); {
+	case lock != 0:
+		return r.lockWait(proc, lock)
+	case event>>24 == classLightweight:
+		w.What = "a lightweight lock"
+	case event>>24 == classBufferPin:
+		w.What = "a pinned buffer"
+	case event != 0 && slices.Contains(thread.Functions, "SyncRepWaitForLSN"):
+		w.What = "a synchronous standby"
+	case event != 0 && event>>24 != classLock && slices.Contains(thread.Functions, "ProcWaitForSignal"):
+		w.What = "a signal from another backend"
+	default:
+		return observe.TaskWait{State: observe.TaskInThread}
+	}
+	w.Object = uint64(event)
+	return w
+}
+
+// lockWait answers as pg_blocking_pids does: those who hold the lock in a mode that conflicts, and those who ask
+// for such a mode and are ahead in the queue.
+func (r *reading) lockWait(proc, lock uint64) observe.TaskWait {
+	mode := r.mem.U32(proc + r.waitMode)
+	if !r.inShared(lock) || mode == 0 || int(mode) >= len(conflicts) {
+		return observe.TaskWait{State: observe.TaskInThread}
+	}
+	w := observe.TaskWait{State: observe.TaskLocked, What: r.lockName(lock), Object: lock, Elsewhere: true}
+	leader, prepared, seen := r.leaderOf(proc), false, map[int]bool{}
+	blockedBy := func(other uint64) {
+		// The workers of a parallel query hold their locks together.
+		if other = r.leaderOf(other); other == leader {
+			return
+		}
+		pid := r.mem.I32(other + r.pid)
+		if prepared = prepared || pid == 0; pid > 0 && !seen[pid] {
+			seen[pid], w.Holders = true, append(w.Holders, observe.TaskRef{PID: pid})
+		}
+	}
+	sound, queued := true, false
+	for node := range r.ring(lock+lockHolders, &sound) {
+		hold := node - link
+		holder := r.mem.U64(hold + holdProc)
+		if sound = r.mem.U64(hold+holdLock) == lock && r.isProc(holder); !sound {
+			break
+		}
+		if r.mem.U32(hold+holdMask)&conflicts[mode] != 0 {
+			blockedBy(holder)
+		}
+	}
+	for waiter := range r.ring(lock+lockWaiters, &sound) {
+		if queued = waiter == proc; queued || !r.isProc(waiter) {
+			break
+		}
+		if conflicts[mode]>>r.mem.U32(waiter+r.waitMode)&1 != 0 {
+			blockedBy(waiter)
+		}
+	}
+	// The lists change without us holding their latch. A wait that is over by now was no hang.
+	switch {
+	case r.mem.U64(proc+r.waitLock) != lock:
+		return observe.TaskWait{State: observe.TaskInThread}
+	case !sound || !queued:
+		w.Holders = nil
+	case prepared && len(w.Holders) == 0:
+		w.What += " that is kept by a prepared transaction"
+	}
+	return w
+}
+
+func (r *reading) lockName(lock uint64) string {
+	const frozenID = 2
+	kind := int(r.mem.U8(lock + lockType))
+	// That type came with a minor release of each version, at the end of the list up to version 13.
+	if r.major < 14 && kind >= frozenID {
+		if kind++; kind == len(lockNames)-1 {
+			kind = frozenID
+		}
+	}
+	if kind >= len(lockNames) {
+		return "a lock"
+	}
+	return lockNames[kind]
+}
+
+func (r *reading) leaderOf(proc uint64) uint64 {
+	if leader := r.mem.U64(proc + r.groupLeader); r.isProc(leader) {
+		return leader
+	}
+	return proc
+}
+
+// ring gives the nodes of a circular list, and clears sound if that does not lead back to its head.
+func (r *reading) ring(head uint64, sound *bool) iter.Seq[uint64] {
+	const next = 8
+	return func(yield func(uint64) bool) {
+		for n, node := 0, r.mem.U64(head+next); node != head; n, node = n+1, r.mem.U64(node+next) {
+			if n == maxBackends || !r.inShared(node) {
+				*sound = false
+				return
+			}
+			if !yield(node) {
+				return
+			}
+		}
+	}
+}
