@@ -31,7 +31,10 @@ type binaries struct {
 	// debugFiles are those that a helper must open while it has its privileges.
 	debugFiles []string
 	outcome    observe.Outcome // the worst that befell a helper
-	exeDone    bool
+	// sourceBytes weighs the source lines so far, and sourceCut says that some were left out.
+	sourceBytes int
+	sourceCut   bool
+	exeDone     bool
 	// opened says which files the last helper opened, if it did so and may still be there.
 	opened string
 	endExe func(observe.Outcome) observe.Reading
@@ -136,6 +139,10 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 	call.Each = func(record unwound) {
 		if record.IsExe {
 			b.recordExe(record.BuildID, record.Outcome)
+			return
+		}
+		if record.Source != nil {
+			b.recordSource(record.Source)
 			return
 		}
 		if len(snapshots) == 0 {

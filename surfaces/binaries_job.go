@@ -53,6 +53,8 @@ type unwound struct {
 	NeedRegisters bool
 	WantDevice    string
 	WantFile      string
+	// Source is set in a record of its own, which follows the stacks so that it cannot delay them.
+	Source *foundSource
 }
 
 // A helper opens the files of one process, once, and keeps them for the calls that resume.
@@ -139,6 +141,9 @@ func unwindCopies(space *unwind.Space, threads []copiedThread, budget stackBudge
 			record.WantFile = file.path
 		}
 		out.Send(record)
+	}
+	if source := takeSource(space); source != nil {
+		out.Send(unwound{Source: source})
 	}
 	return nil
 }

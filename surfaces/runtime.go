@@ -9,17 +9,21 @@ import (
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
+	"github.com/procwitness/procwitness/internal/runtimes/golang"
+	"github.com/procwitness/procwitness/internal/runtimes/postgres"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
 var runtimeReaders = []runtimes.Reader{
 	// Databases come first, as they may embed a language.
+	postgres.Reader{},
 
 	// Virtual machines.
 
 	// Interpreters.
 
 	// Compiled programs.
+	golang.Reader{},
 }
 
 var runtimeSource = source{

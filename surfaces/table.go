@@ -28,6 +28,7 @@ func init() {
 		mapsFile.source(forSeeds),
 		&cmdlineSource,
 		&userStackSource,
+		&sourceLinesSource,
 		&runtimeSource,
 
 		&locksSource,

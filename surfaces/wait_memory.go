@@ -87,6 +87,10 @@ func sizeOf(peek observe.Peek) int {
 		return 4
 	case observe.ShapeMutex:
 		return libc.MutexBytes
+	case observe.ShapeRWLock:
+		return libc.RWLockBytes
+	case observe.ShapeMuslMutex:
+		return libc.MuslMutexBytes
 	case observe.ShapeFlock:
 		return flockBytes
 	default:
@@ -124,9 +128,11 @@ func parsePeek(peek observe.Peek, data []byte) (value observe.Peeked) {
 	case observe.ShapeFutexOwner:
 		value.Owner = libc.FutexOwner(order.Uint32(data))
 	case observe.ShapeMutex:
-		if value.Owner, value.Known = libc.MutexOwner(data); !value.Known {
-			value.Owner = 0
-		}
+		value = lockOwner(libc.MutexOwner(data))
+	case observe.ShapeRWLock:
+		value = lockOwner(libc.RWLockWriter(data))
+	case observe.ShapeMuslMutex:
+		value = lockOwner(libc.MuslMutexOwner(data))
 	case observe.ShapeFlock:
 		value.Lock, value.Known = parseFlock(data)
 	case observe.ShapeTimespec:
@@ -135,6 +141,14 @@ func parsePeek(peek observe.Peek, data []byte) (value observe.Peeked) {
 		value.Time, value.Known = parseTime(data, time.Microsecond)
 	}
 	return value
+}
+
+// lockOwner keeps nothing of memory that is not a lock.
+func lockOwner(owner int, isLock bool) observe.Peeked {
+	if !isLock {
+		return observe.Peeked{}
+	}
+	return observe.Peeked{Known: true, Owner: owner}
 }
 
 // unixName returns the name in a struct sockaddr_un.

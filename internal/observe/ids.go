@@ -36,6 +36,7 @@ const (
 	Calls        = "process.calls"
 	BoundSockets = "process.bound_sockets"
 	RuntimeTasks = "process.runtime"
+	SourceLines  = "process.source_lines"
 	TimersID     = "process.timers"
 
 	CgroupCounters = "cgroup.counters"

@@ -19,6 +19,8 @@ const (
 	ShapeFlock                        // Lock
 	ShapeTimespec                     // Time
 	ShapeTimeval                      // Time
+	ShapeRWLock                       // Owner: the writer of a glibc rwlock, or 0 if readers hold it
+	ShapeMuslMutex                    // Owner: that of a mutex of musl, or 0 if its type records none
 )
 
 // Peek names a value in the memory of a process. Count is the length of one that is a list.

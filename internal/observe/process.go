@@ -52,6 +52,8 @@ type Process struct {
 	FirstSocketsAt time.Duration
 	Bound          map[string][]uint64 // the sockets that have an address which the process wants
 	Runtime        Runtime             // read with the user stacks, and again with what the process holds
+	// Source has what DWARF says of the frames in its user stacks, by their SourceKey.
+	Source map[string]evidence.SourceLine
 	// FirstRuntime is Runtime as it was first read, once it has been read again.
 	FirstRuntime   *Runtime
 	FirstRuntimeAt time.Duration

@@ -32,9 +32,10 @@ type Task struct {
 	Frames []SourceFrame // innermost first
 	// Remark is a few fixed words on its state, for a report: "idle in transaction". It holds no value of the target's.
 	Remark string
-	// Client is the inode of the socket on which the task serves a client, if it does.
-	Client uint64
-	Wait   TaskWait
+	// Client is the descriptor of the socket on which the task serves a client, if it has one.
+	Client    int
+	HasClient bool
+	Wait      TaskWait
 }
 
 // SourceFrame is a frame in the words of a program's source.
@@ -105,6 +106,8 @@ type TaskWait struct {
 	Holders   []TaskRef
 	AnyHolder bool // any one of them can end the wait
 	Certainty Certainty
+	// Elsewhere says that the holders are in other processes, even if none can be named. The waiter is not at fault.
+	Elsewhere bool
 	// Abandoned says that its holder is known to be gone: it has ended, or was killed.
 	Abandoned bool
 

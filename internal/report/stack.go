@@ -35,6 +35,7 @@ type stackTable struct {
 	stacks  []evidence.Stack
 	byIndex map[stackRef]*stack
 	byText  map[string]*stack
+	source  map[string]evidence.SourceLine
 }
 
 type stackRef struct {
@@ -43,7 +44,7 @@ type stackRef struct {
 }
 
 func newStackTable(b *evidence.Bundle) *stackTable {
-	return &stackTable{b.Stacks, map[stackRef]*stack{}, map[string]*stack{}}
+	return &stackTable{b.Stacks, map[stackRef]*stack{}, map[string]*stack{}, b.SourceLines()}
 }
 
 func (st *stackTable) kernel(t *evidence.Thread) *stack {
@@ -63,12 +64,14 @@ func (st *stackTable) lookUp(t *evidence.Thread, index *int, surface string) *st
 	}
 	ref := stackRef{*index, surface == kernelStackSurface}
 	if st.byIndex[ref] == nil {
-		convert := userFrame
-		if ref.kernel {
-			convert = kernelFrame
-		}
 		source := st.stacks[*index]
-		st.byIndex[ref] = st.intern(&stack{each(source.Frames, convert), endNote(source.End)})
+		var frames []frame
+		if ref.kernel {
+			frames = each(source.Frames, kernelFrame)
+		} else {
+			frames = slices.Concat(each(source.Frames, st.withSource)...)
+		}
+		st.byIndex[ref] = st.intern(&stack{frames, endNote(source.End)})
 	}
 	return st.byIndex[ref]
 }

@@ -22,6 +22,11 @@ func Agreed(first, second observe.Runtime) observe.Runtime {
 		} else {
 			now.Frames = outerFrames(then.Frames, now.Frames)
 		}
+		if then != nil && now.Wait.Certainty == observe.Candidates { // one that passes by does not end the wait
+			now.Wait.Holders = slices.DeleteFunc(slices.Clone(now.Wait.Holders), func(h observe.TaskRef) bool {
+				return !slices.Contains(then.Wait.Holders, h)
+			})
+		}
 		if now.Wait.State == observe.TaskChore || then != nil && sameWait(then.Wait, now.Wait) {
 			continue
 		}
@@ -34,7 +39,7 @@ func Agreed(first, second observe.Runtime) observe.Runtime {
 
 func sameWait(x, y observe.TaskWait) bool {
 	return x.State == y.State && x.Object == y.Object && x.Turn == y.Turn && x.FD == y.FD &&
-		x.Abandoned == y.Abandoned && slices.Equal(x.Holders, y.Holders)
+		x.Abandoned == y.Abandoned && (y.Certainty == observe.Candidates || slices.Equal(x.Holders, y.Holders))
 }
 
 // outerFrames returns the outer frames that two stacks share. The innermost of them may have moved to another line.

@@ -168,7 +168,22 @@ func (t *teller) holdersDo(holders []graph.Actor, p phrase) string {
 	case t.Last.Aim == graph.Queue && holders[0].Process.PID == t.subject.PID:
 		return "it " + p.one + around("; it ", t.instead(holders[0]), "")
 	}
-	return t.actor(holders[0]) + " " + p.one + around("; it ", t.instead(holders[0]), "")
+	return t.actor(holders[0]) + " " + p.one + around("; it ", t.instead(holders[0]), "") + t.clientOf(holders[0])
+}
+
+// clientOf names the client for which a process of a server holds what the chain ends at.
+func (t *teller) clientOf(holder graph.Actor) string {
+	for _, s := range t.Last.Sessions {
+		if s.Server != holder.Process.PID {
+			continue
+		}
+		var names []string
+		for _, pid := range s.PIDs {
+			names = append(names, label(nameOf(t.World, pid), pid))
+		}
+		return around(", and its client is ", cmp.Or(enumerate(names, "or"), around("at ", s.Address, "")), "")
+	}
+	return ""
 }
 
 // instead says what a holder does instead of letting go, where a few words tell.
@@ -186,6 +201,8 @@ func (t *teller) instead(holder graph.Actor) string {
 	switch {
 	case own == nil:
 		return ""
+	case own.Task != nil && own.Task.HasClient && own.Task.Remark != "" && own.Situation != kinds.Busy:
+		return "is " + own.Task.Remark
 	case own.Situation == kinds.Busy:
 		return busyWords(own)
 	case own.Posture == graph.Works || t.Graph.Conduct(holder) >= graph.Toils:

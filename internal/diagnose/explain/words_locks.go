@@ -38,6 +38,12 @@ var lockWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 			steps:     []string{"Compare the user stacks of the other threads: one of them took the lock."},
 		}
 	},
+	kinds.ReadLocked: func(w *kinds.Wait) phrase {
+		p := mutexWords(w)
+		p.cause = "it waits" + calledFrom(w) + " for " + p.resource + ", which is held by readers that it does not record"
+		p.steps = []string{"Compare the user stacks of the threads: one of them took a read lock, and has not released it."}
+		return p
+	},
 	kinds.Joins: func(w *kinds.Wait) phrase {
 		return phrase{
 			action: "join", resource: fmt.Sprint("thread ", w.Count), one: "has not ended",
@@ -106,10 +112,13 @@ func fileLockWords(w *kinds.Wait) phrase {
 }
 
 func mutexWords(w *kinds.Wait) phrase {
-	name := "mutex " + w.Object
+	name, kind := "mutex "+w.Object, "pthread_mutex_t"
+	if w.Name == kinds.RWLock {
+		name, kind = "rwlock "+w.Object, "pthread_rwlock_t"
+	}
 	return phrase{
-		action: "lock", resource: name, relation: "held by", one: "holds " + name, many: "hold " + name,
-		falsifier: "The futex is not the start of a pthread_mutex_t, or the owner's stack shows no sign of holding it.",
+		action: around("", where(w), " ") + "lock", resource: name, relation: "held by", one: "holds " + name, many: "hold " + name,
+		falsifier: "The futex is not part of a " + kind + ", or the owner's stack shows no sign of holding it.",
 	}
 }
 

@@ -17,6 +17,8 @@ var taskWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		switch {
 		case w.Task.Wait.Abandoned:
 			p.cause += ", whose holder has ended"
+		case w.Task.Wait.Elsewhere:
+			p.cause += ", which no backend is seen to hold"
 		case w.Doubt == kinds.DoubtCandidates:
 			p.relation = "may be held by"
 			fallthrough
@@ -84,6 +86,9 @@ func where(w *kinds.Wait) string {
 	case w.Task != nil && len(w.Task.Frames) > 0:
 		return sourcePlace(w.Task.OwnFrame())
 	case len(w.Threads) > 0:
+		if frame, found := kinds.ProgramSource(w.Of, w.Threads[0].UserStack); found {
+			return sourcePlace(frame)
+		}
 		return kinds.ProgramFunction(w.Threads[0].UserStack)
 	}
 	return ""

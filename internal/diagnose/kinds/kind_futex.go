@@ -53,9 +53,13 @@ func futex(v view) *Wait {
 		if mutex, _ := v.peek(observe.ShapeMutex, args[0], 0); mutex.Known {
 			return v.ownedBy(w.infer(graph.Inferred, ""), mutex.Owner, private)
 		}
-		if command == futexWait && value == contended && v.meaning() == nothingKnown && v.program().hides != hidesThreads {
+		if command == futexWait && value == contended && v.meaning() == nothingKnown && v.program().hides != hidesThreads && !v.onOwnStack() {
 			return ownerless(w, private)
 		}
+	}
+	if command == futexWaitBitset && (value == contended || value == rwlockWaited) && v.rwlock(w, private) != nil ||
+		command == futexWait && value&futexWaiters != 0 && v.muslMutex(w, private) != nil {
+		return w
 	}
 	if waiting && v.meaning() == takesLock {
 		return ownerless(w, private)
@@ -95,7 +99,8 @@ func agencyOf(timed, private bool) graph.Agency {
 func (v view) plainSleep() bool {
 	op, value := v.call.Args[1], uint32(v.call.Args[2])
 	command := op & futexCommandMask
-	return op&futexPrivate != 0 && (command == futexWait || command == futexWaitBitset) && value != contended
+	return op&futexPrivate != 0 && (command == futexWait || command == futexWaitBitset) &&
+		value != contended && value != rwlockWaited && value&futexWaiters == 0
 }
 
 func ownerless(w *Wait, private bool) *Wait {

@@ -90,7 +90,7 @@ func runtimeTasks(v view, _ *Node) (waits []*Wait) {
 		w := v.taskWait(task)
 		waiter := ActorOf(v.p, 0)
 		waiter.Task = uint64(task.ID)
-		if w.Waiters, w.Task = []graph.Actor{waiter}, task; w.Posture.Stuck() || w.Situation == TaskAwaits {
+		if w.Waiters, w.Task = []graph.Actor{waiter}, task; w.Posture.Stuck() || w.Situation == TaskAwaits || w.Situation == TaskUnknown {
 			w = v.ripenTask(w, task)
 		}
 		waits = append(waits, w)
@@ -112,6 +112,10 @@ func (v view) ripenTask(w *Wait, task *observe.Task) *Wait {
 		seen = max(seen, v.p.Readings.Find(observe.RuntimeTasks).At-v.p.FirstRuntimeAt)
 	}
 	w.For = max(w.For, seen)
+	// The first in a long line has waited long, though the line moves.
+	if v.p.FirstRuntime == nil && v.World.Patience >= ripeAfter {
+		seen = min(seen, ripeAfter/2)
+	}
 	return v.ripen(w, seen)
 }
 
@@ -222,9 +226,47 @@ func (v view) addTaskHolders(w *Wait, tw observe.TaskWait) {
 	case tw.Certainty == observe.Deduced:
 		w.infer(graph.Inferred, "")
 	}
-	if len(tw.Holders) == 0 {
+	switch {
+	case len(w.Holders) == 0 && tw.Elsewhere:
+		w.Fault = graph.OfNobody
+	case len(tw.Holders) == 0:
 		w.Fault = graph.OfProcess
 	}
+}
+
+// findClients names the client of each holder that is a database session: what it holds, it holds for that client.
+func findClients(v view, w *Wait) {
+	if w.Situation != TaskLocked {
+		return
+	}
+	for _, h := range w.Holders {
+		p := v.World.Process(h.Process.PID)
+		if p == nil || p == w.Of {
+			continue
+		}
+		task := v.TaskOn(p, p.PID)
+		if task == nil || !task.HasClient {
+			continue
+		}
+		holder := v.view(p, nil)
+		d, _ := holder.descriptor(task.Client)
+		if !d.IsSocket() {
+			continue
+		}
+		s, _ := holder.socketInfo(d.Inode)
+		client := Session{Server: p.PID, Address: s.Remote}
+		for _, peer := range holder.socketWait(d, s, false).Holders {
+			client.PIDs = append(client.PIDs, peer.Process.PID)
+		}
+		w.Sessions = append(w.Sessions, client)
+	}
+}
+
+// Session is a process of a server, and the client that it works for.
+type Session struct {
+	Server  int
+	PIDs    []int // that have the other end of its connection
+	Address string
 }
 
 // sameTurn reports whether a thread's runtime has it in the very wait in which it was first found.

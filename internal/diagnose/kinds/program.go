@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // known returns what the thread's user stack says about its wait. It is the zero value if the stack says nothing.
@@ -90,6 +91,24 @@ func anyFits(names map[string]bool, pattern string) bool {
 		}
 	}
 	return false
+}
+
+// ProgramSource returns the innermost frame of a stack that DWARF places in the program's own source.
+func ProgramSource(p *observe.Process, stack *evidence.Stack) (frame observe.SourceFrame, found bool) {
+	if stack == nil || len(p.Source) == 0 {
+		return frame, false
+	}
+	for _, f := range stack.Frames {
+		if matchesAny(f.Function, interpreterFunctions...) {
+			break
+		}
+		for _, source := range p.Source[f.SourceKey()].Frames {
+			if !source.Library && source.Function != "" {
+				return observe.SourceFrame(source), true
+			}
+		}
+	}
+	return frame, false
 }
 
 // ProgramFunction returns the function of a stack that called into the C library, if it has a name that says

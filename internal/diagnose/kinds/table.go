@@ -65,6 +65,7 @@ var relations = []relation{
 	followsPipeline,
 	dateRequest,
 	judgePeer,
+	findClients,
 }
 
 func classify(v view) *Wait {

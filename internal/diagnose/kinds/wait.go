@@ -66,6 +66,9 @@ type Wait struct {
 	Threads []*observe.Thread // none if the waiter is a task
 	Task    *observe.Task     // the first waiter, as its runtime knows it
 
+	// Sessions are those of the holders that hold it for a client.
+	Sessions []Session
+
 	Search Search
 	Unread []int // some of the missing holders, which have a PID and no pinned identity
 	// Owners stands for who has a lock, so that two looks can tell whether it changed hands.

@@ -22,7 +22,7 @@ func (s *Space) TakeSource() (lines []evidence.SourceLine, failed error) {
 		if failed = cmp.Or(failed, err); len(frames) == 0 {
 			continue
 		}
-		line := evidence.SourceLine{Module: st.frame.Module, Offset: st.frame.Offset}
+		line := evidence.SourceLine{Module: st.frame.Module, BuildID: st.frame.BuildID, Offset: st.frame.Offset}
 		for _, f := range frames {
 			frame := evidence.SourceFrame{Function: st.frame.Function, File: text(f.File, maxModuleText), Line: f.Line, Inlined: f.Inlined}
 			if f.Inlined {

@@ -55,7 +55,7 @@ func (r *reading) tasks() []observe.Task {
 		g := gr.first
 		task := observe.Task{
 			ID: observe.TaskID(g.id), TID: int(g.tid), Name: "goroutine " + strconv.FormatUint(g.id, 10), Alike: gr.count - 1,
-			Main: g.id == mainID, Frames: g.trace.frames, Remark: g.wait.reason, Wait: r.taskWait(g, lines[g.object]),
+			Main: g.id == mainID, Frames: g.trace.frames, Wait: r.taskWait(g, lines[g.object]),
 		}
 		if g.wait.reason != "" {
 			task.Wait.Age = ages[g.since]

@@ -9,13 +9,15 @@ const MutexBytes = 20
 // From linux/futex.h.
 const futexWaiters, futexTIDMask = 1 << 31, 1<<30 - 1
 
+const maxTID = 1 << 22
+
 // FutexOwner returns the thread in a futex word that the kernel takes for its owner's ID.
 func FutexOwner(word uint32) int { return int(word & futexTIDMask) }
 
 // MutexOwner returns the owner of a contended mutex, as its own PID namespace numbers threads. It reports false
 // for memory that does not look like one. A 64-bit glibc mutex begins: lock, count, owner, users and kind.
 func MutexOwner(data []byte) (owner int, ok bool) {
-	const contended, maxTID, maxUsers, kindBits, robustKind = 2, 1 << 22, 1 << 20, 0x3ff, 0x10
+	const contended, maxUsers, kindBits, robustKind = 2, 1 << 20, 0x3ff, 0x10
 	if len(data) < MutexBytes {
 		return 0, false
 	}

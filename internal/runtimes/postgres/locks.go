@@ -1,9 +1,11 @@
 package postgres
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
+	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
 )
@@ -25,11 +27,11 @@ var conflicts = [...]uint32{
 	5: 0b1_1101_1000, 6: 0b1_1111_1000, 7: 0b1_1111_1100, 8: 0b1_1111_1110,
 }
 
-// lockNames are by LockTagType. A wait for a transaction is nearly always one for a row that it has changed.
-var lockNames = []string{
-	"a table lock", "a lock to extend a table", "a lock on the frozen ID of a database", "a page lock", "a row lock",
-	"a row lock of a transaction", "the end of a transaction", "a speculative insertion", "a lock on an object", "a user lock",
-	"an advisory lock", "a lock of logical replication",
+// lockNames are by the names in pg_locks. A wait for a transaction is nearly always one for a row that it has changed.
+var lockNames = map[string]string{
+	"relation": "a table lock", "extend": "a lock to extend a table", "page": "a page lock", "tuple": "a row lock",
+	"transactionid": "a row lock", "virtualxid": "the lock of a running transaction", "object": "a lock on an object",
+	"advisory": "an advisory lock", "spectoken": "a lock on a new row", "speculative token": "a lock on a new row",
 }
 
 func (r *reading) waitOf(proc uint64, thread *runtimes.Thread) observe.TaskWait {
@@ -99,24 +101,17 @@ func (r *reading) lockWait(proc, lock uint64) observe.TaskWait {
 	case !sound || !queued:
 		w.Holders = nil
 	case prepared && len(w.Holders) == 0:
-		w.What += " that is kept by a prepared transaction"
+		w.What += " of a prepared transaction"
 	}
 	return w
 }
 
+// lockName goes by the server's own table, as minor releases have renumbered the types.
 func (r *reading) lockName(lock uint64) string {
-	const frozenID = 2
-	kind := int(r.mem.U8(lock + lockType))
-	// That type came with a minor release of each version, at the end of the list up to version 13.
-	if r.major < 14 && kind >= frozenID {
-		if kind++; kind == len(lockNames)-1 {
-			kind = frozenID
-		}
-	}
-	if kind >= len(lockNames) {
-		return "a lock"
-	}
-	return lockNames[kind]
+	const longest = 32
+	mem := memory.NewView(r.target.Memory)
+	name := mem.CString(mem.U64(r.typeNames+8*uint64(mem.U8(lock+lockType))), longest)
+	return cmp.Or(lockNames[name], "a lock")
 }
 
 func (r *reading) leaderOf(proc uint64) uint64 {

@@ -51,9 +51,9 @@ type server struct {
 	major   int
 	version string
 
-	procGlobal, myProc, myPort, myStart uint64
-	myEntry, myWaitEvent                uint64 // 0 before version 14
-	bss                                 span
+	procGlobal, myProc, myPort, myStart, typeNames uint64
+	myEntry, myWaitEvent                           uint64 // 0 before version 14
+	bss                                            span
 }
 
 type span struct{ start, end uint64 }
@@ -67,7 +67,7 @@ func (Reader) Attach(t *runtimes.Target) (runtimes.Instance, error) {
 	s := &server{}
 	globals := map[string]*uint64{
 		"ProcGlobal": &s.procGlobal, "MyProc": &s.myProc, "MyProcPort": &s.myPort, "MyStartTimestamp": &s.myStart,
-		"MyBEEntry": &s.myEntry, "my_wait_event_info": &s.myWaitEvent,
+		"MyBEEntry": &s.myEntry, "my_wait_event_info": &s.myWaitEvent, "LockTagTypeNames": &s.typeNames,
 	}
 	found, err := exe.Exported(func(name []byte) bool { return globals[string(name)] != nil })
 	if err != nil {
