@@ -86,6 +86,9 @@ var knownRuntimes = []struct {
 	{function: "rb_vm_exec", program: program{"Ruby", hidesLocks}},
 }
 
+// staticLibcFunctions are told by their names, as in a static program they have no module of their own.
+var staticLibcFunctions = []string{"_start", "sccp", "__syscall*", "__timedwait*", "__lll_*", "__futex*", "*_pthread_*", "pthread_*"}
+
 var interpreterFunctions = []string{"Py*", "_Py*", "rb_*", "runtime.*", "os::*", "uv_*", "time_sleep", "signal_*"}
 
 // These are told by the name of the process.

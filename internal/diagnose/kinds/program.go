@@ -125,7 +125,8 @@ func ProgramFunction(stack *evidence.Stack) string {
 }
 
 func inLibc(frame evidence.Frame) bool {
-	return matchesAny(path.Base(frame.Module), "libc.so*", "libc-*", "libpthread*", "ld-musl*", "[vdso]") || frame.Function == "_start"
+	return matchesAny(path.Base(frame.Module), "libc.so*", "libc-*", "libpthread*", "ld-musl*", "[vdso]") ||
+		matchesAny(frame.Function, staticLibcFunctions...)
 }
 
 func matchesAny(name string, patterns ...string) bool {

@@ -66,6 +66,7 @@ var relations = []relation{
 	dateRequest,
 	judgePeer,
 	findClients,
+	judgeTaskHolders,
 }
 
 func classify(v view) *Wait {
