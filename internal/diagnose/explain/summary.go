@@ -90,6 +90,9 @@ func (t *teller) deadlock() string {
 }
 
 func describeCycle(cycle []*kinds.Wait) string {
+	if w := cycle[0]; len(cycle) == 1 && w.Situation == kinds.TaskAwaits {
+		return taskSubject(w, "waits", "wait") + calledFrom(w) + " for " + w.Object + ", and all who could give it are waiting too"
+	}
 	if len(cycle) == 1 {
 		return "it waits for " + phraseOf(cycle[0]).resource + ", which only it can release"
 	}
@@ -115,7 +118,7 @@ func (t *teller) cause() string {
 	last, p := t.Last, phraseOf(t.Last)
 	switch {
 	case t.Cycle != nil || t.Circular:
-		circle := " in a circle of waits through " + t.list(t.Ends(), 0, "and")
+		circle := " in a circle of waits through " + t.inCircle()
 		if slices.ContainsFunc(t.Chain, func(w *kinds.Wait) bool { return w.Escape == graph.ByTimer }) {
 			return circle + ", which a timer will break, so it is not proved to be a deadlock"
 		}
@@ -136,6 +139,18 @@ func (t *teller) cause() string {
 		return "; possible cause: " + t.holdersDo(t.Awaited, p)
 	}
 	return "; " + t.holdersDo(t.Awaited, p) + "; no fault was found there"
+}
+
+// inCircle names the processes in a circle of waits, or the tasks if they are all of the subject.
+func (t *teller) inCircle() string {
+	var names []string
+	for _, w := range t.Chain {
+		if w.Of != t.subject || w.Task == nil || w.Task.Name == "" || len(t.Chain) > kinds.MaxWidth {
+			return t.list(t.Ends(), 0, "and")
+		}
+		names = append(names, w.Task.Name+calledFrom(w))
+	}
+	return enumerate(names, "and")
 }
 
 func (t *teller) atTheEnd(p phrase) string {

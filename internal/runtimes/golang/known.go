@@ -10,13 +10,13 @@ type knownFrame struct {
 	semaphore uint64
 }
 
-const waitGroup = "a sync.WaitGroup"
+const waitGroup, writeLock = "a sync.WaitGroup", "sync.(*RWMutex).Lock"
 
 // knownFrames are matched up to the first frame of the program, and the outermost match counts.
 var knownFrames = map[string]knownFrame{
 	"sync.(*Mutex).Lock":     {state: observe.TaskLocked, what: "a sync.Mutex", semaphore: 4},
 	"sync.(*Mutex).lockSlow": {state: observe.TaskLocked, what: "a sync.Mutex", semaphore: 4},
-	"sync.(*RWMutex).Lock":   {state: observe.TaskLocked, what: "a sync.RWMutex to write", semaphore: 8},
+	writeLock:                {state: observe.TaskLocked, what: "a sync.RWMutex to write", semaphore: 8},
 	"sync.(*RWMutex).RLock":  {state: observe.TaskLocked, what: "a sync.RWMutex to read", semaphore: 12},
 	"sync.(*WaitGroup).Wait": {state: observe.TaskJoins, what: waitGroup, semaphore: 8},
 	// Whoever has the descriptor is in a wait of its own, which says whether all is well.

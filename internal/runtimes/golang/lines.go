@@ -19,6 +19,8 @@ const (
 type line struct {
 	head    *goroutine
 	members []*goroutine
+	// writer has announced itself on a RWMutex, and waits for its readers to leave. All others wait for it.
+	writer *goroutine
 	// candidates have its address in their stacks. Go records no holder, and a slot of a stack can be stale.
 	candidates []*goroutine
 	// awaited says that another goroutine waits for one of its members.
@@ -37,7 +39,10 @@ func (r *reading) lines() lines {
 			if all[g.object] == nil {
 				all[g.object] = &line{}
 			}
-			all[g.object].members = append(all[g.object].members, g)
+			l := all[g.object]
+			if l.members = append(l.members, g); g.trace.waitsIn == knownFrames[writeLock] {
+				l.writer = g
+			}
 		}
 	}
 	for _, l := range all {
@@ -112,7 +117,9 @@ func (r *reading) findCandidates(all lines) map[*goroutine]bool {
 		}
 	}
 	for _, l := range all {
-		l.searched = whole
+		if l.searched = whole; l.writer != nil {
+			named[l.writer] = true
+		}
 		// One that waits for work is the least likely to have a lock in its hand.
 		slices.SortFunc(l.candidates, func(x, y *goroutine) int { return cmp.Or(cmp.Compare(rests(x), rests(y)), cmp.Compare(x.id, y.id)) })
 		l.candidates = l.candidates[:min(len(l.candidates), maxCandidates)]

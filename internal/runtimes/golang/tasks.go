@@ -75,6 +75,9 @@ func (r *reading) taskWait(g *goroutine, l *line) observe.TaskWait {
 		// Those at the back of a long line stand still while it moves.
 		w.Object, w.Turn, w.Certainty = g.object, r.turn(l.head), observe.Candidates
 		w.State, w.Holders = l.judge(g, r.ownLive)
+		if l.writer != nil && l.writer != g {
+			w.Holders, w.Certainty = []observe.TaskRef{{Task: observe.TaskID(l.writer.id)}}, observe.Deduced
+		}
 	case w.State == observe.TaskUnknown || w.State >= observe.TaskJoins:
 		w.Turn = r.turn(g)
 	}
