@@ -1,0 +1,2 @@
+# The guest has no compiler.
+(cd ../../testdata/runtimes/golang && GO111MODULE=off "$GO" build -ldflags='-s -w' -o "$OUT/scenes" scenes.go)
