@@ -1,5 +1,5 @@
 """Programs that hang, and healthy ones that look alike. Usage: scenes.py NAME. A comment "# at: X" marks a line."""
-import _thread, asyncio, concurrent.futures, contextlib, ctypes, logging, multiprocessing, os, queue, signal, socket
+import _thread, asyncio, concurrent.futures, ctypes, logging, multiprocessing, os, queue, signal, socket
 import sys, tempfile, threading, time
 
 
@@ -118,7 +118,6 @@ def import_blocked():
         file.write("import __main__\n__main__.thread(__main__.configure).join()\n")
     sys.path.append(folder)
     sys.dont_write_bytecode = True
-    os.listdir(folder)
     __import__("settings")
 
 
@@ -167,12 +166,12 @@ def worker_died():
 
 
 def queue_full():
-    jobs, (mine, _silent) = queue.Queue(1), socket.socketpair()
+    jobs = queue.Queue(1)
 
     def upload():
         while True:
             jobs.get()
-            mine.recv(1)  # at: upload
+            time.sleep(3600)  # at: upload
 
     thread(upload)
     jobs.put(1), jobs.put(2)
@@ -247,8 +246,7 @@ def task_awaits_thread():
         await asyncio.get_running_loop().run_in_executor(None, store)  # at: task_awaits_thread
 
     thread(lock.acquire, name="gone", daemon=True).join()
-    with contextlib.suppress(Exception):
-        thread(time.sleep, 3600, name="heir")  # it gets the address of the one that has ended
+    thread(time.sleep, 3600, name="heir")  # it gets the address of the one that has ended
     run_loop(main)
 
 
@@ -315,7 +313,7 @@ def loaded_threads():
 
     for work in produce, produce, consume, consume, consume, consume:
         thread(work)
-    ready()
+    rest()
 
 
 def loaded_loop():
