@@ -112,7 +112,10 @@ func eachGo(t *testing.T, test func(t *testing.T, program string)) {
 	for _, dir := range dirs {
 		tool, name := filepath.Join(dir, "bin", "go"), filepath.Base(dir)
 		t.Run(name, func(t *testing.T) { test(t, goScenes(t, tool, name)) })
-		t.Run(name+"-pie", func(t *testing.T) { test(t, goScenes(t, tool, name+"-pie", "-buildmode=pie")) })
+		// Each PIE costs another build of the standard library.
+		if name == "go-1.18" || name == "go-1.23" {
+			t.Run(name+"-pie", func(t *testing.T) { test(t, goScenes(t, tool, name+"-pie", "-buildmode=pie")) })
+		}
 	}
 }
 
