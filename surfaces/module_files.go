@@ -19,6 +19,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/runtimes"
 )
 
 const (
@@ -41,6 +42,9 @@ type moduleFiles struct {
 	// memory is the process's own, if a runtime is to be read.
 	memory    *memory.Process
 	memoryErr error
+	// runtime is kept for a later look.
+	runtime     runtimes.Lasting
+	runtimeName string
 	// lostPrivilege says that another helper could open a file that this one no longer can.
 	lostPrivilege bool
 }

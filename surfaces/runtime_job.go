@@ -60,7 +60,7 @@ var runtimeJob = helper.Job[runtimeRequest, foundRuntime]{Name: "runtime", Risky
 	}
 	readers := slices.DeleteFunc(slices.Clone(runtimeReaders), func(r runtimes.Reader) bool { return !slices.Contains(req.Readers, r.Name()) })
 	var read observe.Runtime
-	name, instance, err := runtimes.Attach(target, readers)
+	name, instance, err := openFiles.attach(target, readers)
 	if err == nil {
 		read, err = runtimes.ReadTwice(target, instance, cache.Forget)
 	}
@@ -78,6 +78,18 @@ var runtimeJob = helper.Job[runtimeRequest, foundRuntime]{Name: "runtime", Risky
 	out.Send(found)
 	return nil
 }}
+
+// attach returns the runtime that this helper has found before in the same files, or else looks for one.
+func (f *moduleFiles) attach(t *runtimes.Target, readers []runtimes.Reader) (string, runtimes.Instance, error) {
+	if f.runtime != nil {
+		return f.runtimeName, f.runtime, nil
+	}
+	name, instance, err := runtimes.Attach(t, readers)
+	if lasting, lasts := instance.(runtimes.Lasting); lasts && err == nil {
+		f.runtimeName, f.runtime = name, lasting
+	}
+	return name, instance, err
+}
 
 func newRuntimeCache(req runtimeRequest) *memory.Cache {
 	const progressEvery = 20 * time.Millisecond

@@ -39,6 +39,12 @@ type Instance interface {
 	Read(t *Target) (observe.Runtime, error)
 }
 
+// Lasting is an Instance that keeps no part of a Target but its files, and so also serves a later look.
+type Lasting interface {
+	Instance
+	Lasts()
+}
+
 // ErrAbsent says that a process does not run the runtime after all.
 var ErrAbsent = errors.New("the runtime is not in this process")
 

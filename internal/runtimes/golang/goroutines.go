@@ -50,7 +50,6 @@ type reading struct {
 	mem, probe *memory.View
 	all        []goroutine
 	stack      []byte
-	waits      map[wait]*wait
 	elements   map[uint64]string
 	ownLive    int
 }
@@ -59,18 +58,27 @@ type reading struct {
 func (p *program) Read(t *runtimes.Target) (observe.Runtime, error) {
 	r := &reading{
 		program: p, target: t, mem: memory.NewView(t.Memory), probe: memory.NewView(t.Memory),
-		stack: make([]byte, maxStackCopy), waits: map[wait]*wait{}, elements: map[uint64]string{},
+		stack: make([]byte, maxStackCopy), elements: map[uint64]string{},
 	}
 	r.list()
 	// In this order each page of the stacks is fetched once.
 	slices.SortFunc(r.all, func(x, y goroutine) int { return cmp.Compare(x.sp, y.sp) })
 	threads := t.ThreadsByNSTID()
+	if p.waits == nil {
+		p.waits = map[wait]*wait{}
+	}
 	for i := range r.all {
-		r.examine(&r.all[i], threads)
+		if g := &r.all[i]; !r.recall(g) {
+			r.examine(g, threads)
+		}
 	}
 	tasks := r.tasks()
+	p.before = r.all
 	return observe.Runtime{Name: "Go", Version: p.version, Tasks: tasks, Covers: len(tasks) > 0}, r.mem.Err()
 }
+
+// Lasts implements runtimes.Lasting.
+func (*program) Lasts() {}
 
 func (r *reading) list() {
 	const step = 4096
@@ -79,6 +87,7 @@ func (r *reading) list() {
 		r.mem.Fail(errTooMany)
 		count = maxGoroutines
 	}
+	r.all = make([]goroutine, 0, min(count, uint64(len(r.before))+step))
 	record, l := make([]byte, r.layout.size), &r.layout
 	word := func(at uint64) uint64 { return le.Uint64(record[at:]) }
 	for done := uint64(0); done < count; done += step {
@@ -125,6 +134,23 @@ func (r *reading) copyStack(g *goroutine) []byte {
 		return nil
 	}
 	return stack
+}
+
+// recall spares the read of a stack whose goroutine has not run since the last reading. Stacks are most of the cost.
+func (r *reading) recall(g *goroutine) bool {
+	for len(r.before) > 0 && r.before[0].sp < g.sp {
+		r.before = r.before[1:]
+	}
+	if len(r.before) == 0 || g.status != statusWaiting {
+		return false
+	}
+	then := &r.before[0]
+	if then.id != g.id || then.sp != g.sp || then.status != g.status || then.turns != g.turns || then.reason != g.reason ||
+		then.wait.state == observe.TaskUnknown {
+		return false
+	}
+	g.trace, g.wait, g.object, g.place = then.trace, then.wait, then.object, then.place
+	return true
 }
 
 func (r *reading) examine(g *goroutine, threads map[int]*runtimes.Thread) {

@@ -21,9 +21,9 @@ type layout struct {
 
 // The offsets in runtime._type and runtime.structtype, which have been the same in every version.
 const (
-	typeKind, typeName, typeFields, typeBytes = 23, 40, 56, 80
-	kindMask, kindStruct                      = 31, 25
-	maxStructBytes                            = 8192
+	typeKind, typeName, typeFields, typePackage, typeBytes = 23, 40, 56, 80, 84
+	kindMask, kindStruct                                   = 31, 25
+	maxStructBytes                                         = 8192
 )
 
 type structure struct {
@@ -65,22 +65,36 @@ func readLayout(mem *memory.View, module *runtimes.Module, types span, minor int
 // findStructures fills in the structures of package runtime that wanted has keys for. It searches the file, as
 // most of the reflection data is never in memory.
 func findStructures(mem *memory.View, module *runtimes.Module, types span, minor int, wanted map[string]*structure) error {
-	const smallest = 32
-	missing := len(wanted)
+	const smallest, named, hasPackage = 32, 4, 1
+	missing, runtimePackage := len(wanted), uint32(0)
 	region := module.At(types.start - module.Bias).First(min(types.end-types.start, maxSegment))
+	nameAt := func(offset []byte) string {
+		encoded, _ := region.Bytes(uint64(le.Uint32(offset)), 2+uint64(len("*runtime.pollDesc")))
+		return decodeName(encoded)
+	}
 	return region.Stream(func(off uint64, piece []byte) bool {
 		for i := typeKind % 8; i < len(piece) && missing > 0; i += 8 {
-			if piece[i]&kindMask != kindStruct || piece[i-1] != 8 || piece[i-2] != 8 || off+uint64(i) < typeKind {
+			// Before the kind come the flags and two alignments.
+			if piece[i]&kindMask != kindStruct || piece[i-1] != 8 || piece[i-2] != 8 ||
+				piece[i-3]&(named|hasPackage) != named|hasPackage || off+uint64(i) < typeKind {
 				continue
 			}
 			at := off + uint64(i) - typeKind
-			header, err := region.Bytes(at, typeBytes)
-			if err != nil || le.Uint64(header) < smallest || le.Uint64(header) > maxStructBytes {
+			header := piece[max(i-typeKind, 0):]
+			if i < typeKind || len(header) < typeBytes {
+				header, _ = region.Bytes(at, typeBytes)
+			}
+			// Each name is a read elsewhere in the file, and a large program has tens of thousands.
+			if header == nil || le.Uint64(header) < smallest || le.Uint64(header) > maxStructBytes ||
+				runtimePackage != 0 && le.Uint32(header[typePackage:]) != runtimePackage {
 				continue
 			}
-			encoded, _ := region.Bytes(uint64(le.Uint32(header[typeName:])), 2+uint64(len("*runtime.pollDesc")))
-			name, inRuntime := strings.CutPrefix(decodeName(encoded), "*runtime.")
-			if known, isWanted := wanted[name]; inRuntime && isWanted && known == nil {
+			if runtimePackage == 0 && nameAt(header[typePackage:]) != "runtime" {
+				continue
+			}
+			runtimePackage = le.Uint32(header[typePackage:])
+			name := strings.TrimPrefix(nameAt(header[typeName:]), "*runtime.")
+			if known, isWanted := wanted[name]; isWanted && known == nil {
 				wanted[name] = &structure{le.Uint64(header), readFields(mem, types.start+at, minor)}
 				missing--
 			}

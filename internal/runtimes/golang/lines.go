@@ -106,10 +106,11 @@ func (r *reading) findCandidates(all lines) map[*goroutine]bool {
 			continue
 		}
 		searched++
+		used := *g
 		if g.status == statusRunning { // its stack pointer is not known
-			g.sp = max(r.probe.U64(g.addr+r.layout.stack), g.top-min(g.top, maxStackCopy))
+			used.sp = max(r.probe.U64(g.addr+r.layout.stack), g.top-min(g.top, maxStackCopy))
 		}
-		for stack := r.copyStack(g); len(stack) > 0; stack = stack[8:] {
+		for stack := r.copyStack(&used); len(stack) > 0; stack = stack[8:] {
 			l := targets[le.Uint64(stack)]
 			if l != nil && all.of(g) != l && !slices.Contains(l.candidates, g) && len(l.candidates) < maxObjects {
 				l.candidates = append(l.candidates, g)

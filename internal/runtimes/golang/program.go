@@ -15,13 +15,15 @@ const (
 	maxGoroutines = 2 << 20
 )
 
-// program is what does not change in a process.
+// program is what does not change in a process, and what one reading leaves for the next.
 type program struct {
 	version string
 	code    *code
 	layout  layout
 	types   span // its reflection data
 	reasons []string
+	waits   map[wait]*wait
+	before  []goroutine // in the order of their stacks
 	allgs   uint64
 }
 
