@@ -12,6 +12,7 @@ import (
 	"github.com/procwitness/procwitness/internal/runtimes/cpython"
 	"github.com/procwitness/procwitness/internal/runtimes/golang"
 	"github.com/procwitness/procwitness/internal/runtimes/postgres"
+	"github.com/procwitness/procwitness/internal/runtimes/ruby"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
@@ -23,6 +24,7 @@ var runtimeReaders = []runtimes.Reader{
 
 	// Interpreters.
 	cpython.Reader{},
+	ruby.Reader{},
 
 	// Compiled programs.
 	golang.Reader{},

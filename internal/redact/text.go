@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"path"
 	"regexp"
 	"strings"
 	"sync"
@@ -80,3 +81,17 @@ func Field(name, value string) string {
 // TaskName cleans the name that a program gave to a thread or a task in its heap. That has no limit, and is often
 // built from the request in hand.
 func TaskName(name string) string { return Text(Name(name)) }
+
+// MissingFile cleans a name that a program looked for in vain. It need not be that of a file: it may be any of the
+// program's arguments.
+func MissingFile(name string) string {
+	switch dir, base := path.Split(name); {
+	case name == "":
+		return name
+	case strings.Contains(name, "://"):
+		return shortURL(name)
+	case isPath(dir) && path.IsAbs(dir):
+		return dir + shortPath(base)
+	}
+	return shortPath(name)
+}

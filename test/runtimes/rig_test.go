@@ -33,7 +33,7 @@ func eachVersion(t *testing.T, name, program string, test func(t *testing.T, pat
 }
 
 // systemTool prefers the distribution's program to whatever comes first in PATH.
-func systemTool(t *testing.T, program string) string {
+func systemTool(t testing.TB, program string) string {
 	if path, err := exec.LookPath("/usr/bin/" + program); err == nil {
 		return path
 	}
@@ -54,7 +54,7 @@ func fixture(runtime, name string) string {
 
 // start runs a program until it prints a line that begins with "ready", and returns its PID and the other words
 // of that line. The program and its children end with the test. Its standard input closes if the test dies.
-func start(t *testing.T, cmd *exec.Cmd) (pid int, words []string) {
+func start(t testing.TB, cmd *exec.Cmd) (pid int, words []string) {
 	t.Helper()
 	lab.NeedRoot(t, "to read the memory of another process")
 	if cmd.SysProcAttr == nil {
@@ -84,7 +84,7 @@ func start(t *testing.T, cmd *exec.Cmd) (pid int, words []string) {
 	return 0, nil
 }
 
-// footprint is what a read must not change in a process: its context switches, page faults and resident pages.
+// footprint is what a read must not change in a process: its context switches, signals and page faults.
 // still says that no thread is running.
 func footprint(pid int) (text string, still bool) {
 	dir := "/proc/" + strconv.Itoa(pid)
@@ -103,17 +103,22 @@ func footprint(pid int) (text string, still bool) {
 	if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > 9 {
 		text += fmt.Sprintln("faults", fields[7], fields[9])
 	}
-	rollup, _ := os.ReadFile(dir + "/smaps_rollup")
-	for line := range strings.Lines(string(rollup)) {
-		if strings.HasPrefix(line, "Rss:") {
-			text += line
-		}
-	}
 	return text, still
 }
 
+// residentKiB can shrink at any time, as the kernel takes pages back.
+func residentKiB(t *testing.T, pid int) (size int) {
+	t.Helper()
+	rollup, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/smaps_rollup")
+	_, rest, _ := strings.Cut(string(rollup), "\nRss:")
+	if _, err := fmt.Sscan(rest, &size); err != nil {
+		t.Fatal(err)
+	}
+	return size
+}
+
 // settle waits until every thread of a process sleeps, and none has run between several looks.
-func settle(t *testing.T, pid int) {
+func settle(t testing.TB, pid int) {
 	t.Helper()
 	const looks = 4
 	last, same := "", 0
@@ -190,9 +195,13 @@ func wantNoHarm(t *testing.T, pid int) {
 	t.Helper()
 	settle(t, pid)
 	before, _ := footprint(pid)
+	resident := residentKiB(t, pid)
 	b, _ := collect(t, pid)
 	tasksOf(t, b, pid)
 	if after, _ := footprint(pid); after != before {
 		t.Errorf("before the collection:\n%s\nafter it:\n%s", before, after)
+	}
+	if after := residentKiB(t, pid); after > resident {
+		t.Errorf("its resident memory grew from %d to %d KiB", resident, after)
 	}
 }
