@@ -163,6 +163,8 @@ func (w *Wait) precedence() int {
 		return math.MaxInt - int(graph.Queue-w.Aim)
 	case w.Posture == graph.Works && len(w.Threads) > 0 && w.Threads[0].Run != nil:
 		return int(w.Threads[0].Run.CPU)
+	case len(w.Threads) == 0 && w.Task != nil:
+		return w.Task.Alike
 	}
 	return len(w.Threads)
 }
