@@ -21,13 +21,14 @@ func FactsOf[T any](b *Bundle, surface string) (facts T, ok bool) {
 
 // factTypes has the surfaces whose facts are published.
 var factTypes = map[string]reflect.Type{
-	"cgroup.counters": reflect.TypeFor[CgroupFacts](),
-	"host.pressure":   reflect.TypeFor[PressureFacts](),
-	"process.calls":   reflect.TypeFor[CallsFacts](),
-	"process.runtime": reflect.TypeFor[RuntimeFacts](),
-	"process.timers":  reflect.TypeFor[TimersFacts](),
-	"thread.ages":     reflect.TypeFor[AgesFacts](),
-	"thread.samples":  reflect.TypeFor[SamplesFacts](),
+	"cgroup.counters":     reflect.TypeFor[CgroupFacts](),
+	"host.pressure":       reflect.TypeFor[PressureFacts](),
+	"process.calls":       reflect.TypeFor[CallsFacts](),
+	"process.runtime":     reflect.TypeFor[RuntimeFacts](),
+	"process.timers":      reflect.TypeFor[TimersFacts](),
+	"thread.ages":         reflect.TypeFor[AgesFacts](),
+	"thread.kernel_waits": reflect.TypeFor[KernelWaitsFacts](),
+	"thread.samples":      reflect.TypeFor[SamplesFacts](),
 }
 
 // factsSchema describes an object that has the facts of each surface under its ID.

@@ -226,6 +226,10 @@ func (p *Pin) readNamespaces(ctx context.Context) {
 
 func (p *Pin) readCgroups(ctx context.Context) {
 	p.Process.Cgroups, _ = readFile(ctx, p, observe.Cgroup, "cgroup", procfile.ParseCgroups) // the reading has the error
+	// The file is empty until a cgroup filesystem has been mounted.
+	if reading := p.Process.Readings.Find(observe.Cgroup); reading.IsOK() && len(reading.Artifact) == 0 {
+		reading.Outcome = observe.Empty("no_cgroup_mounted")
+	}
 }
 
 // liveThread returns the first thread that has not exited.

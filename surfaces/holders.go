@@ -63,6 +63,7 @@ func (r *Reader) Reread(ctx context.Context, w *observe.World, t *Target) []obse
 			r.Read(ctx, w, t, observe.Need{Surface: surface})
 		}
 	}
+	r.rereadKernelLocks(ctx, w, t)
 	// The arguments of a call are gone once it returns. A lock stays where it is.
 	locks := slices.DeleteFunc(slices.Collect(maps.Keys(t.Peeks)), func(p observe.Peek) bool {
 		return p.Shape != observe.ShapeMutex && p.Shape != observe.ShapeFutexOwner

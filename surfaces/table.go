@@ -41,6 +41,9 @@ func init() {
 		&holdersSource,
 		&callsSource,
 		&timersSource,
+		&kernelWaitsSource,
+		&fuseChannelsSource,
+		&suspendedSource,
 		&agesSource,
 		&secondLookSource,
 	}

@@ -109,10 +109,21 @@ func (tr *threadReader) read(dir procfile.Dir, pid, tid int, want func(state byt
 			blank = append(blank, file.surface)
 		}
 	}
+	// Some kernels, such as 5.10 on amd64, have a wchan for nobody. One that shows the call has not refused the reader.
+	if slices.Equal(blank, []string{observe.Wchan}) && (t.Call.Known || t.Kernel) && tr.wchanIsDead(dir, pid, t) {
+		t.SetGap(observe.Wchan, observe.Empty("not_in_this_kernel"))
+		blank = nil
+	}
 	if len(blank) > 0 {
 		explainBlanks(t, blank, tr.glance(dir, pid, tid))
 	}
 	return record, true
+}
+
+// wchanIsDead reports whether a thread that has not run has no wchan at the second try either.
+func (tr *threadReader) wchanIsDead(dir procfile.Dir, pid int, t *observe.Thread) bool {
+	data, err := tr.file(dir, pid, t.TID, "wchan")
+	return err == nil && string(bytes.TrimSpace(data)) == "0" && !tr.glance(dir, pid, t.TID).Moved(t)
 }
 
 // doesNotApply returns why a surface has nothing to say about a thread.
@@ -161,7 +172,7 @@ func (tr *threadReader) take(record *threadRecord, name string, data []byte) (an
 		return t.Wchan != "", nil
 	case "stat":
 		stat, err := procfile.ParseStat(data)
-		t.StartTicks, t.Kernel = stat.StartTicks, procfile.NoUserSide(stat.Flags)
+		t.StartTicks, t.Kernel = stat.StartTicks, procfile.NoUserSide(stat.Flags, stat.Name)
 		if err == nil {
 			t.Name = stat.Name // lossless, which status is not on every kernel
 		}

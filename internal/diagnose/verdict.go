@@ -44,7 +44,19 @@ func (a *Analysis) trace(seed observe.Seed) Verdict {
 	v.Chain, v.Last, v.Cycle = a.waitsOf(t.Chain), a.waits[t.Last], a.waitsOf(t.Cycle)
 	v.Culprits, v.Awaited, v.Circular = t.Culprits, t.Awaited, t.Circular
 	v.Deadlock = v.Cycle != nil && a.confirmed(v.Cycle)
+	v.foldQueues()
 	return v
+}
+
+// foldQueues keeps one wait of the chain for each kernel lock. That one counts all who are queued.
+func (v *Verdict) foldQueues() {
+	var kept []*kinds.Wait
+	for _, w := range v.Chain {
+		if w == v.Last || slices.Contains(v.Cycle, w) || !slices.ContainsFunc(kept, w.InSameQueue) {
+			kept = append(kept, w)
+		}
+	}
+	v.Chain = kept
 }
 
 func (a *Analysis) waitsOf(edges []*graph.Edge) (waits []*kinds.Wait) {

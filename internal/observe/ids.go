@@ -18,6 +18,7 @@ const (
 	UserStack   = "thread.user_stack"
 	SecondLook  = "thread.second_look"
 	Samples     = "thread.samples"
+	KernelWaits = "thread.kernel_waits"
 	Ages        = "thread.ages"
 
 	AddressSpace = "process.address_space"
@@ -45,6 +46,8 @@ const (
 	KernelLog        = "host.kernel_log"
 	KernelLogControl = "host.kernel_log.control"
 	Holders          = "host.holders"
+	FUSEChannels     = "host.fuse_channels"
+	Suspended        = "host.suspended_devices"
 	Selection        = "host.selection"
 	Processes        = "host.processes"
 	EBPF             = "engine.ebpf"

@@ -55,6 +55,7 @@ type Process struct {
 	// FirstRuntime is Runtime as it was first read, once it has been read again.
 	FirstRuntime   *Runtime
 	FirstRuntimeAt time.Duration
+	KernelWaits    map[int]KernelWait // by TID
 	Timers         Timers
 	Watched        Watched
 	Children       []Child

@@ -88,8 +88,14 @@ func (p *Process) mountsInUse() (mounts []Mount) {
 			used[m.ID] = true
 		}
 	}
+	devices := map[string]bool{}
+	for _, wait := range p.KernelWaits {
+		for _, device := range wait.Devices() {
+			devices[device] = true
+		}
+	}
 	for _, m := range p.Mounts {
-		if m.Options = ""; used[m.ID] || m.IsRemote() {
+		if m.Options = ""; used[m.ID] || devices[m.Device] || m.IsRemote() {
 			mounts = append(mounts, m)
 		}
 	}

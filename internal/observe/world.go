@@ -37,6 +37,9 @@ type Host struct {
 	Locks     []Lock
 	Holdings  *Holdings // the holder search, if it ran
 	KernelLog LogCensus
+
+	FUSEChannels []FUSEChannel
+	Suspended    []SuspendedDevice
 }
 
 // NewWorld returns a world with no process in it.

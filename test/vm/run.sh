@@ -19,23 +19,24 @@ compiler_package=gcc
 [[ $(uname -m) == "${triple%%-*}" ]] || compiler_package="gcc-${triple/_/-} libc6-dev-$arch-cross"
 need "${qemu[0]}:$qemu_package" "$triple-gcc:$compiler_package" mke2fs:e2fsprogs git:git
 "$here/image.sh" "$arch"
+"$here/kernel.sh" "$arch" "$kernel"
 
 cd "$top"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 job=$work/job
 mkdir -p "$job"/{bin,tests,checkout} .cache
-log=$top/.cache/vm-$arch-console.log
+log=$top/.cache/vm-$arch-$kernel-console.log
 
 # suites prints a package and a pattern on each line.
 suites() {
-	local arches package pattern
+	local arches kernels package pattern
 	if [[ ${VM_PKGS:-} ]]; then
 		for package in $VM_PKGS; do echo "$package ${VM_RUN:-.}"; done
 		return
 	fi
-	while read -r arches package pattern; do
-		if [[ ,$arches, == *,$arch,* ]]; then echo "$package ${VM_RUN:-$pattern}"; fi
+	while read -r arches kernels package pattern; do
+		if [[ ,$arches, == *,$arch,* && ($kernels == all || ,$kernels, == *,$kernel,*) ]]; then echo "$package ${VM_RUN:-$pattern}"; fi
 	done <"$here/suites"
 }
 
@@ -67,7 +68,9 @@ done
 	[[ ! -d dist ]] || printf 'dist\0'
 } | tar --null --ignore-failed-read -T - -c | tar -x -C "$job/checkout"
 cp "$here"/guest/{boot,job} "$job/"
+cp -r "$boot/lib/modules" "$job/"
 echo "$top" >"$job/top"
+[[ -z ${VM_RECORD:-} ]] || mkdir "$job/recordings"
 chmod -R a+rX "$job"
 mke2fs -q -t ext4 -O ^has_journal -d "$job" "$work/job.img" 4G >/dev/null
 rm -r "$job"
@@ -79,15 +82,20 @@ limit=${VM_TIMEOUT:-2400}
 status=0
 timeout --foreground --kill-after=10 "$limit" "${qemu[@]}" -accel tcg,thread=multi -m 2048 -smp 2 \
 	-nodefaults -nic none -display none -no-reboot \
-	-kernel "$image/kernel" -initrd "$image/initramfs" \
+	-kernel "$boot/kernel" -initrd "$boot/initramfs" \
 	-append "${options[*]}" \
 	-drive "file=$image/root.img,format=raw,if=virtio,snapshot=on" \
 	-drive "file=$work/job.img,format=raw,if=virtio,cache=unsafe" \
 	-serial "file:$log" -device virtio-serial-pci -chardev file,id=out,path=/dev/stdout -device virtserialport,chardev=out \
 	</dev/null | cat || status=$?
 
+if [[ ${VM_RECORD:-} ]]; then
+	debugfs -R "rdump recordings $work" "$work/job.img" 2>/dev/null
+	for file in "$work"/recordings/*; do cp "$file" "$VM_RECORD/linux-$kernel-$arch-${file##*/}"; done
+fi
+
 case $status:$(grep -ao 'vm-job-status=[0-9]*' "$log" || true) in
-0:*=0) echo "test-vm: $arch passed" ;;
+0:*=0) echo "test-vm: $arch with Linux $kernel passed" ;;
 0:*=*) die "$arch failed; the guest's console is in $log" ;;
 124:* | 137:*) die "$arch did not finish in $limit s; the guest's console is in $log" ;;
 *)

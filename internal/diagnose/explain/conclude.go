@@ -96,7 +96,7 @@ func (t *teller) waits() []*kinds.Wait {
 	for _, n := range t.Reach(t.Seed) {
 		for _, w := range n.Waits {
 			worth := w.Posture.Stuck() || n == t.Node && w.Posture >= graph.Watches
-			if worth && len(waits) < maxWaits && !slices.Contains(t.Chain, w) {
+			if worth && len(waits) < maxWaits && !slices.Contains(t.Chain, w) && !slices.ContainsFunc(waits, w.InSameQueue) {
 				waits = append(waits, w)
 			}
 		}
@@ -151,6 +151,8 @@ func inWords(id string) string {
 		return "system calls"
 	case observe.KernelStack:
 		return "kernel stacks"
+	case observe.KernelWaits:
+		return "kernel locks"
 	case observe.UserStack:
 		return "user stacks"
 	case observe.Cmdline:

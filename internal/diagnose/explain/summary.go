@@ -200,6 +200,8 @@ func (t *teller) instead(holder graph.Actor) string {
 		return "is at its prompt on " + own.Object
 	case own.Task != nil && own.Task.Remark != "":
 		return "is " + own.Task.Remark
+	case own.Posture == graph.Stalled:
+		return "is stuck in " + doing(own) + " on " + phraseOf(own).resource
 	case own.Posture > graph.Unsure:
 		return ""
 	case own.Task != nil && len(own.Task.Frames) > 0:

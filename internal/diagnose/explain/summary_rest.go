@@ -65,6 +65,8 @@ func (t *teller) work() string {
 	switch queues, toils := t.in(kinds.Queues), t.in(kinds.Toils); {
 	case active == 0:
 		return ""
+	case queues != nil && queues.Guards != "":
+		return "is queueing, not stuck: " + kernelLockName(queues) + " keeps changing hands"
 	case queues != nil:
 		return "is queueing, not stuck: the lock that it wants" + around(", ", queues.Object, ",") + " keeps changing hands"
 	case busy != nil:

@@ -65,7 +65,7 @@ var kernelWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 			p.cause = "the filesystem at " + w.Place + " is frozen"
 			p.steps[0] += " If none is running, thaw it, in the mount namespace of the process: fsfreeze --unfreeze " + Quote(w.Place)
 		}
-		return p
+		return suspended(w, p)
 	},
 	kinds.MemoryThrottle: func(w *kinds.Wait) phrase {
 		return phrase{
@@ -84,26 +84,27 @@ var kernelWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		}
 	},
 	kinds.Writeback: func(w *kinds.Wait) phrase {
-		return phrase{
+		return suspended(w, phrase{
 			resource: object(w, "dirty pages"), cause: "the kernel holds it back until dirty pages have been written out",
 			falsifier: "The dirty pages of the host and of the cgroup are well under their limits.",
 			steps:     []string{"See whether the backlog shrinks: grep -E '^(Dirty|Writeback):' /proc/meminfo"},
-		}
+		})
 	},
 	kinds.BlockIO: func(w *kinds.Wait) phrase {
 		device := cmp.Or(w.Source, "a block device")
 		if w.Place != "" {
 			device += " (" + w.Name + ", mounted at " + w.Place + ")"
 		}
-		return phrase{
+		return suspended(w, phrase{
 			resource: object(w, "a page"), cause: "its I/O to " + device + " has not completed",
 			falsifier: "The device completes other requests promptly while the thread stays in this wait.",
 			steps:     []string{"See which devices have requests in flight, and which are suspended: grep . /sys/block/*/inflight /sys/block/*/dm/suspended"},
-		}
+		})
 	},
 	kinds.FUSERequest: func(w *kinds.Wait) phrase {
 		p := phrase{
-			resource: object(w, "a file") + " (FUSE)", relation: "served by", one: "is not answering", many: "are not answering",
+			action: doing(w) + fuseRequestWords(w), resource: onMount(w, "FUSE"),
+			relation: "served by", one: "is not answering", many: "are not answering",
 			cause: "the FUSE server of " + cmp.Or(w.Place, "a mount") + " is not answering, and could not be found",
 		}
 		if w.Control != "" {
@@ -112,7 +113,7 @@ var kernelWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		return p
 	},
 	kinds.NFSRequest: func(w *kinds.Wait) phrase {
-		p := phrase{resource: object(w, "a file") + " (NFS)", cause: "an NFS server is not answering"}
+		p := phrase{resource: onMount(w, "NFS"), cause: "an NFS server is not answering"}
 		if w.Place != "" {
 			p.cause = "the NFS server of " + w.Place + " (" + w.Source + ") is not answering"
 		}
@@ -121,9 +122,11 @@ var kernelWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		}
 		return p
 	},
-	kinds.MmapLock: func(*kinds.Wait) phrase {
+	kinds.KernelLockOwned:  ownedLockWords,
+	kinds.KernelLockShared: sharedLockWords,
+	kinds.MmapLock: func(w *kinds.Wait) phrase {
 		return phrase{
-			resource: "mmap_lock", cause: "it waits for the lock of an address space, whose holder the kernel does not name",
+			resource: "mmap_lock", cause: "it waits for the lock of an address space" + unnamedHolder(w),
 			falsifier: "The cmdline of the process can be read while the thread stays in this wait.",
 			steps:     []string{"Look for a thread that is blocked in a page fault or in mmap, or for a process reading this one's memory: procwitness scan"},
 		}
@@ -134,7 +137,7 @@ var kernelWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 			lock = "a lock of the driver " + w.Name
 		}
 		return phrase{
-			resource: lock, cause: "it waits for " + lock + ", whose holder the kernel does not name",
+			resource: lock, cause: "it waits for " + lock + unnamedHolder(w),
 			falsifier: "No other thread is inside the code that this lock guards.",
 			steps:     []string{"The holder is likely another thread in state D, further along the same code: procwitness scan"},
 		}

@@ -17,11 +17,15 @@ type index struct {
 	programs map[int]program
 	tasks    map[*observe.Runtime]tasks
 	meanings map[*evidence.Stack]*knownFrame
+
+	locked      map[string][]observe.Descriptor
+	askedKernel map[stackOf]bool
 }
 
 func newIndex() *index {
 	return &index{
-		own: map[int]map[uint64][]observe.Descriptor{}, threads: map[int]map[int]*observe.Thread{},
+		askedKernel: map[stackOf]bool{},
+		own:         map[int]map[uint64][]observe.Descriptor{}, threads: map[int]map[int]*observe.Thread{},
 		tasks:   map[*observe.Runtime]tasks{},
 		sockets: map[int][]observe.Socket{}, programs: map[int]program{}, meanings: map[*evidence.Stack]*knownFrame{},
 	}

@@ -62,6 +62,12 @@ func fileLock(v view) *Wait {
 	d, _ := v.file()
 	w := v.lockWait(FileLock, graph.Locked).on(cmp.Or(d.Target, v.path()), 0)
 	w.timed(v.in("__break_lease")) // the kernel takes a lease away after fs.lease-break-time
+	if d.Target != "" && d.Inode == 0 {
+		// Without an inode, only a row that can be nobody else's is this thread's.
+		if d.Inode = v.inodeOfLocked(w, d); w.Search == Pending || d.Inode == 0 && (class == classOFD || v.othersLock()) {
+			return w
+		}
+	}
 	requests := v.lockRequests(w, class, d)
 	if len(requests) == 0 {
 		return w
@@ -71,6 +77,44 @@ func fileLock(v view) *Wait {
 	}
 	v.lockHolders(w, d, requests)
 	return w
+}
+
+// inodeOfLocked finds the inode of a file on the kernels whose fdinfo lacks it, before Linux 5.14. It is in the lock
+// of whoever has the same path open on the same mount. It returns 0 unless there is just one.
+func (v view) inodeOfLocked(w *Wait, d observe.Descriptor) uint64 {
+	v.search(w, observe.FileKey{}, func(observe.Descriptor) bool { return false })
+	var inodes []uint64
+	for _, other := range v.lockedFiles()[d.Target] {
+		if other.MountID == d.MountID {
+			inodes = add(inodes, other.Locks[0].Inode)
+		}
+	}
+	if len(inodes) != 1 {
+		return 0
+	}
+	return inodes[0]
+}
+
+// lockedFiles returns the descriptors of the host through which a lock is held, by path.
+func (s *Survey) lockedFiles() map[string][]observe.Descriptor {
+	if s.index.locked == nil {
+		s.index.locked = map[string][]observe.Descriptor{}
+		for _, holding := range s.World.Holdings.All() {
+			for _, d := range holding.Descriptors {
+				if len(d.Locks) > 0 {
+					s.index.locked[d.Target] = append(s.index.locked[d.Target], d)
+				}
+			}
+		}
+	}
+	return s.index.locked
+}
+
+// othersLock reports whether another thread of the process asks for a lock through another descriptor.
+func (v view) othersLock() bool {
+	return slices.ContainsFunc(v.p.Threads, func(t observe.Thread) bool {
+		return t.Call.Name == v.call.Name && t.Call.Args[0] != v.call.Args[0]
+	})
 }
 
 // lockHolders names those who have the locks in the way. A POSIX lock belongs to the process that took
@@ -156,7 +200,8 @@ func (v view) lockRequests(w *Wait, class string, d observe.Descriptor) (request
 	if len(requests) == 1 {
 		return requests
 	}
-	// Several rows fit, or none: /proc/locks hides a queue whose holder is outside this PID namespace.
+	// Several rows fit, or none: /proc/locks hides a queue whose holder is outside this PID namespace, and Linux
+	// 5.10 lists only the first waiter.
 	asked, known := v.askedLock(class)
 	if len(requests) == 0 && known && d.Inode != 0 {
 		asked.Device, asked.Inode = mount.Device, d.Inode

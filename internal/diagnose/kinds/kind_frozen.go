@@ -41,5 +41,7 @@ func frozenFilesystem(v view) *Wait {
 	if !v.in("percpu_rwsem_wait", "__percpu_down_read", "__sb_start_write") || v.in(others...) {
 		return nil
 	}
-	return v.place().grade(v.wait(evidence.KindFrozenFilesystem, FrozenFilesystem, graph.Stalled).ownFault().fromFrames())
+	at, w := v.place(), v.wait(evidence.KindFrozenFilesystem, FrozenFilesystem, graph.Stalled).ownFault().fromFrames()
+	w.Suspended = v.suspendedUnder(at) // a device that is suspended freezes its filesystem
+	return at.grade(w)
 }

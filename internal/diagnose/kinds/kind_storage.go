@@ -12,12 +12,13 @@ const (
 )
 
 func writeback(v view) *Wait {
-	if !v.in("balance_dirty_pages", "wb_wait_for_completion") {
+	if !v.in("balance_dirty_pages*", "wb_wait_for_completion") {
 		return nil
 	}
 	w := v.wait(evidence.KindWriteback, Writeback, graph.Stalled).ownFault()
-	w.Waking = Recurs
-	return v.place().describe(w).fromFrames()
+	at := v.place()
+	w.Waking, w.Suspended = Recurs, v.suspendedUnder(at)
+	return at.describe(w).fromFrames()
 }
 
 var blockFrames = []string{
@@ -42,6 +43,7 @@ func blockIO(v view) *Wait {
 		return nil
 	}
 	w := at.describe(v.wait(evidence.KindBlockIO, BlockIO, graph.Stalled).ownFault())
+	w.Suspended = v.suspendedUnder(at)
 	if len(at.mounts) == 1 {
 		w.Name = at.mounts[0].Device
 	}

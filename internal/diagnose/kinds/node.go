@@ -30,6 +30,7 @@ type likeness struct {
 	wchan         string
 	kernel, user  *evidence.Stack
 	task          taskLikeness
+	inKernel      kernelLikeness
 	tid           int // set where the thread itself is part of the answer
 }
 
@@ -42,7 +43,7 @@ type taskLikeness struct {
 func (v view) likeness() likeness {
 	t := v.t
 	l := likeness{state: t.State, moved: v.moved(), tracer: t.TracerPID, call: t.Call.Number, wchan: t.Wchan, kernel: t.KernelStack, user: t.UserStack}
-	l.seldom = l.moved && v.seldomWakes()
+	l.seldom, l.inKernel = l.moved && v.seldomWakes(), v.kernelLikeness()
 	copy(l.args[:len(v.call.Signature())], v.call.Args[:])
 	switch v.call.Name {
 	case "vfork", "clone", "clone3":

@@ -48,7 +48,9 @@ func (v view) settle() *Wait {
 	switch {
 	case v.changedHands(w):
 		then := v.Earlier.Nodes[v.p.PID].ByThread[v.t.TID]
-		return v.works(Queues).on(then.Object, then.Resource.ID)
+		queues := v.works(Queues).on(then.Object, then.Resource.ID)
+		queues.Guards = then.Guards
+		return queues
 	case !v.moved() || w.Waking == Recurs || w.Posture == graph.Works:
 		return w
 	case w.Posture <= graph.Unsure:

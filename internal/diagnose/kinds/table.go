@@ -18,6 +18,7 @@ var classifiers = []classifier{
 	cpuThrottle,
 	running,
 	vfork,
+	ownedLock,
 	writeback,
 	frozenFilesystem,
 	mmapLock,
@@ -37,6 +38,7 @@ var classifiers = []classifier{
 	child,
 	sleep,
 	idle,
+	interruptibleLock,
 }
 
 // A duty returns the waits of a process that are no one thread's. It comes after the threads are classified.

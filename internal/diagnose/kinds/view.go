@@ -73,7 +73,12 @@ func (v view) asTask(w *Wait, id uint64) *Wait {
 func (v view) frames() []evidence.Frame {
 	switch {
 	case v.t.KernelStack != nil:
-		return v.t.KernelStack.Frames
+		frames := v.t.KernelStack.Frames
+		// Older arm64 kernels start every stack in the scheduler.
+		for len(frames) > 1 && matches(frames[0].Function, "__switch_to", "__schedule", "schedule") {
+			frames = frames[1:]
+		}
+		return frames
 	case v.t.Wchan != "":
 		return []evidence.Frame{{Function: v.t.Wchan, Module: "kernel"}}
 	}

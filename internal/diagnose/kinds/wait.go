@@ -96,6 +96,11 @@ type Details struct {
 	Control string // the file through which an operator can end the wait
 	Name    string // of a runtime, a driver or a child
 
+	Guards    observe.Guards       // what a kernel lock is for
+	Request   *observe.FUSERequest // that has no answer
+	Suspended string               // the device-mapper device that holds the I/O back
+	Unseen    string               // why the kernel's structs could not be read
+
 	Count, Limit   int
 	Err            syscall.Errno
 	Lock           *observe.Lock

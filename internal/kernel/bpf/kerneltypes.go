@@ -56,8 +56,10 @@ type kernelTypes struct {
 	copies         int
 }
 
-func openKernelTypes() (*kernelTypes, error) {
-	file, err := os.Open("/sys/kernel/btf/vmlinux")
+func openKernelTypes() (*kernelTypes, error) { return openTypesOf("vmlinux") }
+
+func openTypesOf(module string) (*kernelTypes, error) {
+	file, err := os.Open("/sys/kernel/btf/" + module)
 	if err != nil {
 		return nil, err
 	}
@@ -133,6 +135,27 @@ func (k *kernelTypes) from(named []byte) []byte {
 	return k.strings[min(int(word(named, 0)), len(k.strings)):]
 }
 
+// scan finds where each type starts, and visits it.
+func (k *kernelTypes) scan(visit func(id uint32, t []byte)) error {
+	k.starts = make([]uint32, 1, 1+len(k.types)/20)
+	for at := 0; at < len(k.types); {
+		t := k.types[at:]
+		if len(t) < typeSize {
+			return errDamagedBTF
+		}
+		kind := kindOf(t)
+		if kind >= len(k.extents) {
+			return fmt.Errorf("it holds a type of unknown kind %d", kind)
+		}
+		k.starts = append(k.starts, uint32(at))
+		if at += typeSize + k.extents[kind].fixed + k.extents[kind].item*itemsOf(t); at > len(k.types) {
+			return errDamagedBTF
+		}
+		visit(uint32(len(k.starts)-1), t)
+	}
+	return nil
+}
+
 // extract returns the kernel's forms of the structs in local, with only the fields that local
 // names, and the ID of a function, or 0 if the kernel has none of that name.
 func (k *kernelTypes) extract(local *btf.Spec, function string) (*btf.Spec, uint32, error) {
@@ -154,27 +177,16 @@ func (k *kernelTypes) extract(local *btf.Spec, function string) (*btf.Spec, uint
 	var roots []uint32
 	var functionID uint32
 	terminated := append([]byte(function), 0)
-	k.starts = make([]uint32, 1, 1+len(k.types)/20)
-	for at := 0; at < len(k.types); {
-		t := k.types[at:]
-		if len(t) < typeSize {
-			return nil, 0, errDamagedBTF
-		}
-		kind := kindOf(t)
-		if kind >= len(k.extents) {
-			return nil, 0, fmt.Errorf("it holds a type of unknown kind %d", kind)
-		}
-		id := uint32(len(k.starts))
-		k.starts = append(k.starts, uint32(at))
-		at += typeSize + k.extents[kind].fixed + k.extents[kind].item*itemsOf(t)
-		switch {
-		case at > len(k.types):
-			return nil, 0, errDamagedBTF
+	err := k.scan(func(id uint32, t []byte) {
+		switch kind := kindOf(t); {
 		case kind == kindStruct && structs[string(cString(k.from(t)))]:
 			roots = append(roots, id)
 		case kind == kindFunc && functionID == 0 && bytes.HasPrefix(k.from(t), terminated):
 			functionID = id
 		}
+	})
+	if err != nil {
+		return nil, 0, err
 	}
 
 	var builder btf.Builder

@@ -1,6 +1,6 @@
 // Package bpf holds the eBPF programs: task iterators that read the state, registers, kernel stacks and timers of
-// threads, and a watch that counts system calls. None stops or wakes a thread. The calls have no deadline, so they
-// belong in a helper.
+// threads, one that reads the kernel's structs, and a watch that counts system calls. None stops or wakes a
+// thread. The calls have no deadline, so they belong in a helper.
 //
 // Of this module it may import only unwind, syscalls and observe.
 package bpf
@@ -67,10 +67,15 @@ func loadTaskIterator(object func() (*ebpf.CollectionSpec, error), name string) 
 	if err != nil {
 		return nil, &Unavailable{Failed, err}
 	}
-	file, err := loadIterator(code, source.License, hook, nil)
+	return loadExplained(code, source.License, hook)
+}
+
+// loadExplained loads an iterator, and asks the verifier for its reasons only if that fails.
+func loadExplained(code []byte, license string, hook uint32) (*os.File, error) {
+	file, err := loadIterator(code, license, hook, nil)
 	if err != nil {
 		log := make([]byte, 4<<20)
-		if file, err = loadIterator(code, source.License, hook, log); err != nil {
+		if file, err = loadIterator(code, license, hook, log); err != nil {
 			return nil, explain(err, cString(log))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/procwitness/procwitness/internal/redact"
 )
@@ -32,8 +33,11 @@ type Stat struct {
 	CPU   int // the one that it last ran on
 }
 
-// NoUserSide reports whether a task with these flags never runs user code.
-func NoUserSide(flags uint64) bool { return flags&(FlagKernel|flagIOWorker) != 0 }
+// NoUserSide reports whether a task with these flags never runs user code. Before Linux 5.10 the flag of an
+// io_uring worker marked a thread that runs a virtual CPU, so the name must agree.
+func NoUserSide(flags uint64, name string) bool {
+	return flags&FlagKernel != 0 || flags&flagIOWorker != 0 && strings.HasPrefix(name, "iou-")
+}
 
 // ParseStat parses /proc/PID/stat (fs/proc/array.c). The name can hold any byte, so it runs to the
 // last parenthesis; fields that procwitness does not use are not interpreted.

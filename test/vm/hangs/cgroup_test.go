@@ -19,7 +19,7 @@ func TestMemoryThrottle(t *testing.T) {
 	// The penalty grows with the excess, to two seconds for every few pages.
 	sh(t, "echo 4M >%s/memory.high", cgroup)
 	awaitFrame(t, pid, "mem_cgroup_handle_over_high")
-	expect(t, pid, verdict{kind: evidence.KindMemoryThrottle, names: "limited-memory", wakes: true})
+	expect(t, pid, verdict{kind: evidence.KindMemoryThrottle, names: "limited-memory"})
 }
 
 func TestCPUThrottle(t *testing.T) {

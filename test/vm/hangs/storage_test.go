@@ -50,7 +50,7 @@ func TestSuspendedDevice(t *testing.T) {
 		d := newDisk(t, "raw")
 		pid := d.stall(t, "dd", "if="+d.node, "of=/dev/null", "iflag=direct", "bs=4k")
 		awaitFrame(t, pid, "blkdev_read_iter")
-		expect(t, pid, verdict{kind: evidence.KindBlockIO, names: "/dev/", userStack: true})
+		expect(t, pid, verdict{kind: evidence.KindBlockIO, names: "device raw is suspended", userStack: true})
 	})
 	t.Run("file read", func(t *testing.T) {
 		d := newDisk(t, "reads")
@@ -68,6 +68,15 @@ func TestSuspendedDevice(t *testing.T) {
 		awaitFrame(t, pid, "ext4_sync_file")
 		expect(t, pid, verdict{kind: evidence.KindBlockIO, names: file, userStack: true})
 	})
+	t.Run("write under a suspended device", func(t *testing.T) {
+		d := newDisk(t, "lower")
+		upper := disk{"upper", "/dev/mapper/upper"}
+		sh(t, "dmsetup create upper --verifyudev --table '0 65536 linear %s 0'", d.node)
+		later(t, "dmsetup remove --retry --verifyudev upper")
+		pid := d.stall(t, "dd", "if=/dev/zero", "of="+upper.node, "oflag=direct", "bs=4k", "count=1", "status=none")
+		awaitFrame(t, pid, "blkdev_write_iter")
+		expect(t, pid, verdict{kind: evidence.KindBlockIO, names: "device lower is suspended"})
+	})
 }
 
 func TestDirtyLimit(t *testing.T) {
@@ -76,7 +85,7 @@ func TestDirtyLimit(t *testing.T) {
 	lab.SetKernel(t, "/proc/sys/vm/dirty_ratio", "2")
 	pid := d.stall(t, "dd", "if=/dev/zero", "of="+d.node, "bs=64k", "status=none")
 	awaitFrame(t, pid, "balance_dirty_pages")
-	expect(t, pid, verdict{kind: evidence.KindWriteback, wakes: true})
+	expect(t, pid, verdict{kind: evidence.KindWriteback, names: "device dirty is suspended"})
 }
 
 // mountNFS serves a few files on loopback, and returns where they are mounted.
@@ -154,7 +163,7 @@ func TestNFSRetriesAreNoProgress(t *testing.T) {
 	later(t, "ip link set lo up")
 	awaitFrame(t, busy, "[nfs")
 	before := switches(t, busy)
-	expect(t, busy, verdict{kind: evidence.KindNFS, names: "127.0.0.1", wakes: true})
+	expect(t, busy, verdict{kind: evidence.KindNFS, names: "127.0.0.1"})
 	if after := switches(t, busy); after < before+2 {
 		t.Errorf("the caller was to wake meanwhile, and its switches went from %d to %d", before, after)
 	}

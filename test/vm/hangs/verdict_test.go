@@ -15,14 +15,19 @@ import (
 // stallTimeout is the surface timeout where a read is expected to stall, and must be waited out.
 const stallTimeout = "5s"
 
-var engines = []string{"procfs", "ebpf"}
+// engines are those that this kernel must have. The helper that the iterator needs came with Linux 5.15.
+var engines = func() []string {
+	if strings.HasPrefix(read("/proc/sys/kernel/osrelease"), "5.10.") {
+		return []string{"procfs"}
+	}
+	return []string{"procfs", "ebpf"}
+}()
 
 // verdict is the right answer for a hang.
 type verdict struct {
 	kind      evidence.WaitKind
 	names     string // a part of the summary or of the resource that is waited on
 	culprit   int    // 0 if nobody is to blame
-	wakes     bool
 	userStack bool // it reaches the C library's start of the program
 }
 
@@ -41,11 +46,8 @@ func expect(t *testing.T, pid int, want verdict) {
 	t.Helper()
 	for _, engine := range engines {
 		t.Run(engine, func(t *testing.T) {
-			b := collectWith(t, engine, pid)
-			// A throttled thread wakes for a moment now and then, and may be caught at it.
-			for try := 1; try < 5 && want.wakes && b.Diagnosis.Kind == evidence.KindRunning && b.Threads[0].KernelStack == nil; try++ {
-				b = collectWith(t, engine, pid)
-			}
+			recorder := lab.NewRecorder(t)
+			b := collectWith(t, engine, pid, recorder.Flags()...)
 			said := b.Diagnosis.Summary
 			for _, i := range b.Diagnosis.Chain {
 				said += "; " + b.Waits[i].Resource
@@ -56,6 +58,9 @@ func expect(t *testing.T, pid int, want verdict) {
 			}
 			if got := lab.Culprits(b); !slices.Equal(got, slices.DeleteFunc([]int{want.culprit}, func(pid int) bool { return pid == 0 })) {
 				t.Errorf("culprits %v, want %d", got, want.culprit)
+			}
+			if engine == "procfs" && !t.Failed() {
+				recorder.Keep(t, lab.Answer{Kind: want.kind, Culprits: lab.Culprits(b)})
 			}
 			if engine == "procfs" && want.userStack && lab.LacksLinkRegister(b) { // at default settings it is fetched
 				b = lab.EmulatedBundle(t, "collect", strconv.Itoa(pid))
