@@ -62,9 +62,8 @@ func fileLock(v view) *Wait {
 	d, _ := v.file()
 	w := v.lockWait(FileLock, graph.Locked).on(cmp.Or(d.Target, v.path()), 0)
 	w.timed(v.in("__break_lease")) // the kernel takes a lease away after fs.lease-break-time
-	if d.Target != "" && d.Inode == 0 {
-		// Without an inode, only a row that can be nobody else's is this thread's.
-		if d.Inode = v.inodeOfLocked(w, d); w.Search == Pending || d.Inode == 0 && (class == classOFD || v.othersLock()) {
+	if d.Target != "" && d.Inode == 0 && !v.hasOwnRow(class) {
+		if d.Inode = v.inodeOfLocked(w, d); d.Inode == 0 {
 			return w
 		}
 	}
@@ -110,11 +109,11 @@ func (s *Survey) lockedFiles() map[string][]observe.Descriptor {
 	return s.index.locked
 }
 
-// othersLock reports whether another thread of the process asks for a lock through another descriptor.
-func (v view) othersLock() bool {
-	return slices.ContainsFunc(v.p.Threads, func(t observe.Thread) bool {
-		return t.Call.Name == v.call.Name && t.Call.Args[0] != v.call.Args[0]
-	})
+// hasOwnRow reports whether /proc/locks has a waiter that can only be this thread, whatever its file.
+func (v view) hasOwnRow(class string) bool {
+	otherFile := func(t observe.Thread) bool { return t.Call.Name == v.call.Name && t.Call.Args[0] != v.call.Args[0] }
+	own := func(row observe.Lock) bool { return row.PID == v.p.PID && row.Class == class }
+	return class != classOFD && slices.ContainsFunc(v.locksOn(0), own) && !slices.ContainsFunc(v.p.Threads, otherFile)
 }
 
 // lockHolders names those who have the locks in the way. A POSIX lock belongs to the process that took

@@ -66,6 +66,9 @@ func memoryProgram(order uint64) asm.Instructions {
 	emit(asm.Mov.Imm(asm.R0, 0), asm.Return())
 
 	label("copy")
+	for at := int16(chunk); at < text; at += 8 { // older verifiers do not see that the helper fills it
+		emit(asm.StoreMem(asm.RFP, at, asm.R0, asm.DWord))
+	}
 	emit(asm.LoadMem(from, asm.RFP, address, asm.DWord), asm.LoadMem(left, asm.RFP, size, asm.DWord), asm.JGT.Imm(left, maxCopy, "end"))
 	label("more")
 	emit(asm.Mov.Reg(asm.R9, left), asm.JLE.Imm(asm.R9, copyChunk, "chunk"), asm.Mov.Imm(asm.R9, copyChunk))

@@ -151,3 +151,9 @@ func FuzzCgroups(f *testing.F) {
 		}
 	})
 }
+
+func TestAVirtualCPUIsNoWorkerOfTheKernel(t *testing.T) {
+	if !NoUserSide(flagIOWorker, "iou-wrk-812") || NoUserSide(flagIOWorker, "CPU 0/KVM") || NoUserSide(0, "iou-wrk-812") {
+		t.Error("it takes both the flag and the name to be a worker of io_uring")
+	}
+}
