@@ -85,7 +85,7 @@ func inKernel(progress func(), use func(*waits.Kernel)) error {
 	if !procfile.Native() {
 		return errForeignProc()
 	}
-	memory, err := bpf.OpenMemory("fuse")
+	memory, err := bpf.OpenMemory()
 	if err != nil {
 		return ebpfOutcome(err)
 	}

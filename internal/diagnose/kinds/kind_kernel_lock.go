@@ -33,7 +33,7 @@ var inodeLockTakers = []string{
 	"open_last_lookups", "path_openat", "walk_component", "lookup_slow", "iterate_dir", "do_unlinkat", "do_rmdir", "filename_create", "lock_rename",
 	"do_truncate", "chmod_common", "chown_common", "ext4_buffered_write_iter", "xfs_ilock", "btrfs_inode_lock", "__fdget_pos", "fdget_pos",
 	"shmem_file_write_iter", "generic_file_write_iter", "do_renameat2", "lock_two_directories", "pipe_lock", "pipe_read", "pipe_write",
-	"anon_pipe_read", "anon_pipe_write",
+	"anon_pipe_read", "anon_pipe_write", "filename_rmdir", "filename_unlinkat", "start_dirop", "__start_dirop", "__start_renaming",
 }
 
 // lockTaker returns the frame that asked for a lock, and whether the stack shows the lock itself.

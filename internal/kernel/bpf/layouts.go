@@ -3,6 +3,7 @@ package bpf
 import (
 	"bytes"
 	"strings"
+	"sync"
 )
 
 // Layouts gives the offsets of members of the kernel's structs, from its BTF.
@@ -14,22 +15,23 @@ type Layouts struct {
 	hook    uint32
 }
 
-// openLayouts reads the kernel's BTF, and a module's if that is loaded and has any.
-func openLayouts(module string) (*Layouts, error) {
+// kernelLayouts reads the kernel's BTF, and that of FUSE if it is a module and has any. A helper asks once for each
+// process that it reads, and this is most of the cost.
+var kernelLayouts = sync.OnceValues(func() (*Layouts, error) {
 	kernel, err := openKernelTypes()
 	if err != nil {
 		return nil, err
 	}
 	l := &Layouts{structs: map[string][]uint32{}, offsets: map[string]int{}}
 	if err := l.add(kernel); err != nil {
-		l.close()
+		kernel.close()
 		return nil, err
 	}
-	if types, err := openTypesOf(module); err == nil {
+	if types, err := openTypesOf("fuse"); err == nil {
 		_ = l.add(types) // the structs before the damage are sound, and the others are missing
 	}
 	return l, nil
-}
+})
 
 func (l *Layouts) add(part *kernelTypes) error {
 	before := uint32(0)
@@ -46,12 +48,6 @@ func (l *Layouts) add(part *kernelTypes) error {
 			l.hook = id
 		}
 	})
-}
-
-func (l *Layouts) close() {
-	for _, part := range l.parts {
-		part.close()
-	}
 }
 
 // from returns the string table from the name of a type or member onwards.

@@ -13,7 +13,8 @@ import (
 )
 
 // Memory reads the kernel's own structs through a task iterator. It takes no lock and no reference, so whoever
-// uses it must check what it returns. It is for one goroutine, and its addresses must never leave the process.
+// uses it must check what it returns. One goroutine at a time may use any, and its addresses must never leave
+// the process.
 type Memory struct {
 	*Layouts
 	program *os.File
@@ -84,12 +85,12 @@ func memoryProgram(order uint64) asm.Instructions {
 	return p
 }
 
-// OpenMemory loads the program, and the layouts of the kernel and of one module. Every error is an *Unavailable.
-func OpenMemory(module string) (*Memory, error) {
+// OpenMemory loads the program. Every error is an *Unavailable.
+func OpenMemory() (*Memory, error) {
 	if err := probeIterators(); err != nil {
 		return nil, err
 	}
-	layouts, err := openLayouts(module)
+	layouts, err := kernelLayouts()
 	if err != nil {
 		return nil, &Unavailable{NoBTF, err}
 	}
@@ -129,7 +130,6 @@ func (m *Memory) Close() {
 	m.host.close()
 	_ = m.program.Close()
 	_ = unix.Munmap(m.order)
-	m.close()
 }
 
 // Err returns the first failure of the iterator itself. Memory that cannot be read is none.

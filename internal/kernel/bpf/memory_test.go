@@ -16,7 +16,7 @@ import (
 func openMemory(t *testing.T) *Memory {
 	t.Helper()
 	lab.NeedRoot(t, "it loads an eBPF program")
-	m, err := OpenMemory("fuse")
+	m, err := OpenMemory()
 	if err != nil {
 		t.Fatal(err)
 	}
