@@ -43,6 +43,9 @@ func init() {
 		&holdersSource,
 		&callsSource,
 		&timersSource,
+		&kernelWaitsSource,
+		&fuseChannelsSource,
+		&suspendedSource,
 		&agesSource,
 		&secondLookSource,
 	}

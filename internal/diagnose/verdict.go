@@ -50,6 +50,7 @@ func (a *Analysis) trace(seed observe.Seed) Verdict {
 		v.Chain, v.Last = v.Chain[:slices.Index(v.Chain, reader)+1], reader
 		v.Culprits, v.Awaited, v.Circular, v.Starved = reader.Responsible(), nil, false, true
 	}
+	v.foldQueues()
 	return v
 }
 
@@ -64,6 +65,17 @@ func (v Verdict) starved() *kinds.Wait {
 		}
 	}
 	return nil
+}
+
+// foldQueues keeps one wait of the chain for each kernel lock. That one counts all who are queued.
+func (v *Verdict) foldQueues() {
+	var kept []*kinds.Wait
+	for _, w := range v.Chain {
+		if w == v.Last || slices.Contains(v.Cycle, w) || !slices.ContainsFunc(kept, w.InSameQueue) {
+			kept = append(kept, w)
+		}
+	}
+	v.Chain = kept
 }
 
 func (a *Analysis) waitsOf(edges []*graph.Edge) (waits []*kinds.Wait) {
