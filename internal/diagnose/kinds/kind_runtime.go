@@ -1,6 +1,8 @@
 package kinds
 
 import (
+	"slices"
+
 	"github.com/procwitness/procwitness/evidence"
 	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -14,13 +16,16 @@ const (
 )
 
 // hiddenTasks stands for the goroutines or coroutines of a process, any of which may be stuck.
-func hiddenTasks(v view, _ *Node) []*Wait {
+func hiddenTasks(v view, n *Node) []*Wait {
 	unread := v.program().hides != hidesNothing && v.p.Runtime.Name != ""
 	if v.program().hides < hidesTasks && !unread || v.p.Runtime.Covers {
 		return nil
 	}
 	w := v.task(evidence.KindUnclassified, HiddenTasks, graph.Unsure, 0).cite(observe.UserStack, observe.Maps)
 	w.Name, w.Agency = v.program().runtime, graph.Free
+	if !slices.ContainsFunc(n.Waits, func(own *Wait) bool { return own.Posture < graph.Awaits }) { // no thread is left to run one
+		w.Agency = graph.Parked
+	}
 	return []*Wait{w}
 }
 
