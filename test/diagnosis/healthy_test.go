@@ -28,11 +28,15 @@ END
 		{name: "an asyncio server", noSearch: true, script: `R=target py 'import asyncio
 async def main(): await (await asyncio.start_server(print, "127.0.0.1", 0)).serve_forever()
 asyncio.run(main())'`},
-		{name: "an asyncio sleep", noSearch: true, script: `R=target py 'import asyncio; asyncio.run(asyncio.sleep(600))'`},
+		{name: "an asyncio server whose first task sleeps", noSearch: true, script: `R=target py 'import asyncio
+async def main():
+    await asyncio.start_server(print, sock=listen()); await asyncio.sleep(600)
+asyncio.run(main())'`},
 		{name: "an event loop that keeps a connection", script: `py 's = listen(); c = s.accept()[0]; c.recv(9); time.sleep(0.03); c.send(b"ok"); signal.pause()' &
 			R=target py 'import asyncio
 async def main():
-    r, w = await asyncio.open_connection("127.0.0.1", int(until("port"))); w.write(b"hello"); await r.read(2); await asyncio.sleep(600)
+    r, w = await asyncio.open_connection("127.0.0.1", int(until("port"))); w.write(b"hello"); await r.read(2)
+    await asyncio.start_server(print, "127.0.0.1", 0); await asyncio.sleep(600)
 asyncio.run(main())'`},
 		{name: "a thread pool", noSearch: true,
 			script: `R=target py 'import concurrent.futures as f; p = f.ThreadPoolExecutor(4); list(p.map(time.sleep, [0.01] * 8)); signal.pause()'`},

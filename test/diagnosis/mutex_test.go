@@ -30,7 +30,7 @@ func TestMutexes(t *testing.T) {
 		scene{name: "locked twice", script: "R=target $MUTEXES self", kind: mutex, culprits: self, cycle: true, says: "which only it can release"},
 		scene{name: "a dead owner", script: "R=target $MUTEXES dead", kind: mutex, says: "has exited"},
 		scene{name: "a dead owner process", script: "$MUTEXES shared-dead", target: "/waiter", kind: mutex, says: "has exited"},
-		scene{name: "a rwlock", script: "R=target $MUTEXES rwlock", kind: evidence.KindFutex, says: "does not record its owner"},
+		scene{name: "a rwlock", script: "R=target $MUTEXES rwlock", kind: mutex, culprits: self, says: "holds rwlock"},
 		scene{name: "an owner that waits for input", script: "$MUTEXES reads", target: "/mutexes", kind: evidence.KindPipe, culprits: []string{"/writer"}},
 		scene{name: "the waiting thread as subject", script: "R=target $MUTEXES plain", thread: "waiter", kind: mutex, culprits: self, check: blamesTheOwnerThread},
 		scene{name: "the owner as subject", script: "R=target $MUTEXES plain", thread: "owner", kind: evidence.KindIdle, says: "asleep in pause"},

@@ -80,7 +80,7 @@ asyncio.run(main())' $MUTEXES`},
 		scene{name: "an event loop that reads its child through a socket pair", kind: socket, culprits: other,
 			script: `R=target py '` + popen + `a, b = socket.socketpair(); p = subprocess.Popen(["sleep", "600"], stdout=b, env=env); b.close()
 e = select.epoll(); e.register(a, select.EPOLLIN); e.register(os.eventfd(0), select.EPOLLIN); e.poll()'`},
-		scene{name: "threading locks", kind: evidence.KindFutex, says: "possible cause: every thread waits", script: `R=target py 'a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+		scene{name: "threading locks", kind: evidence.KindRuntimeLock, cycle: true, culprits: []string{"target"}, script: `R=target py 'a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
 def take(x, y):
     with x: both.wait(); y.acquire()
 threading.Thread(target=take, args=(a, b)).start(); take(b, a)'`},
