@@ -11,8 +11,8 @@ import (
 
 const (
 	pageSize = 4096
-	// A miss fetches the pages around it too, as one call costs more than copying several.
-	batchPages = 4
+	// A miss just after a page that is cached fetches this many, as the reader is likely to go on that way.
+	batchPages = 8
 	// maxPages bounds what is held at one time, to 32 MiB.
 	maxPages = 8192
 	// tickEvery is how many fetches pass between two looks at the clock.
@@ -103,16 +103,17 @@ func (c *Cache) fetch(index uint64) []byte {
 	if mapped && isDevice(m) {
 		return nil
 	}
+	var absent Absent // a heap may have grown since the maps were read
+	end := index + 1
 	if mapped {
-		from := max(index-index%batchPages, m.Start/pageSize)
-		c.fill(from, min(index-index%batchPages+batchPages, m.End/pageSize), c.absentIn(m))
-	}
-	if _, known := c.pages[index]; !known {
-		var absent Absent // a heap may have grown since the maps were read
-		if mapped {
-			absent = c.absentIn(m)
+		absent = c.absentIn(m)
+		for c.pages[index-1] != nil && end < min(index+batchPages, m.End/pageSize) && c.pages[end] == nil {
+			end++
 		}
-		c.pages[index] = nil
+	}
+	c.pages[index] = nil
+	c.fill(index, end, absent)
+	if c.pages[index] == nil && end > index+1 { // a file may stand in for one page, and not for all
 		c.fill(index, index+1, absent)
 	}
 	return c.pages[index]
@@ -132,9 +133,6 @@ func (c *Cache) mayFetch() bool {
 
 func (c *Cache) fill(from, to uint64, absent Absent) {
 	const firstSlab, largestSlab = 256 << 10, maxPages * pageSize
-	if to <= from {
-		return
-	}
 	size := int(to-from) * pageSize
 	if c.used+size > len(c.slab) {
 		c.slab, c.used = make([]byte, min(max(2*len(c.slab), firstSlab), largestSlab)), 0

@@ -143,6 +143,11 @@ func (h *heap) lockAt(a *actor) uint64 {
 	if a.thread.Call.Name != "futex" || len(a.frames) == 0 {
 		return 0
 	}
+	if f := a.in(0, "threading.py:wait"); f != nil { // most threads are here, and this spares reading their stacks
+		if waiter := h.local(f, "waiter"); h.U64(waiter+objectBody) == futex {
+			return waiter
+		}
+	}
 	if futex-sp < nearby {
 		// A PyMutex parks the thread on a semaphore on its own stack, just after the address of the mutex.
 		if object := h.U64(futex-8) - objectBody; isLock(object) {

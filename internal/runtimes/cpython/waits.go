@@ -43,13 +43,13 @@ func (a *actor) within(ids ...string) *frame {
 // else, such as the wait for a connection from a pool, is further from where it began.
 func (a *actor) isWorker() bool {
 	const nearStart = 2
-	depth := 0
+	var functions []*code
 	for _, f := range a.frames {
-		if f.origin != ofPython {
-			depth++
+		if f.origin != ofPython && len(functions) <= nearStart && !slices.Contains(functions, f.code) {
+			functions = append(functions, f.code)
 		}
 	}
-	return !a.Main && depth <= nearStart || a.within(restingPlaces...) != nil
+	return !a.Main && len(functions) <= nearStart || a.within(restingPlaces...) != nil
 }
 
 func (a *actor) awaitsInput(what string, object uint64) observe.TaskWait {
