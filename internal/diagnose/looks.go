@@ -99,7 +99,8 @@ func (a *Analysis) mayPass(v Verdict) bool {
 	case last == nil || v.Cycle != nil || last.Waking == kinds.Recurs || last.Posture == graph.Dead:
 		return false
 	case v.Unsure(): // threads that hand a lock around all get their turn
-		return last.Situation == kinds.UnknownFutex && slices.ContainsFunc(v.Node.Waits, func(w *kinds.Wait) bool { return w.Posture == graph.Works })
+		works := slices.ContainsFunc(v.Node.Waits, func(w *kinds.Wait) bool { return w.Posture == graph.Works })
+		return last.Situation == kinds.UnknownFutex && (works || last.Task != nil && last.Conduct == graph.Ticks)
 	case onlyChildren && len(v.Culprits) == 0: // a child may take as long as it likes
 		return false
 	case v.Circular || slices.ContainsFunc(v.Chain, func(w *kinds.Wait) bool { return w.Doubt == kinds.DoubtWoke || w.Search == kinds.Changed }):

@@ -39,6 +39,7 @@ var pythonScenes = []scene{
 	{name: "barrier_short", want: notAtRest, says: []string{`@phase +waits for a Barrier`}},
 	{name: "gil_held", want: atFault, says: []string{`waits for the GIL +held by call`, `@call`}, moves: true},
 	{name: "task_cycle", want: deadlocked, says: []string{`@pay waits for an asyncio Lock +held by refund`, `@refund .* held by pay`}},
+	{name: "tasks_take_turns", want: notAtRest, says: []string{`second .* an asyncio Lock +held by first +\[`, `@use`}},
 	{name: "task_awaits_thread", want: notAtRest, says: []string{`@task_awaits_thread.* waits for the result of a future`, `@store waits for an RLock`}},
 	{name: "future_forgotten", want: notAtRest, says: []string{`fetch @fetch +waits for a future`}},
 	{name: "idle_pools", want: atRest, moves: true},

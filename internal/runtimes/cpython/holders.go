@@ -47,11 +47,16 @@ func (h *heap) inside(object uint64) []*actor {
 	h.entered = map[uint64][]*actor{}
 	for _, a := range h.everyone() {
 		var released uint64
-		for _, f := range a.frames {
+		for i, f := range a.frames {
 			if f.id == "threading.py:wait" || f.id == "asyncio/locks.py:wait" { // a Condition gives up its lock meanwhile
 				released = max(released, h.self(f, "_lock"))
 			}
-			for _, context := range h.contexts(f) {
+			contexts := h.contexts(f)
+			// From 3.12 an await has a handler of its own, which keeps the block that is only being entered.
+			if h.minor >= 12 && i > 0 && a.frames[i-1].name == "__aenter__" && len(contexts) > 0 {
+				contexts = contexts[:len(contexts)-1]
+			}
+			for _, context := range contexts {
 				if lock := h.lockOf(context); lock != released {
 					h.entered[lock] = appendOnce(h.entered[lock], a)
 				}

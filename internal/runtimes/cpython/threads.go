@@ -96,7 +96,9 @@ func (h *heap) threadWait(a *actor) observe.TaskWait {
 	call := a.thread.Call
 	onFutex := call.Name == "futex"
 	if onFutex && call.Args[0] >= a.gil+h.gilCond && call.Args[0] < a.gil+h.gilMutex {
-		return h.awaitsGIL(a)
+		if wait := h.awaitsGIL(a); wait.State == observe.TaskLocked {
+			return wait
+		}
 	}
 	if wait, known := h.poolRole(a); known {
 		return wait

@@ -62,7 +62,8 @@ func (a *actor) awaitsInput(what string, object uint64) observe.TaskWait {
 
 // blockedIn explains a thread that waits on a futex, by the functions that it went through.
 func (h *heap) blockedIn(a *actor) observe.TaskWait {
-	if f := a.in(0, "threading.py:wait"); f != nil && h.local(f, "waiter") != 0 && h.local(f, "waiter") == a.lock {
+	// Each wait has a new lock, so one that times out again and again is not known by the futex that was seen.
+	if f := a.in(0, "threading.py:wait"); f != nil && h.local(f, "waiter") != 0 && (a.lock == 0 || a.lock != h.self(f, "_lock")) {
 		return h.onCondition(a)
 	}
 	if f := a.within("threading.py:join"); f != nil {
@@ -117,7 +118,7 @@ func (h *heap) importLock(a *actor, f *frame) observe.TaskWait {
 // onCondition explains a thread in Condition.wait, on which most of the standard library's waits are built.
 func (h *heap) onCondition(a *actor) observe.TaskWait {
 	const futures = "concurrent/futures/_base.py:"
-	timed := a.thread.Call.Args[3] != 0
+	timed := !h.isNone(h.local(a.frames[0], "timeout"))
 	if f := a.within(futures+"result", futures+"exception"); f != nil {
 		return h.awaitsFutures(h.local(f, "self"))
 	}

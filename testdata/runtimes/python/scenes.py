@@ -235,6 +235,18 @@ def task_cycle():
     run_loop(main)
 
 
+def tasks_take_turns():
+    async def use(lock):
+        async with lock:
+            await asyncio.sleep(3600)  # at: use
+
+    async def main():
+        lock = asyncio.Lock()
+        await asyncio.gather(*(asyncio.create_task(use(lock), name=name) for name in ("first", "second")))
+
+    run_loop(main)
+
+
 def task_awaits_thread():
     lock = threading.RLock()
 
@@ -309,9 +321,9 @@ def loaded_threads():
             with slots, lock:
                 time.sleep(0.003)
 
-    for work in produce, produce, consume, consume, consume, consume:
-        thread(work)
-    rest()
+    threads = [thread(work) for work in (produce, produce, consume, consume, consume, consume)]
+    ready()
+    threads[0].join()
 
 
 def loaded_loop():
