@@ -10,20 +10,28 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
 	"github.com/procwitness/procwitness/internal/runtimes/cpython"
+	"github.com/procwitness/procwitness/internal/runtimes/golang"
+	"github.com/procwitness/procwitness/internal/runtimes/hotspot"
+	"github.com/procwitness/procwitness/internal/runtimes/postgres"
 	"github.com/procwitness/procwitness/internal/runtimes/ruby"
+	v8 "github.com/procwitness/procwitness/internal/runtimes/v8"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
 var runtimeReaders = []runtimes.Reader{
 	// Databases come first, as they may embed a language.
+	postgres.Reader{},
 
 	// Virtual machines.
+	hotspot.Reader{},
+	v8.Reader{},
 
 	// Interpreters.
 	cpython.Reader{},
 	ruby.Reader{},
 
 	// Compiled programs.
+	golang.Reader{},
 }
 
 var runtimeSource = source{

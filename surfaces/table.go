@@ -28,6 +28,7 @@ func init() {
 		mapsFile.source(forSeeds),
 		&cmdlineSource,
 		&userStackSource,
+		&sourceLinesSource,
 		&runtimeSource,
 
 		&locksSource,
@@ -42,6 +43,9 @@ func init() {
 		&holdersSource,
 		&callsSource,
 		&timersSource,
+		&kernelWaitsSource,
+		&fuseChannelsSource,
+		&suspendedSource,
 		&agesSource,
 		&secondLookSource,
 	}

@@ -18,6 +18,7 @@ const (
 	UserStack   = "thread.user_stack"
 	SecondLook  = "thread.second_look"
 	Samples     = "thread.samples"
+	KernelWaits = "thread.kernel_waits"
 	Ages        = "thread.ages"
 
 	AddressSpace = "process.address_space"
@@ -36,6 +37,7 @@ const (
 	Calls        = "process.calls"
 	BoundSockets = "process.bound_sockets"
 	RuntimeTasks = "process.runtime"
+	SourceLines  = "process.source_lines"
 	TimersID     = "process.timers"
 
 	CgroupCounters = "cgroup.counters"
@@ -45,6 +47,8 @@ const (
 	KernelLog        = "host.kernel_log"
 	KernelLogControl = "host.kernel_log.control"
 	Holders          = "host.holders"
+	FUSEChannels     = "host.fuse_channels"
+	Suspended        = "host.suspended_devices"
 	Causes           = "host.causes"
 	Pulses           = "host.pulse"
 	Queues           = "host.sockets"

@@ -16,6 +16,8 @@ var taskWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		switch {
 		case w.Task.Wait.Abandoned:
 			p.cause += ", whose holder has ended"
+		case w.Task.Wait.Elsewhere:
+			p.cause += ", which no backend is seen to hold"
 		case w.Doubt == kinds.DoubtCandidates:
 			p.relation = "may be held by"
 			fallthrough
@@ -27,7 +29,11 @@ var taskWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 	kinds.TaskAwaits: func(w *kinds.Wait) phrase {
 		p := taskPhrase(w, "owed by")
 		p.one, p.many = "has not finished it", "have not finished it"
-		p.cause += ", and nothing is left that could give it"
+		if w.Task.Wait.Certainty == observe.Candidates {
+			p.relation, p.cause = "may depend on", p.cause+", and no task is seen that would end the wait"
+		} else {
+			p.cause += ", and nothing is left that could give it"
+		}
 		return p
 	},
 	kinds.TaskLost: func(w *kinds.Wait) phrase {
@@ -89,6 +95,9 @@ func where(w *kinds.Wait) string {
 	case w.Task != nil && len(w.Task.Frames) > 0:
 		return sourcePlace(w.Task.OwnFrame())
 	case len(w.Threads) > 0:
+		if frame, found := kinds.ProgramSource(w.Of, w.Threads[0].UserStack); found {
+			return sourcePlace(frame)
+		}
 		return kinds.ProgramFunction(w.Threads[0].UserStack)
 	}
 	return ""

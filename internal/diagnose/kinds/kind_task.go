@@ -72,6 +72,9 @@ func runtimeThread(v view) *Wait {
 	if task == nil || !task.OwnsThread {
 		return nil
 	}
+	if v.calls("futex", "futex_time64") && v.gotOn(task) {
+		return v.works(Moves)
+	}
 	switch task.Wait.State {
 	case observe.TaskInThread, observe.TaskRunnable, observe.TaskOnDescriptor:
 		return nil
@@ -80,6 +83,17 @@ func runtimeThread(v view) *Wait {
 	default:
 		return v.taskWait(task)
 	}
+}
+
+// gotOn reports whether a task whose wait says little has been seen in another. Its thread's call is then out of date.
+func (v view) gotOn(task *observe.Task) bool {
+	now := task.Wait.State
+	if task.Wait.Moving || v.p.FirstRuntime == nil {
+		return task.Wait.Moving
+	}
+	then := v.tasksOf(v.p.FirstRuntime).byID[task.ID]
+	return then != nil && (then.Wait.State != now || then.Wait.Moving) && v.moved() &&
+		(now == observe.TaskSleeps || now == observe.TaskUnknown || now == observe.TaskInThread)
 }
 
 // runtimeTasks gives each task that has no thread a wait of its own.
@@ -93,7 +107,7 @@ func runtimeTasks(v view, n *Node) (waits []*Wait) {
 		w := v.taskWait(task)
 		waiter := ActorOf(v.p, 0)
 		waiter.Task = uint64(task.ID)
-		if w.Waiters, w.Task = []graph.Actor{waiter}, task; w.Posture.Stuck() || w.Situation == TaskAwaits {
+		if w.Waiters, w.Task = []graph.Actor{waiter}, task; w.Posture.Stuck() || w.Situation == TaskAwaits || w.Situation == TaskUnknown {
 			w = v.ripenTask(w, task)
 		}
 		waits, n.byTask[waiter.Task] = append(waits, w), w
@@ -115,6 +129,10 @@ func (v view) ripenTask(w *Wait, task *observe.Task) *Wait {
 		seen = max(seen, v.p.Readings.Find(observe.RuntimeTasks).At-v.p.FirstRuntimeAt)
 	}
 	w.For = max(w.For, seen)
+	// The first in a long line has waited long, though the line moves.
+	if v.p.FirstRuntime == nil && v.World.Patience >= ripeAfter {
+		seen = min(seen, ripeAfter/2)
+	}
 	return v.ripen(w, seen)
 }
 
@@ -230,7 +248,10 @@ func (v view) addTaskHolders(w *Wait, tw observe.TaskWait) {
 	case tw.Certainty == observe.Deduced:
 		w.infer(graph.Inferred, "")
 	}
-	if len(tw.Holders) == 0 {
+	switch {
+	case len(w.Holders) == 0 && tw.Elsewhere:
+		w.Fault = graph.OfNobody
+	case len(tw.Holders) == 0:
 		w.Fault = graph.OfProcess
 	}
 }
@@ -282,6 +303,12 @@ func (v view) hasNoWork(a graph.Actor) bool {
 	})
 }
 
+// rechecks reports whether a thread waits for a lock in a way that makes it run now and then.
+func (v view) rechecks() bool {
+	task := v.TaskOn(v.p, v.t.TID)
+	return task != nil && task.Wait.Rechecks && task.Wait.State == observe.TaskLocked
+}
+
 // taskGetsOn reports whether a thread that has run was only caught in a call between the waits that its runtime
 // knows: it was then somewhere else, or it wakes more often than any timeout would make it.
 func (v view) taskGetsOn() bool {
@@ -296,6 +323,11 @@ func (v view) taskGetsOn() bool {
 
 // sameTurn reports whether a thread's runtime has it in the very wait in which it was first found.
 func (v view) sameTurn() bool {
+	const firstRechecks = 4 // they begin quickly, and slow down
+	if glance, looked := v.p.Again[v.t.TID]; looked && v.rechecks() &&
+		glance.Switches-v.t.Switches > firstRechecks+uint64(v.p.AgainAfter/resendPeriod) {
+		return false
+	}
 	if v.p.FirstRuntime == nil {
 		return true
 	}

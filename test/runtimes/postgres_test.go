@@ -1,0 +1,230 @@
+package runtimes_test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/procwitness/procwitness/test/lab"
+)
+
+// database is a server of the test's own, with one table.
+type database struct {
+	t         *testing.T
+	bin, port string
+	pid       int
+	sessions  int
+}
+
+// session is a psql that stays connected. backend is the PID of its server process, as the server numbers it.
+type session struct {
+	client, backend int
+}
+
+func systemPostgres(t *testing.T) string {
+	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin")
+	if len(found) == 0 {
+		lab.Skip(t, "needs the distribution's PostgreSQL")
+	}
+	return found[len(found)-1]
+}
+
+func startDatabase(t *testing.T, bin string, cloneFlags uintptr) *database {
+	const nobody = 65534
+	lab.NeedRoot(t, "to run the server as another user")
+	dir, err := os.MkdirTemp("", "postgres") // the test's own directory is closed to that user
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil || os.Chown(dir, nobody, nobody) != nil {
+		t.Fatal("no port, or no directory", err)
+	}
+	db := &database{t: t, bin: bin, port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
+	asNobody := func(program string, args ...string) *exec.Cmd {
+		cmd := exec.Command(filepath.Join(bin, program), append(args, "-D", dir)...)
+		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, Pdeathsig: syscall.SIGQUIT}
+		return cmd
+	}
+	if out, err := asNobody("initdb", "--no-sync", "--auth=trust", "--locale=C", "--wal-segsize=1", "-U", "postgres").CombinedOutput(); err != nil {
+		t.Fatal(err, string(out))
+	}
+	server := asNobody("postgres", "-h", "127.0.0.1", "-p", db.port, "-k", "", "-F", "--max_prepared_transactions=2", "--autovacuum=off")
+	server.SysProcAttr.Cloneflags = cloneFlags
+	_ = free.Close()
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = server.Process.Signal(syscall.SIGQUIT) // it then removes its shared memory
+		_ = server.Wait()
+	})
+	db.pid = server.Process.Pid
+	lab.Eventually(t, "the server to start", func() bool { return db.ask("select 1") == "1" })
+	db.ask("create table accounts (id int primary key, balance int); insert into accounts values (1, 0), (2, 0), (3, 0); create table notes ()")
+	return db
+}
+
+func (db *database) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(db.bin, program), args...)
+	cmd.Env = []string{"PGHOST=127.0.0.1", "PGPORT=" + db.port, "PGUSER=postgres", "PGSSLMODE=disable", "PGGSSENCMODE=disable"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+func (db *database) ask(query string) string {
+	out, _ := db.command("psql", "-XAtqc", query).Output() // an error is an empty answer
+	return strings.TrimSpace(string(out))
+}
+
+func (db *database) background(cmd *exec.Cmd) int {
+	if err := cmd.Start(); err != nil {
+		db.t.Fatal(err)
+	}
+	db.t.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	return cmd.Process.Pid
+}
+
+// The conditions on a row of pg_stat_activity.
+const (
+	inTransaction = "state = 'idle in transaction' and query not like 'begin%'"
+	blocked       = "wait_event_type = 'Lock'"
+)
+
+func (db *database) backendWhere(condition string) (pid int) {
+	lab.Eventually(db.t, condition, func() bool {
+		pid, _ = strconv.Atoi(db.ask("select pid from pg_stat_activity where " + condition + " limit 1"))
+		return pid != 0
+	})
+	return pid
+}
+
+// connect sends statements on a new connection, and waits until its backend meets a condition.
+func (db *database) connect(statements, condition string) session {
+	db.sessions++
+	cmd, name := db.command("psql", "-XAtq"), fmt.Sprint("session", db.sessions)
+	cmd.Env = append(cmd.Env, "PGAPPNAME="+name)
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		db.t.Fatal(err)
+	}
+	s := session{client: db.background(cmd)}
+	fmt.Fprintln(in, statements)
+	s.backend = db.backendWhere("application_name = '" + name + "' and " + condition)
+	return s
+}
+
+func checkBlockers(t *testing.T, bin string) {
+	db := startDatabase(t, bin, 0)
+	holder := db.connect("begin; update accounts set balance = 1 where id = 1;", inTransaction)
+	for range 2 {
+		db.connect("begin; select * from notes;", inTransaction)
+	}
+	db.connect("begin; select pg_advisory_xact_lock(7);", inTransaction)
+	db.ask("begin; update accounts set balance = 1 where id = 2; prepare transaction 'left'")
+	for _, c := range []struct{ statement, waits, remark string }{
+		{"update accounts set balance = 2 where id = 1;", "a row lock", "active in UPDATE"},
+		{"/* second */ delete from accounts where id = 1;", "a row lock", "active in DELETE"},
+		{"alter table notes add column note text;", "a table lock", "active in ALTER"},
+		{"select * from notes;", "a table lock", "active in SELECT"},
+		{"select pg_advisory_lock(7);", "an advisory lock", "active in SELECT"},
+		{"update accounts set balance = 2 where id = 2;", "a row lock of a prepared transaction", "active in UPDATE"},
+	} {
+		waiter := db.connect(c.statement, blocked)
+		b, _ := collect(t, waiter.backend)
+		task, got := tasksOf(t, b, waiter.backend).Tasks[0], []string{}
+		for _, h := range task.Holders {
+			got = append(got, strconv.Itoa(h.PID))
+		}
+		want := strings.Fields(db.ask(fmt.Sprintf("select p from unnest(pg_blocking_pids(%d)) p where p <> 0", waiter.backend)))
+		slices.Sort(got)
+		if slices.Sort(want); !slices.Equal(got, want) || task.Waits != c.waits || task.Remark != c.remark {
+			t.Errorf("%s: %q waits for %q of %v; pg_blocking_pids has %v", c.statement, task.Remark, task.Waits, got, want)
+		}
+		for _, culprit := range b.Diagnosis.Culprits {
+			if db.ask(fmt.Sprintf("select 1 from pg_stat_activity where pid = %d and %s", culprit.PID, inTransaction)) != "1" {
+				t.Errorf("%s: %d is blamed, and has no transaction left open", c.statement, culprit.PID)
+			}
+		}
+	}
+	waiter := db.connect("update accounts set balance = 3 where id = 1;", blocked)
+	wantBlamed(t, waiter.client, holder.backend, "idle in transaction after UPDATE", fmt.Sprintf(`client is psql \(%d\)`, holder.client))
+}
+
+func TestPostgresBlockersEqualTheServersOwn(t *testing.T) {
+	t.Run("system", func(t *testing.T) { checkBlockers(t, systemPostgres(t)) })
+	if matrixDir == "" {
+		return
+	}
+	dirs, _ := filepath.Glob(filepath.Join(matrixDir, "postgresql-*"))
+	for _, dir := range dirs {
+		t.Run(filepath.Base(dir), func(t *testing.T) { checkBlockers(t, filepath.Join(dir, "bin")) })
+	}
+}
+
+func TestPostgres(t *testing.T) {
+	const secret = "plumheron4471"
+	db := startDatabase(t, systemPostgres(t), 0)
+	holder := db.connect("begin; update accounts set balance = length('"+secret+"') where id = 1;", inTransaction)
+	t.Run("a Go lock leads through a socket to a row lock", func(t *testing.T) {
+		pid := startGo(t, systemGoScenes(t), "lock over a query", "127.0.0.1:"+db.port)
+		db.backendWhere(blocked)
+		wantBlamed(t, pid, holder.backend, `sync\.Mutex`, `main\.update`, "a row lock")
+	})
+	t.Run("no harm and no SQL", func(t *testing.T) {
+		// It would wake once by itself, to look for a deadlock.
+		waiter := db.connect("set deadlock_timeout = '1h'; update accounts set balance = length('"+secret+"') where id = 1;", blocked)
+		wantNoHarm(t, waiter.backend)
+		wantNoHarm(t, holder.backend)
+		wantNoSecret(t, waiter.backend, secret)
+		wantNoSecret(t, db.connect(secret+";", "query like 'plum%'").backend, secret, strings.ToUpper(secret))
+	})
+	t.Run("a stopped holder", func(t *testing.T) {
+		stopped := db.connect("begin; lock notes;", inTransaction)
+		waiter := db.connect("select * from notes;", blocked)
+		if err := syscall.Kill(stopped.backend, syscall.SIGSTOP); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = syscall.Kill(stopped.backend, syscall.SIGCONT) })
+		settle(t, stopped.backend)
+		wantBlamed(t, waiter.client, stopped.backend, "a table lock", "stop")
+	})
+	t.Run("clients that take turns at one row are healthy", func(t *testing.T) {
+		script := filepath.Join(t.TempDir(), "script")
+		if err := os.WriteFile(script, []byte("begin;\nupdate accounts set balance = 1 where id = 3;\n\\sleep 5 ms\nend;\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		bench := db.background(db.command("pgbench", "-n", "-c", "4", "-T", "120", "-f", script))
+		backend := db.backendWhere("application_name = 'pgbench' and " + blocked)
+		for _, pid := range []int{backend, bench, db.pid} {
+			wantAtRest(t, pid)
+		}
+	})
+}
+
+func TestPostgresInAPIDNamespace(t *testing.T) {
+	db := startDatabase(t, systemPostgres(t), syscall.CLONE_NEWPID)
+	holder := db.connect("begin; lock notes;", inTransaction)
+	waiter := db.connect("select * from notes;", blocked)
+	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", db.pid, db.pid))
+	for _, child := range strings.Fields(string(children)) {
+		status, _ := os.ReadFile("/proc/" + child + "/status")
+		if strings.Contains(string(status), fmt.Sprintf("NSpid:\t%s\t%d\n", child, holder.backend)) {
+			pid, _ := strconv.Atoi(child)
+			wantBlamed(t, waiter.client, pid, "idle in transaction after LOCK")
+			return
+		}
+	}
+	t.Fatal("the holder's backend was not found")
+}
