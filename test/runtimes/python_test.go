@@ -116,6 +116,9 @@ func TestPythonFrames(t *testing.T) {
 			if !f.Library && f.Function != "<listcomp>" {
 				own = append(own, f.Function)
 			}
+			if want := "__init__ (" + marked(t, pythonScript(), "call_over_lines") + ")"; f.Function == "__init__" && f.String() != want {
+				t.Errorf("%s is not %s", f, want)
+			}
 		}
 		if want := slices.Concat([]string{"block", "numbers", "__init__"}, slices.Repeat([]string{"深い"}, 41)); !slices.Equal(own, want) {
 			t.Errorf("the frames are %v", own)
@@ -128,11 +131,19 @@ func TestPythonFrames(t *testing.T) {
 	})
 }
 
+// comparedFrame leaves out the line of the call that spans several. From 3.12, py-spy gives that of its argument.
+func comparedFrame(function, file string, line int) string {
+	if function == "__init__" {
+		line = 0
+	}
+	return fmt.Sprintf("%s %s:%d; ", function, file, line)
+}
+
 func pythonStacks(facts *evidence.RuntimeFacts) (stacks []string) {
 	for _, task := range facts.Tasks {
 		stack := ""
 		for _, f := range facts.Frames(task) {
-			stack += fmt.Sprintf("%s %s:%d; ", f.Function, f.File, f.Line)
+			stack += comparedFrame(f.Function, f.File, f.Line)
 		}
 		stacks = append(stacks, stack)
 	}
@@ -158,7 +169,7 @@ func spyStacks(t *testing.T, spy string, pid int) (stacks []string) {
 		stack := ""
 		for _, f := range thread.Frames {
 			if f.File != "__init__" { // the interpreter's own, which no traceback shows
-				stack += fmt.Sprintf("%s %s:%d; ", f.Name, f.File, f.Line)
+				stack += comparedFrame(f.Name, f.File, f.Line)
 			}
 		}
 		stacks = append(stacks, stack)

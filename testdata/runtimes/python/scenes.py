@@ -366,7 +366,7 @@ def shapes():
     class Größe:
         def __init__(self, password):
             self.password = password
-            list(
+            list(  # at: call_over_lines
                 numbers({"key": password}),
             )
 
