@@ -43,6 +43,7 @@ type Cache struct {
 	Progress func()
 
 	pages   map[uint64][]byte // nil for one that cannot be read
+	misses  map[uint64]int    // by the start of the mapping
 	slab    []byte
 	used    int // of the slab
 	last    []byte
@@ -103,7 +104,7 @@ func (c *Cache) fetch(index uint64) []byte {
 	if mapped && isDevice(m) {
 		return nil
 	}
-	if mapped {
+	if mapped && c.missedOften(m) {
 		from := max(index-index%batchPages, m.Start/pageSize)
 		c.fill(from, min(index-index%batchPages+batchPages, m.End/pageSize), c.absentIn(m))
 	}
@@ -116,6 +117,15 @@ func (c *Cache) fetch(index uint64) []byte {
 		c.fill(index, index+1, absent)
 	}
 	return c.pages[index]
+}
+
+// missedOften counts a miss. Of a thread's stack only a page or two are read, and there may be thousands.
+func (c *Cache) missedOften(m observe.Mapping) bool {
+	if c.misses == nil {
+		c.misses = map[uint64]int{}
+	}
+	c.misses[m.Start]++
+	return c.misses[m.Start] > batchPages
 }
 
 func (c *Cache) mayFetch() bool {
