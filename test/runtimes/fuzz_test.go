@@ -103,7 +103,7 @@ func fuzzMemory(f *testing.F, reader runtimes.Reader, pid int) {
 		f.Fatal(err)
 	}
 	memory.used = map[int64]bool{}
-	if sound, err := instance.Read(target); err != nil || !slices.ContainsFunc(sound.Tasks, func(t observe.Task) bool { return len(t.Wait.Holders) > 0 }) {
+	if sound, err := instance.Read(target); err != nil || !slices.ContainsFunc(sound.Tasks, func(t observe.Task) bool { return len(t.Wait.Holders)+len(t.Frames) > 0 }) {
 		f.Fatalf("before any damage it read %+v, %v", sound, err)
 	}
 	used := slices.Sorted(maps.Keys(memory.used))

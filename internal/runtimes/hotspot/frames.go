@@ -2,6 +2,7 @@ package hotspot
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -48,10 +49,10 @@ func (j *jvm) walk(th *thread) {
 	if th.os != nil && j.walkSamples(th) {
 		return
 	}
-	w := walker{jvm: j, thread: th}
+	w := walker{jvm: j, thread: th, frames: j.scratch[:0]}
 	if at := w.anchorAt(th.addr + j.anchor); at.sp != 0 {
 		th.anchored, th.whole = true, w.from(at, false)
-		th.frames = w.frames
+		th.frames, j.scratch = slices.Clone(w.frames), w.frames
 	}
 }
 

@@ -54,7 +54,7 @@ func (Reader) Attach(t *runtimes.Target) (runtimes.Instance, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &instance{l, m}, nil
+		return &instance{l, m, map[stillness]*observe.Task{}}, nil
 	}
 	return nil, runtimes.Unsupported{Version: "unknown", Why: "this JVM is not HotSpot"}
 }
@@ -62,7 +62,12 @@ func (Reader) Attach(t *runtimes.Target) (runtimes.Instance, error) {
 type instance struct {
 	*layout
 	library observe.Mapping // the code of libjvm.so
+	// idle holds the workers that an earlier read found without work. A large JVM has thousands.
+	idle map[stillness]*observe.Task
 }
+
+// stillness is the same at two reads only if a worker has taken no task between them, as it allocates to wait again.
+type stillness struct{ thread, sp, turn uint64 }
 
 // jvm is one read of an instance. What it remembers is true of that moment only, as classes and code are unloaded.
 type jvm struct {
@@ -83,6 +88,7 @@ type jvm struct {
 	methods map[uint64]*method
 	classes map[uint64]*class
 	scopes  map[uint64][]frame
+	scratch []frame
 	// steps is how much more may be walked, so that corrupt memory costs a bounded time.
 	steps int
 }
@@ -115,14 +121,17 @@ func (in *instance) Read(t *runtimes.Target) (observe.Runtime, error) {
 	}
 	for _, th := range j.threads {
 		j.describe(th)
-		j.walk(th)
+		th.stillness = stillness{th.addr, j.U64(th.addr + j.anchor + j.anchorSP), j.turn(th)}
+		if th.idle = j.idle[th.stillness]; th.idle == nil || th.state != j.blocked {
+			th.idle = nil
+			j.walk(th)
+		}
 	}
 	// The JVM does not describe its frames, so their layout is proved by a stack that leads to its own start.
 	if slices.ContainsFunc(j.threads, func(th *thread) bool { return th.anchored }) &&
-		!slices.ContainsFunc(j.threads, func(th *thread) bool { return th.whole }) {
+		!slices.ContainsFunc(j.threads, func(th *thread) bool { return th.whole || th.idle != nil }) {
 		return read, runtimes.Unsupported{Version: in.version, Why: "no stack has the expected layout"}
 	}
-	j.findPools()
 	for _, th := range j.threads {
 		if th.os != nil {
 			read.Tasks = append(read.Tasks, j.task(th))
@@ -142,10 +151,16 @@ func (in *instance) Read(t *runtimes.Target) (observe.Runtime, error) {
 }
 
 func (j *jvm) task(th *thread) observe.Task {
+	if th.idle != nil {
+		return *th.idle
+	}
 	task := observe.Task{ID: th.id(), TID: th.os.TID, OwnsThread: true, Name: th.name, Main: th.isMain(), Wait: j.wait(th)}
 	task.Frames = make([]observe.SourceFrame, len(th.frames))
 	for i, f := range th.frames {
 		task.Frames[i] = f.SourceFrame
+	}
+	if task.Wait.State == observe.TaskAwaitsWork && th.whole {
+		j.idle[th.stillness] = &task
 	}
 	return task
 }

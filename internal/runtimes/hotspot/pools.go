@@ -24,6 +24,10 @@ func (j *jvm) taskOf(thread object) object {
 }
 
 func (j *jvm) findPools() {
+	if j.pools != nil {
+		return
+	}
+	j.pools = []*pool{}
 	byAddress := map[uint64]*pool{}
 	for _, th := range j.threads {
 		worker := j.taskOf(th.object)
@@ -91,6 +95,7 @@ func (j *jvm) futureWait(th *thread, future object) observe.TaskWait {
 }
 
 func (j *jvm) queuedWait(w observe.TaskWait, future object) observe.TaskWait {
+	j.findPools()
 	if i := slices.IndexFunc(j.pools, func(p *pool) bool { return future.known() && j.has(p, future) }); i >= 0 {
 		w.State, w.What = observe.TaskAwaitsResult, "the result of a task that is still queued in its pool"
 		w.Holders, w.AnyHolder, w.Object = j.pools[i].workers, true, uint64(j.pools[i].workers[0].Task)
@@ -151,6 +156,7 @@ func (j *jvm) signalledBy(future object, stages int) (signals []object) {
 // terminationWait is a wait for a pool that has been shut down to finish its tasks.
 func (j *jvm) terminationWait(condition object) observe.TaskWait {
 	w := observe.TaskWait{What: "the end of a pool's threads"}
+	j.findPools()
 	for _, p := range j.pools {
 		if condition.known() && j.get(p.object, "termination") == condition {
 			w.State, w.Holders, w.Object = observe.TaskJoins, p.workers, uint64(p.workers[0].Task)

@@ -21,6 +21,9 @@ type thread struct {
 	daemon          bool
 	keepsAlive      bool
 
+	stillness stillness
+	idle      *observe.Task // as an earlier read found it, if it has not moved
+
 	frames []frame
 	// anchored says that it has left Java code for the JVM's or a library's, and whole that frames has them all.
 	anchored, whole bool
