@@ -38,8 +38,8 @@ func javaVersion(t *testing.T, java string) int {
 	return version
 }
 
-// atRest waits until no thread runs, and returns the PID. It is for programs with timers, which never settle.
-func atRest(t testing.TB, pid int) int {
+// onceAsleep waits until no thread runs, and returns the PID. It is for programs with timers, which never settle.
+func onceAsleep(t testing.TB, pid int) int {
 	t.Helper()
 	const looks = 3
 	asleep := 0
@@ -74,7 +74,7 @@ func lineWith(t *testing.T, file, text string) int {
 
 func wantJavaDeadlock(t *testing.T, pid int, waits string, holder string) *evidence.RuntimeFacts {
 	t.Helper()
-	b, _ := collect(t, atRest(t, pid))
+	b, _ := collect(t, onceAsleep(t, pid))
 	facts := tasksOf(t, b, pid)
 	left := named(t, facts, "left")
 	if !strings.Contains(left.Waits, waits) || !slices.Equal(left.Holders, []evidence.TaskHolder{{Task: named(t, facts, holder).ID}}) {
@@ -166,7 +166,7 @@ func TestJavaHangsAreNotIdle(t *testing.T) {
 		} {
 			t.Run(c.method, func(t *testing.T) {
 				pid := startJava(t, java, c.method)
-				b, _ := collect(t, atRest(t, pid))
+				b, _ := collect(t, onceAsleep(t, pid))
 				d := b.Diagnosis
 				if d.Kind == evidence.KindIdle || d.Kind == evidence.KindRunning || !strings.Contains(d.Summary, c.says) ||
 					slices.Contains(lab.Culprits(b), pid) != c.blamed {
@@ -190,7 +190,7 @@ func TestJavaHealthy(t *testing.T) {
 
 func TestJavaThatCannotExit(t *testing.T) {
 	eachVersion(t, "openjdk", "java", func(t *testing.T, java string) {
-		b, _ := collect(t, atRest(t, startJava(t, java, "lingers")))
+		b, _ := collect(t, onceAsleep(t, startJava(t, java, "lingers")))
 		if len(b.Diagnosis.Culprits) > 0 || !strings.Contains(b.Diagnosis.Summary, "kept from exiting by forgotten") {
 			t.Error(b.Diagnosis.Summary)
 		}
@@ -202,7 +202,7 @@ func TestJavaCompiledFrames(t *testing.T) {
 		for _, method := range []string{"compiled", "deoptimised"} {
 			t.Run(method, func(t *testing.T) {
 				pid := startJava(t, java, method, "-Xbatch")
-				b, _ := collect(t, atRest(t, pid))
+				b, _ := collect(t, onceAsleep(t, pid))
 				facts := tasksOf(t, b, pid)
 				frames := facts.Frames(named(t, facts, "left"))
 				i := slices.IndexFunc(frames, func(f evidence.SourceFrame) bool { return f.Function == "Cases.inner" })
@@ -249,7 +249,7 @@ func TestJavaCollectorsAndHeaders(t *testing.T) {
 				}
 				// Once objects have moved, their old addresses must give no answer, and never a false one.
 				pid := startJava(t, java, "mixedAfterCollections", flags...)
-				b, _ := collect(t, atRest(t, pid))
+				b, _ := collect(t, onceAsleep(t, pid))
 				if d := b.Diagnosis; d.Kind == evidence.KindIdle || d.Kind == evidence.KindRunning || strings.Contains(d.Summary, "has ended") {
 					t.Error(d.Summary)
 				}
@@ -270,7 +270,7 @@ func TestJavaVirtualThreadsAreNotIdle(t *testing.T) {
 		if javaVersion(t, java) < 21 {
 			t.Skip("this JVM has no virtual threads")
 		}
-		b, _ := collect(t, atRest(t, startJava(t, java, "virtualCycle")))
+		b, _ := collect(t, onceAsleep(t, startJava(t, java, "virtualCycle")))
 		if b.Diagnosis.Kind != evidence.KindUnclassified || len(b.Diagnosis.Culprits) > 0 {
 			t.Error(b.Diagnosis.Summary)
 		}
@@ -296,5 +296,5 @@ func TestJavaKeepsValuesOut(t *testing.T) {
 }
 
 func FuzzJava(f *testing.F) {
-	fuzzMemory(f, hotspot.Reader{}, atRest(f, startJava(f, systemTool(f, "java"), "completionUnderLock")))
+	fuzzMemory(f, hotspot.Reader{}, onceAsleep(f, startJava(f, systemTool(f, "java"), "completionUnderLock")))
 }

@@ -46,7 +46,7 @@ func TestNodeBlockedLoop(t *testing.T) {
 		} {
 			t.Run(c.name+c.flags, func(t *testing.T) {
 				pid, want := startNode(t, node, c.name, strings.Fields(c.flags)...)
-				b, _ := collect(t, atRest(t, pid))
+				b, _ := collect(t, onceAsleep(t, pid))
 				functions, lines := ownFrames(t, b, pid)
 				if strings.Join(functions, " ") != c.functions || !slices.Equal(lines, want) {
 					t.Errorf("frames %v at %v, want %s at %v", functions, lines, c.functions, want)
@@ -89,7 +89,7 @@ func TestNodeBusyLoop(t *testing.T) {
 func TestNodeHealthy(t *testing.T) {
 	eachVersion(t, "nodejs", "node", func(t *testing.T, node string) {
 		pid, _ := startNode(t, node, "server")
-		b, _ := collect(t, atRest(t, pid))
+		b, _ := collect(t, onceAsleep(t, pid))
 		// Its stack still holds the frames of the callbacks that have returned.
 		if functions, _ := ownFrames(t, b, pid); len(functions) > 0 {
 			t.Errorf("a loop at rest has the frames %v", functions)
@@ -107,7 +107,7 @@ func TestNodeStoppedAndUnharmed(t *testing.T) {
 	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
 		t.Fatal(err)
 	}
-	b, _ := collect(t, atRest(t, pid))
+	b, _ := collect(t, onceAsleep(t, pid))
 	if _, lines := ownFrames(t, b, pid); !slices.Equal(lines, want) {
 		t.Errorf("lines %v, want %v; %v", lines, want, lab.Gaps(b))
 	}
@@ -121,5 +121,5 @@ func TestNodeKeepsValuesOut(t *testing.T) {
 
 func FuzzNode(f *testing.F) {
 	pid, _ := startNode(f, systemTool(f, "node"), "warm", "--no-concurrent-recompilation")
-	fuzzMemory(f, v8.Reader{}, atRest(f, pid))
+	fuzzMemory(f, v8.Reader{}, onceAsleep(f, pid))
 }
