@@ -11,8 +11,8 @@ import (
 
 const (
 	pageSize = 4096
-	// A miss fetches the pages around it too, as one call costs more than copying several.
-	batchPages = 4
+	// A miss just after a page that is cached fetches this many, as the reader is likely to go on that way.
+	batchPages = 8
 	// maxPages bounds what is held at one time, to 32 MiB.
 	maxPages = 8192
 	// tickEvery is how many fetches pass between two looks at the clock.
@@ -43,7 +43,6 @@ type Cache struct {
 	Progress func()
 
 	pages   map[uint64][]byte // nil for one that cannot be read
-	misses  map[uint64]int    // by the start of the mapping
 	slab    []byte
 	used    int // of the slab
 	last    []byte
@@ -104,28 +103,20 @@ func (c *Cache) fetch(index uint64) []byte {
 	if mapped && isDevice(m) {
 		return nil
 	}
-	if mapped && c.missedOften(m) {
-		from := max(index-index%batchPages, m.Start/pageSize)
-		c.fill(from, min(index-index%batchPages+batchPages, m.End/pageSize), c.absentIn(m))
-	}
-	if _, known := c.pages[index]; !known {
-		var absent Absent // a heap may have grown since the maps were read
-		if mapped {
-			absent = c.absentIn(m)
+	var absent Absent // a heap may have grown since the maps were read
+	end := index + 1
+	if mapped {
+		absent = c.absentIn(m)
+		for c.pages[index-1] != nil && end < min(index+batchPages, m.End/pageSize) && c.pages[end] == nil {
+			end++
 		}
-		c.pages[index] = nil
+	}
+	c.pages[index] = nil
+	c.fill(index, end, absent)
+	if c.pages[index] == nil && end > index+1 { // a file may stand in for one page, and not for all
 		c.fill(index, index+1, absent)
 	}
 	return c.pages[index]
-}
-
-// missedOften counts a miss. Of a thread's stack only a page or two are read, and there may be thousands.
-func (c *Cache) missedOften(m observe.Mapping) bool {
-	if c.misses == nil {
-		c.misses = map[uint64]int{}
-	}
-	c.misses[m.Start]++
-	return c.misses[m.Start] > batchPages
 }
 
 func (c *Cache) mayFetch() bool {
@@ -142,9 +133,6 @@ func (c *Cache) mayFetch() bool {
 
 func (c *Cache) fill(from, to uint64, absent Absent) {
 	const firstSlab, largestSlab = 256 << 10, maxPages * pageSize
-	if to <= from {
-		return
-	}
 	size := int(to-from) * pageSize
 	if c.used+size > len(c.slab) {
 		c.slab, c.used = make([]byte, min(max(2*len(c.slab), firstSlab), largestSlab)), 0
