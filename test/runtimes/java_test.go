@@ -238,6 +238,9 @@ func TestJavaCollectorsAndHeaders(t *testing.T) {
 			"-XX:+UseSerialGC", "-XX:+UseParallelGC", "-XX:+UseG1GC", "-XX:+UseShenandoahGC", "-XX:+UseZGC", "-XX:-UseCompressedOops",
 			"-XX:+UseCompactObjectHeaders", "-XX:LockingMode=2", "-XX:+UseZGC -XX:+ZGenerational",
 		} {
+			if matrixDir == "" && flags != "-XX:+UseParallelGC" && flags != "-XX:+UseZGC" {
+				continue
+			}
 			t.Run(flags, func(t *testing.T) {
 				flags := append([]string{"-XX:+UnlockExperimentalVMOptions"}, strings.Fields(flags)...)
 				if exec.Command(java, append(flags, "-Xmx128m", "-version")...).Run() != nil {

@@ -9,6 +9,7 @@ import (
 
 const (
 	arrayData  = 4 // where the elements of one of the JVM's own arrays begin, after its length
+	lambdaMark = "$$Lambda"
 	maxSupers  = 64
 	maxFields  = 4096
 	maxClasses = 1 << 16
@@ -58,6 +59,9 @@ func (j *jvm) classWithin(addr uint64, depth int) *class {
 	}
 	j.classes[addr] = nil // so that no class becomes its own parent
 	name := strings.ReplaceAll(j.symbol(j.U64(addr+j.className)), "/", ".")
+	if host, _, lambda := strings.Cut(name, lambdaMark); lambda { // what follows differs from run to run
+		name = host + lambdaMark
+	}
 	if j.isClass(addr) || strings.HasPrefix(name, "[") {
 		c = &class{addr: addr, name: name, parent: j.classWithin(j.U64(addr+j.super), depth-1)}
 		j.classes[addr] = c

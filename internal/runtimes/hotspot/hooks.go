@@ -49,7 +49,7 @@ func (j *jvm) nearHooks(some object) map[uint64]bool {
 func (j *jvm) usedBy(o object) []object {
 	const fewElements = 16
 	name := o.class.name
-	host, _, lambda := strings.Cut(name, "$$Lambda")
+	host, _, lambda := strings.Cut(name, lambdaMark)
 	if isLibrary(host) {
 		if matches(name, concurrent+"CountDownLatch", concurrent+"atomic.AtomicReference") {
 			return j.referents(o.class, o, false)

@@ -103,7 +103,7 @@ var (
 )
 
 func isLibrary(class string) bool {
-	return matches(class, "java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "*$$Lambda*")
+	return matches(class, "java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "*"+lambdaMark)
 }
 
 // matches reports whether a name fits one of the patterns, in which a star stands for any text.
