@@ -10,14 +10,17 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
 	"github.com/procwitness/procwitness/internal/runtimes/cpython"
+	"github.com/procwitness/procwitness/internal/runtimes/golang"
 	"github.com/procwitness/procwitness/internal/runtimes/hotspot"
+	"github.com/procwitness/procwitness/internal/runtimes/postgres"
 	"github.com/procwitness/procwitness/internal/runtimes/ruby"
-	"github.com/procwitness/procwitness/internal/runtimes/v8"
+	v8 "github.com/procwitness/procwitness/internal/runtimes/v8"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
 var runtimeReaders = []runtimes.Reader{
 	// Databases come first, as they may embed a language.
+	postgres.Reader{},
 
 	// Virtual machines.
 	hotspot.Reader{},
@@ -28,6 +31,7 @@ var runtimeReaders = []runtimes.Reader{
 	ruby.Reader{},
 
 	// Compiled programs.
+	golang.Reader{},
 }
 
 var runtimeSource = source{

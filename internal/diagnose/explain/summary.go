@@ -121,7 +121,7 @@ func (t *teller) cause() string {
 	last, p := t.Last, phraseOf(t.Last)
 	switch {
 	case t.Cycle != nil || t.Circular:
-		circle := " in a circle of waits through " + t.list(t.Ends(), 0, "and")
+		circle := " in a circle of waits through " + t.inCircle()
 		if slices.ContainsFunc(t.Chain, func(w *kinds.Wait) bool { return w.Escape == graph.ByTimer }) {
 			return circle + ", which a timer will break, so it is not proved to be a deadlock"
 		}
@@ -142,6 +142,18 @@ func (t *teller) cause() string {
 		return "; possible cause: " + t.holdersDo(t.Awaited, p)
 	}
 	return "; " + t.holdersDo(t.Awaited, p) + "; no fault was found there"
+}
+
+// inCircle names the processes in a circle of waits, or the tasks if they are all of the subject.
+func (t *teller) inCircle() string {
+	var names []string
+	for _, w := range t.Chain {
+		if w.Of != t.subject || w.Task == nil || w.Task.Name == "" || len(t.Chain) > kinds.MaxWidth {
+			return t.list(t.Ends(), 0, "and")
+		}
+		names = append(names, w.Task.Name+calledFrom(w))
+	}
+	return enumerate(names, "and")
 }
 
 func (t *teller) atTheEnd(p phrase) string {
@@ -182,7 +194,22 @@ func (t *teller) holdersDo(holders []graph.Actor, p phrase) string {
 	case t.Last.Aim == graph.Queue && holders[0].Process.PID == t.subject.PID:
 		return "it " + p.one + around("; it ", t.instead(holders[0]), "")
 	}
-	return t.actor(holders[0]) + " " + p.one + around("; it ", t.instead(holders[0]), "")
+	return t.actor(holders[0]) + " " + p.one + around("; it ", t.instead(holders[0]), "") + t.clientOf(holders[0])
+}
+
+// clientOf names the client for which a process of a server holds what the chain ends at.
+func (t *teller) clientOf(holder graph.Actor) string {
+	for _, s := range t.Last.Sessions {
+		if s.Server != holder.Process.PID {
+			continue
+		}
+		var names []string
+		for _, pid := range s.PIDs {
+			names = append(names, label(nameOf(t.World, pid), pid))
+		}
+		return around(", and its client is ", cmp.Or(enumerate(names, "or"), around("at ", s.Address, "")), "")
+	}
+	return ""
 }
 
 // instead says what a holder does instead of letting go, where a few words tell.
@@ -200,6 +227,8 @@ func (t *teller) instead(holder graph.Actor) string {
 	switch {
 	case own == nil:
 		return ""
+	case own.Task != nil && own.Task.HasClient && own.Task.Remark != "" && own.Situation != kinds.Busy:
+		return "is " + own.Task.Remark
 	case own.Situation == kinds.Busy:
 		return busyWords(own)
 	case own.Posture == graph.Works || t.Graph.Conduct(holder) >= graph.Toils:
@@ -214,6 +243,8 @@ func (t *teller) instead(holder graph.Actor) string {
 		return "is at its prompt on " + own.Object
 	case own.Task != nil && own.Task.Remark != "":
 		return "is " + own.Task.Remark
+	case own.Posture == graph.Stalled:
+		return "is stuck in " + doing(own) + " on " + phraseOf(own).resource
 	case own.Posture > graph.Unsure:
 		return ""
 	case own.Task != nil && len(own.Task.Frames) > 0:

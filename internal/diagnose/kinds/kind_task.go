@@ -107,7 +107,7 @@ func runtimeTasks(v view, n *Node) (waits []*Wait) {
 		w := v.taskWait(task)
 		waiter := ActorOf(v.p, 0)
 		waiter.Task = uint64(task.ID)
-		if w.Waiters, w.Task = []graph.Actor{waiter}, task; w.Posture.Stuck() || w.Situation == TaskAwaits {
+		if w.Waiters, w.Task = []graph.Actor{waiter}, task; w.Posture.Stuck() || w.Situation == TaskAwaits || w.Situation == TaskUnknown {
 			w = v.ripenTask(w, task)
 		}
 		waits, n.byTask[waiter.Task] = append(waits, w), w
@@ -129,6 +129,10 @@ func (v view) ripenTask(w *Wait, task *observe.Task) *Wait {
 		seen = max(seen, v.p.Readings.Find(observe.RuntimeTasks).At-v.p.FirstRuntimeAt)
 	}
 	w.For = max(w.For, seen)
+	// The first in a long line has waited long, though the line moves.
+	if v.p.FirstRuntime == nil && v.World.Patience >= ripeAfter {
+		seen = min(seen, ripeAfter/2)
+	}
 	return v.ripen(w, seen)
 }
 
@@ -244,7 +248,10 @@ func (v view) addTaskHolders(w *Wait, tw observe.TaskWait) {
 	case tw.Certainty == observe.Deduced:
 		w.infer(graph.Inferred, "")
 	}
-	if len(tw.Holders) == 0 {
+	switch {
+	case len(w.Holders) == 0 && tw.Elsewhere:
+		w.Fault = graph.OfNobody
+	case len(tw.Holders) == 0:
 		w.Fault = graph.OfProcess
 	}
 }

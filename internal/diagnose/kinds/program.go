@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // known returns what the thread's user stack says about its wait. It is the zero value if the stack says nothing.
@@ -92,6 +93,24 @@ func anyFits(names map[string]bool, pattern string) bool {
 	return false
 }
 
+// ProgramSource returns the innermost frame of a stack that DWARF places in the program's own source.
+func ProgramSource(p *observe.Process, stack *evidence.Stack) (frame observe.SourceFrame, found bool) {
+	if stack == nil || len(p.Source) == 0 {
+		return frame, false
+	}
+	for _, f := range stack.Frames {
+		if matchesAny(f.Function, interpreterFunctions...) {
+			break
+		}
+		for _, source := range p.Source[f.SourceKey()].Frames {
+			if !source.Library && source.Function != "" {
+				return observe.SourceFrame(source), true
+			}
+		}
+	}
+	return frame, false
+}
+
 // ProgramFunction returns the function of a stack that called into the C library, if it has a name that says
 // something. An interpreter's own functions say nothing of its program.
 func ProgramFunction(stack *evidence.Stack) string {
@@ -106,7 +125,8 @@ func ProgramFunction(stack *evidence.Stack) string {
 }
 
 func inLibc(frame evidence.Frame) bool {
-	return matchesAny(path.Base(frame.Module), "libc.so*", "libc-*", "libpthread*", "ld-musl*", "[vdso]") || frame.Function == "_start"
+	return matchesAny(path.Base(frame.Module), "libc.so*", "libc-*", "libpthread*", "ld-musl*", "[vdso]") ||
+		matchesAny(frame.Function, staticLibcFunctions...)
 }
 
 func matchesAny(name string, patterns ...string) bool {

@@ -66,6 +66,9 @@ type Wait struct {
 	Threads []*observe.Thread // none if the waiter is a task
 	Task    *observe.Task     // the first waiter, as its runtime knows it
 
+	// Sessions are those of the holders that hold it for a client.
+	Sessions []Session
+
 	Search Search
 	Unread []int // some of the missing holders, which have a PID and no pinned identity
 	// Owners stands for who has a lock, so that two looks can tell whether it changed hands.
@@ -95,6 +98,11 @@ type Details struct {
 	Source  string // the device or the server behind that
 	Control string // the file through which an operator can end the wait
 	Name    string // of a runtime, a driver or a child
+
+	Guards    observe.Guards       // what a kernel lock is for
+	Request   *observe.FUSERequest // that has no answer
+	Suspended string               // the device-mapper device that holds the I/O back
+	Unseen    string               // why the kernel's structs could not be read
 
 	Count, Limit   int
 	Err            syscall.Errno
