@@ -4,7 +4,7 @@ RUNTIMES_DIR ?= $(CURDIR)/.cache/runtimes
 # Each is installed as NAME-VERSION, from the package that package_NAME names.
 RUNTIMES += $(addprefix python-,3.8 3.9 3.10 3.11 3.12 3.13 3.14)
 package_python = python
-RUNTIMES += $(addprefix openjdk-,8 11 17 21 25)
+RUNTIMES += $(addprefix openjdk-,8 11 21 25)
 package_openjdk = openjdk
 RUNTIMES += $(addprefix nodejs-,20 22 24)
 package_nodejs = nodejs

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/runtimes/v8"
+	v8 "github.com/procwitness/procwitness/internal/runtimes/v8"
 	"github.com/procwitness/procwitness/test/lab"
 )
 

@@ -132,10 +132,10 @@ func (j *jvm) notifyWait(th *thread) observe.TaskWait {
 
 func (j *jvm) joinWait(th *thread, on object) observe.TaskWait {
 	w := observe.TaskWait{State: observe.TaskJoins, What: "the end of a thread"}
-	switch holder := j.threadOf(on); {
-	case holder == th: // a way to wait for ever
+	switch holder := j.threadOf(on); holder {
+	case th: // a way to wait for ever
 		return observe.TaskWait{State: observe.TaskAwaitsEnd}
-	case holder == nil:
+	case nil:
 		w.State = observe.TaskUnknown
 	default:
 		w.Object, w.Holders = holder.addr, []observe.TaskRef{holder.ref()}

@@ -74,7 +74,7 @@ func (e *engine) eachUnit(s value, from, to, depth int, visit func(uint16)) bool
 	if !e.isString(s) || from < 0 || to > e.length(s) || depth > deepest || !e.spend(stepCost) {
 		return false
 	}
-	switch k := e.kindOf(s); k & form {
+	switch k := int(e.kindOf(s)); k & form {
 	case sequential:
 		return e.eachFlatUnit(s.addr()+first, from, to, k&oneByte == 0, visit)
 	case external:
