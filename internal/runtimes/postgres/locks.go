@@ -64,6 +64,8 @@ func (r *reading) lockWait(proc, lock uint64) observe.TaskWait {
 		return observe.TaskWait{State: observe.TaskInThread}
 	}
 	w := observe.TaskWait{State: observe.TaskLocked, What: r.lockName(lock), Object: lock, Elsewhere: true}
+	// Timers wake a backend in this wait, and the lock's memory is reused. Its tag says what is locked.
+	w.Turn = r.mem.U64(lock)<<1 ^ r.mem.U64(lock+8)<<1 | 1
 	leader, prepared, seen := r.leaderOf(proc), false, map[int]bool{}
 	blockedBy := func(other uint64) {
 		// The workers of a parallel query hold their locks together.

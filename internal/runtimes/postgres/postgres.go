@@ -155,8 +155,8 @@ func (s *server) Read(t *runtimes.Target) (observe.Runtime, error) {
 		}
 		session := r.session()
 		task.Remark, task.Client, task.HasClient = session.remark, session.client, session.hasClient
-		if task.Wait = r.waitOf(proc, thread); task.Wait.State != observe.TaskInThread {
-			task.Wait.Turn = session.began | 1
+		if task.Wait = r.waitOf(proc, thread); task.Wait.Turn != 0 {
+			task.Wait.Turn = task.Wait.Turn ^ session.began | 1
 		}
 	}
 	found.Tasks, found.Covers = []observe.Task{task}, true
