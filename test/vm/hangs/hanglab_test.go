@@ -47,6 +47,10 @@ func TestHanglab(t *testing.T) {
 				args = []string{"--surface-timeout", stallTimeout}
 			}
 			hang := lab.Start(t, c.Scenario)
+			// On a slow host the scenario reports before its target has reached its last wait.
+			lab.Eventually(t, "only this test is running", func() bool {
+				return c.Kind == evidence.KindRunning || strings.Contains(read("/proc/loadavg"), " 1/")
+			})
 			before := traces(hang.Target)
 			var bundles []*evidence.Bundle
 			for _, engine := range engines {
