@@ -36,12 +36,7 @@ func newSelector(request Request, all []surfaces.Listed, onPort map[int]bool) se
 			return p.Name == request.Name || len(p.Name) == commBytes && strings.HasPrefix(request.Name, p.Name)
 		})
 	case request.Unit != "":
-		return build("unit", request.Unit, inCgroup(func(cgroup string) bool {
-			return slices.ContainsFunc(strings.Split(cgroup, "/"), func(part string) bool {
-				part = strings.TrimPrefix(part, "_")
-				return part == request.Unit && strings.Contains(part, ".") || part == request.Unit+".service"
-			})
-		}))
+		return build("unit", request.Unit, inCgroup(func(cgroup string) bool { return observe.InUnit(cgroup, request.Unit) }))
 	case request.Cgroup != "":
 		wanted := cgroupNames(request.Cgroup)
 		return build("cgroup", request.Cgroup, inCgroup(func(cgroup string) bool {

@@ -37,6 +37,17 @@ const (
 	KindUnclassified     WaitKind = "unclassified"
 )
 
+// WaitKinds lists the kinds that this version gives. A bundle of a later one may have others.
+func WaitKinds() []WaitKind {
+	return []WaitKind{
+		KindFileLock, KindMutex, KindFutex, KindPipe, KindSocket, KindChild, KindVfork, KindTraced, KindStopped,
+		KindFrozenCgroup, KindFrozenFilesystem, KindFUSE, KindNFS, KindBlockIO, KindWriteback, KindMmapLock,
+		KindKernelLock, KindMemoryThrottle, KindCPUThrottle, KindCoredump, KindPIDNamespaceExit, KindZombie,
+		KindTerminal, KindUnserved, KindDescriptorLimit, KindRetry, KindRuntimeLock, KindIdle, KindRunning,
+		KindUnclassified,
+	}
+}
+
 // Waiter names a waiting thread. A TID of 0 stands for work of the process that has no thread, such as a request
 // in an event loop.
 type Waiter struct {

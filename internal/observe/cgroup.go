@@ -94,3 +94,11 @@ func (c Cgroups) ContainerID() string {
 	}
 	return ""
 }
+
+// InUnit reports whether a cgroup is in or below a systemd unit or slice, whose ".service" may be left out.
+func InUnit(cgroup, unit string) bool {
+	return slices.ContainsFunc(strings.Split(cgroup, "/"), func(part string) bool {
+		part = strings.TrimPrefix(part, "_")
+		return part == unit && strings.Contains(part, ".") || part == unit+".service"
+	})
+}
