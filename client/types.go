@@ -92,6 +92,13 @@ type Page struct {
 	Reset bool `json:"reset"`
 }
 
+// History holds episodes, in the order in which they began.
+type History struct {
+	Episodes []evidence.Episode `json:"episodes"`
+	// Problems says why episodes may be missing. Only without any does an empty history mean that nothing hung.
+	Problems []string `json:"problems"`
+}
+
 // Leaks is the state of the host's leak budget.
 type Leaks struct {
 	Budget         int                     `json:"budget"`

@@ -146,7 +146,7 @@ func TestABadConfigIsNamedAndTheOldOneStays(t *testing.T) {
 	saved := func(config string) string { return "\ufeff" + strings.ReplaceAll(config, "\n", "\r\n") }
 	d := dl.Start(t, saved(quickScans+rule("first", "D", "false")))
 	d.Reload(saved(quickScans + "intervall = '1s'\n"))
-	const fault = "config.toml:7: scan.intervall: unknown key; did you mean scan.interval?"
+	const fault = "config.toml:9: scan.intervall: unknown key; did you mean scan.interval?"
 	d.AwaitLog("the old one stays", fault)
 	if h := health(t, d); h.Status != server.Degraded || !ruleStatus(t, d, "first").Enabled || d.Metric("procwitness_config_last_reload_successful") != 0 {
 		t.Errorf("%+v", h)

@@ -27,9 +27,9 @@ import (
 	"github.com/procwitness/procwitness/test/lab"
 )
 
-// NoRules turns the built-in rule off. Every config needs it, or a rule that names its own
+// NoRules turns the built-in rule and episodes off. Every config needs it, or a rule that names its own
 // processes, so that a test collects nothing that it did not start.
-const NoRules = "\n[[rule]]\nname = 'uninterruptible'\nenabled = false\n"
+const NoRules = "\n[episodes]\nenabled = false\n[[rule]]\nname = 'uninterruptible'\nenabled = false\n"
 
 // Daemon is a daemon under test. Change its fields before Start.
 type Daemon struct {

@@ -2,8 +2,10 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +18,6 @@ import (
 const (
 	maxRules    = 64
 	maxRuleName = 64
-	// stateLetters are those of proc(5).
-	stateLetters = "RSDTtZXPI"
 )
 
 func (c *Config) check(f *faults) {
@@ -40,6 +40,23 @@ func (c *Config) check(f *faults) {
 	c.TLS.check(f)
 	c.Ship.Validate(func(key, cause string) { f.add("ship."+key, "%s", cause) })
 	c.compileRules(f)
+	c.checkEpisodes(f)
+}
+
+func (c *Config) checkEpisodes(f *faults) {
+	e := &c.Episodes
+	within(f, "episodes.interval", e.Interval.Duration, 100*time.Millisecond, time.Hour)
+	within(f, "episodes.captures_per_minute", e.CapturesPerMinute, 1, 600)
+	within(f, "episodes.max_episodes", e.MaxEpisodes, 1, 10_000)
+	// The value is not repeated, as such a URL often holds a token.
+	u, err := url.Parse(e.Webhook)
+	if e.Webhook != "" && (err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Hostname() == "") {
+		f.add("episodes.webhook", `must be a URL such as "https://hooks.example.com/procwitness"`)
+	}
+	// Whoever has turned the built-in rule off wants no captures but those of their own rules.
+	if e.Capture == nil {
+		e.Capture = new(slices.ContainsFunc(c.Rules, func(r trigger.Rule) bool { return r.Name == builtinRule && r.Enabled }))
+	}
 }
 
 func oneOf[T ~string](f *faults, key string, value T, allowed ...T) {
@@ -101,7 +118,13 @@ func (c *Config) compileRules(f *faults) {
 		if slices.ContainsFunc(c.Rules, func(r trigger.Rule) bool { return r.Name == table.Name }) {
 			f.add(key+"name", "an earlier rule is also named %.80q", table.Name)
 		}
-		c.Rules = append(c.Rules, table.compile(f, key))
+		rule := table.compile(f, key)
+		if at, err := rule.Futility(); err != nil && rule.Enabled {
+			futile := faults{path: f.path, keys: f.keys}
+			futile.add(key+at, "%v", err)
+			c.Futile = errors.Join(c.Futile, futile.list[0])
+		}
+		c.Rules = append(c.Rules, rule)
 	}
 	if !slices.ContainsFunc(c.Rules, func(r trigger.Rule) bool { return r.Name == builtinRule }) {
 		c.Rules = slices.Insert(c.Rules, 0, Rule{Name: builtinRule}.compile(f, ""))
@@ -110,15 +133,15 @@ func (c *Config) compileRules(f *faults) {
 
 func (t Rule) compile(f *faults, key string) trigger.Rule {
 	r := trigger.Rule{
-		Name: t.Name, States: or(t.States, "D"), Enabled: or(t.Enabled, true),
+		Name: t.Name, States: or(t.States, "D"), Enabled: or(t.Enabled, true), Yields: t.Name == builtinRule,
 		For: or(t.For, Duration{defaultFor}).Duration, Cooldown: or(t.Cooldown, Duration{defaultCooldown}).Duration,
 	}
 	const nameLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 	if r.Name == "" || len(r.Name) > maxRuleName || strings.Trim(r.Name, nameLetters) != "" {
 		f.add(key+"name", "must be 1 to %d letters, digits, dots, hyphens or underscores", maxRuleName)
 	}
-	if r.States != "all" && (r.States == "" || strings.Trim(r.States, stateLetters) != "") {
-		f.add(key+"states", `is %.40q, and must be "all" or some of the letters %s`, r.States, stateLetters)
+	if r.States != "all" && (r.States == "" || strings.Trim(r.States, trigger.StateLetters) != "") {
+		f.add(key+"states", `is %.40q, and must be "all" or some of the letters %s`, r.States, trigger.StateLetters)
 	}
 	var err error
 	if t.When == nil && t.Name != builtinRule {

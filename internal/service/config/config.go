@@ -26,6 +26,7 @@ type Config struct {
 	Collect      Collect      `toml:"collect"`
 	Store        Store        `toml:"store"`
 	Scan         Scan         `toml:"scan"`
+	Episodes     Episodes     `toml:"episodes"`
 	RuleTables   []Rule       `toml:"rule"`
 	TLS          TLS          `toml:"tls"`
 	Metrics      Metrics      `toml:"metrics"`
@@ -36,6 +37,9 @@ type Config struct {
 	Rules []trigger.Rule `toml:"-"`
 	// Path is the file that was read, or "" if there was none.
 	Path string `toml:"-"`
+
+	// Futile holds the faults of rules that can never fire. They fail a check, and do not keep a daemon from running.
+	Futile error `toml:"-"`
 
 	places []place
 }
@@ -85,6 +89,18 @@ type Store struct {
 type Scan struct {
 	Interval          Duration `toml:"interval"`
 	CapturesPerMinute int      `toml:"captures_per_minute"`
+}
+
+// Episodes is the watch for root causes, and its history.
+type Episodes struct {
+	Enabled  bool     `toml:"enabled"`
+	Interval Duration `toml:"interval"`
+	// Capture is never nil once the file has been checked.
+	Capture           *bool    `toml:"capture"`
+	For               Duration `toml:"for"`
+	CapturesPerMinute int      `toml:"captures_per_minute"`
+	MaxEpisodes       int      `toml:"max_episodes"`
+	Webhook           string   `toml:"webhook"`
 }
 
 // Rule is a [[rule]] table as written. A nil field was left out.
@@ -145,8 +161,11 @@ func defaults() *Config {
 			Timeout: Duration{collector.DefaultTimeout}, SurfaceTimeout: Duration{collector.DefaultSurfaceTimeout},
 			Engine: string(collector.EngineAuto), LeakBudget: collector.DefaultLeakBudget,
 		},
-		Store:        Store{MaxSize: Size{1 << 30}, MaxAge: Duration{30 * day}, MaxBundles: 5000},
-		Scan:         Scan{Interval: Duration{5 * time.Second}, CapturesPerMinute: 6},
+		Store: Store{MaxSize: Size{1 << 30}, MaxAge: Duration{30 * day}, MaxBundles: 5000},
+		Scan:  Scan{Interval: Duration{5 * time.Second}, CapturesPerMinute: 6},
+		Episodes: Episodes{
+			Enabled: true, Interval: Duration{10 * time.Second}, For: Duration{defaultFor}, CapturesPerMinute: 20, MaxEpisodes: 2000,
+		},
 		Alertmanager: Alertmanager{HostLabel: "instance", PIDLabel: "pid", UnitLabel: "unit", CgroupLabel: "cgroup"},
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/internal/service/alert"
 	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/episode"
 	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/metrics"
 	"github.com/procwitness/procwitness/internal/service/recorder"
@@ -40,11 +41,15 @@ type daemon struct {
 	log       hclog.Logger
 	config    atomic.Pointer[config.Config]
 	reloaded  chan struct{} // wakes the scan loop
+	rewatch   chan struct{} // wakes the watch loop
 	collector *collector.Collector
 	store     *store.Store
 	metrics   *metrics.Metrics
 	recorder  *recorder.Recorder
 	triggers  *trigger.Engine
+	episodes  *episode.Tracker
+	history   *episode.History
+	webhook   *episode.Webhook
 	alerts    *alert.Receiver
 	shipping  *ship.Metrics // nil if nothing is shipped
 	socket    *apiSocket
@@ -57,6 +62,8 @@ type daemon struct {
 	certificatesErr error
 	lastScan        time.Time
 	scanDue         time.Time // by when the scan loop must have come round again
+	lastLook        look
+	lookDue         time.Time // the same for the watch loop
 }
 
 // Run serves until ctx ends. It logs to standard error.
@@ -73,7 +80,8 @@ func Run(ctx context.Context, flags Flags) error {
 	}
 	log, sink := newLog(os.Stderr)
 	defer sink.flush()
-	d := &daemon{flags: flags, log: log, metrics: metrics.New(), reloaded: make(chan struct{}, 1)}
+	d := &daemon{flags: flags, log: log, metrics: metrics.New()}
+	d.reloaded, d.rewatch = make(chan struct{}, 1), make(chan struct{}, 1)
 	if err := makeRuntimeDir(s.RuntimeDir); err != nil {
 		return err
 	}
@@ -92,6 +100,10 @@ func Run(ctx context.Context, flags Flags) error {
 	})
 	d.recorder = &recorder.Recorder{Collector: d.collector, Store: d.store, Metrics: d.metrics, Memory: memory.New()}
 	d.triggers = trigger.New(d.capture, filepath.Join(s.RuntimeDir, "captured.json"), log.Named("trigger"))
+	d.openHistory(s.StateDir)
+	d.triggers.Covers = func(p trigger.Process, patience time.Duration) bool {
+		return d.episodes.Covers(episode.Process(p), patience)
+	}
 	d.alerts = &alert.Receiver{Recorder: d.recorder}
 	if s.Ship.Enabled() {
 		d.shipping = ship.NewMetrics(d.metrics.Registerer())
@@ -99,6 +111,7 @@ func Run(ctx context.Context, flags Flags) error {
 	d.metrics.Watch(metrics.State{
 		Leaks: d.collector.Leaks, Store: d.store, Stuck: d.triggers.Stuck, Rules: d.ruleMetrics, Problems: d.problems,
 		Cuts: d.recorder.Memory.Cuts, DroppedLogs: sink.dropped.Load,
+		Open: d.history.Open, Webhooks: d.webhookMetrics,
 	})
 	d.apply(s)
 
@@ -116,6 +129,7 @@ func (d *daemon) serve(ctx context.Context, s *settings, sockets []socket, hangu
 	api := server.New(life, server.Parts{
 		Config: d.config.Load, Recorder: d.recorder, Alerts: d.alerts, Store: d.store, Triggers: d.triggers, Metrics: d.metrics,
 		Leaks: d.collector.Leaks, Health: d.health, Log: d.log.Named("audit"), Group: s.group, Certificates: &d.certs,
+		History: d.history, Blind: d.blind,
 	})
 	var (
 		tasks   sync.WaitGroup
@@ -130,6 +144,9 @@ func (d *daemon) serve(ctx context.Context, s *settings, sockets []socket, hangu
 	}
 	tasks.Go(func() { d.scanLoop(life) })
 	tasks.Go(func() { d.triggers.Run(life) })
+	tasks.Go(func() { d.watchLoop(life) })
+	tasks.Go(func() { d.history.Run(life) })
+	tasks.Go(func() { d.webhook.Run(life) })
 	tasks.Go(func() { d.reloadLoop(life, hangups) })
 	tasks.Go(func() { d.watchdogLoop(life) })
 	if s.Ship.Enabled() {
@@ -139,6 +156,7 @@ func (d *daemon) serve(ctx context.Context, s *settings, sockets []socket, hangu
 			Memory: d.recorder.Memory,
 		}
 		tasks.Go(func() { ship.Run(life, s.Ship, options) })
+		tasks.Go(func() { ship.RunEpisodes(life, s.Ship, options, d.history) })
 	}
 	d.log.Info("ready", "version", version.String(), "state_dir", s.StateDir, "rules", len(s.Rules))
 	d.notify(sd.SdNotifyReady)

@@ -18,10 +18,13 @@ const stallAfter = 30 * time.Second
 // would not mend it, and would lose the backlog.
 func (d *daemon) stall() string {
 	d.mu.Lock()
-	due := d.scanDue
+	due, lookDue := d.scanDue, d.lookDue
 	d.mu.Unlock()
 	if late := time.Since(due); !due.IsZero() && late > stallAfter {
 		return fmt.Sprintf("the scan is %v overdue", late.Round(time.Second))
+	}
+	if late := time.Since(lookDue); !lookDue.IsZero() && late > stallAfter {
+		return fmt.Sprintf("the look for root causes is %v overdue", late.Round(time.Second))
 	}
 	if late := d.recorder.Overdue(); late > stallAfter {
 		return fmt.Sprintf("a collection is %v past its deadline", late.Round(time.Second))

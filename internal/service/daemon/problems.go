@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -34,6 +35,16 @@ func (d *daemon) problems() (list []metrics.Problem) {
 			list = append(list, metrics.Problem{Cause: metrics.CauseRule, Text: "rule " + rule.Name + ": " + rule.Problem})
 		}
 	}
+	add(metrics.CauseRule, d.episodes.Failure())
+	history := d.history.Condition()
+	if stats.Err == nil { // it is the same disk
+		add(metrics.CauseStore, history.Err)
+	}
+	add(metrics.CauseLoss, recent(history.LostAt, "files of episodes were damaged"))
+	if webhook := d.webhook.Stats(); d.config.Load().Episodes.Webhook != "" {
+		add(metrics.CauseWebhook, webhook.Err)
+		add(metrics.CauseWebhook, recent(webhook.DroppedAt, fmt.Sprintf("%d events were given up", webhook.Dropped)))
+	}
 	add(metrics.CauseAlerts, recent(d.alerts.TruncatedAt(), "Alertmanager left alerts out of a webhook (max_alerts)"))
 	add(metrics.CauseSocket, d.socket.problem())
 	if d.shipping != nil {
@@ -46,10 +57,26 @@ func (d *daemon) problems() (list []metrics.Problem) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	add(metrics.CauseScan, d.scanErr)
+	add(metrics.CauseScan, d.lastLook.err)
 	add(metrics.CauseBudget, d.budgetErr)
 	add(metrics.CauseReload, d.reloadErr)
 	add(metrics.CauseCertificates, d.certificatesErr)
 	return list
+}
+
+// blind says why the history may be missing the hangs of this moment.
+func (d *daemon) blind() error {
+	if !d.config.Load().Episodes.Enabled {
+		return errors.New("episodes.enabled is false, so no hang is recorded")
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.lastLook.err
+}
+
+func (d *daemon) webhookMetrics() (delivered, dropped uint64) {
+	stats := d.webhook.Stats()
+	return stats.Delivered, stats.Dropped
 }
 
 func recent(at time.Time, what string) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/episode"
 	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/recorder"
 	"github.com/procwitness/procwitness/internal/service/trigger"
@@ -31,6 +32,7 @@ func (d *daemon) scanLoop(ctx context.Context) {
 		if now := d.store.Stats().Missing; now > missing {
 			missing = now
 			d.triggers.Recapture()
+			d.episodes.Recapture(d.store.Has)
 		}
 		d.scan(ctx, c)
 		d.checkBudget()
@@ -54,7 +56,7 @@ func (d *daemon) scanLoop(ctx context.Context) {
 
 func (d *daemon) scan(ctx context.Context, c *config.Config) {
 	began := time.Now()
-	census, err := d.collector.Census(ctx, collector.ScanRequest{Options: c.Collect.Options(), States: d.triggers.States()})
+	census, err := d.census(ctx, c)
 	if ctx.Err() != nil {
 		return
 	}
@@ -81,6 +83,14 @@ func (d *daemon) scan(ctx context.Context, c *config.Config) {
 	}
 }
 
+func (d *daemon) census(ctx context.Context, c *config.Config) (collector.Census, error) {
+	states := d.triggers.States()
+	if d.nothingToScan(c, states) {
+		return collector.Census{Status: evidence.StatusOK}, nil
+	}
+	return d.collector.Census(ctx, collector.ScanRequest{Options: c.Collect.Options(), States: states})
+}
+
 // checkBudget notes when leaked helpers have used up the slots for reading binaries.
 func (d *daemon) checkBudget() {
 	leaks, err := d.collector.Leaks()
@@ -93,8 +103,17 @@ func (d *daemon) checkBudget() {
 	d.budgetErr = err
 }
 
-// capture carries out a rule's order. It takes none of the API's slots, so clients cannot starve it.
+// capture carries out a rule's order, and shares the bundle with the episode of its process.
 func (d *daemon) capture(ctx context.Context, order trigger.Order) (trigger.Result, error) {
+	result, err := d.collect(ctx, order)
+	if err == nil && ctx.Err() == nil && result.StoreErr == nil && result.Bundle != "" && order.PID != 0 {
+		d.episodes.Offer(time.Now(), episode.Process{PID: order.PID, StartTicks: order.StartTicks}, result.Bundle)
+	}
+	return result, err
+}
+
+// collect takes none of the API's slots, so clients cannot starve it.
+func (d *daemon) collect(ctx context.Context, order trigger.Order) (trigger.Result, error) {
 	options := d.config.Load().Collect.Options()
 	plan := request.Plan{Request: collector.Request{Options: options, PID: order.PID, ExpectStartTicks: &order.StartTicks}}
 	if order.States != "" {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/episode"
 	"github.com/procwitness/procwitness/internal/service/server"
 )
 
@@ -42,7 +43,7 @@ func Check(flags Flags) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Config, nil
+	return s.Config, s.Futile
 }
 
 func (f Flags) load() (*settings, error) {
@@ -104,6 +105,13 @@ func (d *daemon) apply(s *settings) {
 	d.log.SetLevel(hclog.LevelFromString(s.LogLevel))
 	d.store.SetRetention(retention(s.Store))
 	d.triggers.Configure(s.Rules, s.Scan.CapturesPerMinute)
+	d.history.SetLimit(s.Episodes.MaxEpisodes)
+	d.episodes.Configure(episode.Policy{
+		Capture: *s.Episodes.Capture, After: s.Episodes.For.Duration, CapturesPerMinute: s.Episodes.CapturesPerMinute,
+	})
+	if s.Futile != nil {
+		d.log.Warn("some rules can never fire", "error", s.Futile)
+	}
 	if s.material != nil {
 		d.certs.Use(s.material)
 	}
@@ -141,9 +149,11 @@ func (d *daemon) reload() {
 		d.log.Warn("some changes need a restart", "keys", keys)
 	}
 	d.apply(s)
-	select {
-	case d.reloaded <- struct{}{}:
-	default:
+	for _, loop := range []chan struct{}{d.reloaded, d.rewatch} {
+		select {
+		case loop <- struct{}{}:
+		default:
+		}
 	}
 	d.log.Info("the config was reloaded", "rules", len(s.Rules))
 }

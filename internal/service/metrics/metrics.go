@@ -28,6 +28,8 @@ type Metrics struct {
 	registry                                                *prometheus.Registry
 	collections, bundles, surfaces, requests, alerts, scans *prometheus.CounterVec
 	duration                                                *prometheus.HistogramVec
+	looks                                                   *prometheus.CounterVec
+	lookReads                                               prometheus.Counter
 	lastScan, scanDuration                                  prometheus.Gauge
 }
 
@@ -51,6 +53,8 @@ func New() *Metrics {
 		requests:    counter("http_requests_total", "API requests, by route and status code.", "route", "code"),
 		alerts:      counter("alerts_total", "Alerts in Alertmanager's webhooks, by what was done.", "action"),
 		scans:       counter("scans_total", "Scans for the triggers, by whether they saw every thread.", "result"),
+		looks:       counter("looks_total", "Looks for root causes, by whether they saw every process.", "result"),
+		lookReads:   counter("look_reads_total", "Processes that looks have read closely.").WithLabelValues(),
 		duration: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: prefix + "collection_duration_seconds", Help: "Time from the start of a collection until it is stored.",
 			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
@@ -68,6 +72,7 @@ func New() *Metrics {
 	}
 	for _, result := range []string{"whole", "partial", "failed"} {
 		m.scans.WithLabelValues(result)
+		m.looks.WithLabelValues(result)
 	}
 	return m
 }
@@ -123,15 +128,25 @@ func (m *Metrics) Alerts(action string, n uint64) { m.alerts.WithLabelValues(act
 
 // Scan counts a scan that has just ended.
 func (m *Metrics) Scan(took time.Duration, status evidence.Status, err error) {
-	if err != nil {
-		m.scans.WithLabelValues("failed").Inc()
-		return
+	m.scans.WithLabelValues(coverage(status, err)).Inc()
+	if err == nil {
+		m.lastScan.SetToCurrentTime()
+		m.scanDuration.Set(took.Seconds())
 	}
-	result := "whole"
-	if status != evidence.StatusOK {
-		result = "partial"
+}
+
+// Look counts a look for root causes, and the processes that it read.
+func (m *Metrics) Look(status evidence.Status, read int, err error) {
+	m.looks.WithLabelValues(coverage(status, err)).Inc()
+	m.lookReads.Add(float64(read))
+}
+
+func coverage(status evidence.Status, err error) string {
+	switch {
+	case err != nil:
+		return "failed"
+	case status != evidence.StatusOK:
+		return "partial"
 	}
-	m.scans.WithLabelValues(result).Inc()
-	m.lastScan.SetToCurrentTime()
-	m.scanDuration.Set(took.Seconds())
+	return "whole"
 }

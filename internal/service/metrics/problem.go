@@ -14,6 +14,7 @@ const (
 	CauseKey          Cause = "key"
 	CauseShip         Cause = "ship"
 	CauseAlerts       Cause = "alerts"
+	CauseWebhook      Cause = "webhook"
 	CauseSocket       Cause = "socket"
 	CauseCertificates Cause = "certificates"
 	CauseReload       Cause = "reload"
@@ -23,7 +24,7 @@ const (
 func Causes() []Cause {
 	return []Cause{
 		CauseStall, CauseScan, CauseBudget, CauseRule, CauseStore, CauseLoss, CauseKey, CauseShip, CauseAlerts,
-		CauseSocket, CauseCertificates, CauseReload,
+		CauseWebhook, CauseSocket, CauseCertificates, CauseReload,
 	}
 }
 

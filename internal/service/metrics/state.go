@@ -15,6 +15,8 @@ type State struct {
 	Leaks       func() (collector.Leaks, error)
 	Store       *store.Store
 	Stuck       func() map[evidence.WaitKind]int
+	Open        func() map[evidence.WaitKind]int
+	Webhooks    func() (delivered, dropped uint64)
 	Rules       func() []Rule
 	Problems    func() []Problem
 	Cuts        func() uint64
@@ -61,6 +63,16 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	}
 	for kind, n := range stuck {
 		gauge("stuck_threads", "Uninterruptible threads that did not run between the last two scans.", float64(n), prometheus.Labels{"kind": string(kind)})
+	}
+	open := s.Open()
+	open[evidence.KindUnclassified] += 0 // so that a healthy host has a series
+	for kind, n := range open {
+		gauge("open_episodes", "Root causes that have begun and not ended.", float64(n), prometheus.Labels{"kind": string(kind)})
+	}
+	delivered, dropped := s.Webhooks()
+	for result, n := range map[string]uint64{"delivered": delivered, "dropped": dropped} {
+		counter("webhook_events_total", "Starts and ends of episodes, by whether the webhook got them.", float64(n),
+			prometheus.Labels{"result": result})
 	}
 	for _, rule := range s.Rules() {
 		named := prometheus.Labels{"rule": rule.Name}

@@ -85,13 +85,17 @@ func parameters(q *client.Query) map[string]func(string) error {
 			}
 			return nil
 		},
-		"since": func(value string) (err error) {
-			// A + that was not escaped arrives as a space.
-			if q.Since, err = time.Parse(time.RFC3339, strings.ReplaceAll(value, " ", "+")); err != nil {
-				return errors.New("a time such as 2030-01-31T12:00:00Z")
-			}
-			return nil
-		},
+		"since": moment(&q.Since),
+	}
+}
+
+func moment(into *time.Time) func(string) error {
+	return func(value string) (err error) {
+		// A + that was not escaped arrives as a space.
+		if *into, err = time.Parse(time.RFC3339, strings.ReplaceAll(value, " ", "+")); err != nil {
+			return errors.New("a time such as 2030-01-31T12:00:00Z")
+		}
+		return nil
 	}
 }
 
@@ -113,27 +117,31 @@ func number(into *int, highest int) func(string) error {
 	}
 }
 
-// parseQuery refuses a filter that it does not know, which would otherwise select everything.
 func parseQuery(raw string) (client.Query, error) {
 	q := client.Query{Limit: defaultLimit}
+	err := readQuery(raw, parameters(&q))
+	return q, err
+}
+
+// readQuery refuses a filter that it does not know, which would otherwise select everything.
+func readQuery(raw string, readers map[string]func(string) error) error {
 	values, err := url.ParseQuery(raw)
 	if err != nil {
-		return q, fmt.Errorf("the query is malformed: %w", err)
+		return fmt.Errorf("the query is malformed: %w", err)
 	}
-	readers := parameters(&q)
 	for name, given := range values {
 		switch read := readers[name]; {
 		case read == nil:
-			return q, fmt.Errorf("there is no parameter %.40q", name)
+			return fmt.Errorf("there is no parameter %.40q", name)
 		case len(given) > 1:
-			return q, fmt.Errorf("%s is given more than once", name)
+			return fmt.Errorf("%s is given more than once", name)
 		case given[0] != "":
 			if err := read(given[0]); err != nil {
-				return q, fmt.Errorf("%s is %.80q, and must be %w", name, given[0], err)
+				return fmt.Errorf("%s is %.80q, and must be %w", name, given[0], err)
 			}
 		}
 	}
-	return q, nil
+	return nil
 }
 
 func matches(q client.Query, e *store.Entry) bool {

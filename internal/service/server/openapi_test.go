@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/procwitness/procwitness/client"
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/service/alert"
 	"github.com/procwitness/procwitness/internal/service/metrics"
 	"github.com/procwitness/procwitness/internal/service/trigger"
@@ -77,6 +78,7 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		"Request": reflect.TypeFor[client.Request](), "Page": reflect.TypeFor[client.Page](), "Entry": reflect.TypeFor[client.Entry](),
 		"Leaks": reflect.TypeFor[client.Leaks](), "Problem": reflect.TypeFor[client.Problem](), "Health": reflect.TypeFor[Health](),
 		"Rules": reflect.TypeFor[rulesAnswer](), "Rule": reflect.TypeFor[trigger.Status](), "Run": reflect.TypeFor[trigger.Run](),
+		"History": reflect.TypeFor[client.History](), "Episode": reflect.TypeFor[evidence.Episode](), "Party": reflect.TypeFor[evidence.Party](),
 		"Alerts": reflect.TypeFor[webhookAnswer](), "Alert": reflect.TypeFor[alert.Outcome](),
 	} {
 		var documented, fields, required []string

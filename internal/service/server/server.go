@@ -19,6 +19,7 @@ import (
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/internal/service/alert"
 	"github.com/procwitness/procwitness/internal/service/config"
+	"github.com/procwitness/procwitness/internal/service/episode"
 	"github.com/procwitness/procwitness/internal/service/metrics"
 	"github.com/procwitness/procwitness/internal/service/recorder"
 	"github.com/procwitness/procwitness/internal/service/store"
@@ -51,6 +52,8 @@ type Parts struct {
 	Alerts   *alert.Receiver
 	Store    *store.Store
 	Triggers *trigger.Engine
+	History  *episode.History
+	Blind    func() error // why the history may be missing the hangs of this moment
 	Metrics  *metrics.Metrics
 	Leaks    func() (collector.Leaks, error)
 	Health   func() Health
@@ -92,6 +95,7 @@ func (s *Server) routes() []route {
 		{http.MethodGet, "/v1/bundles", mayRead, s.list},
 		{http.MethodGet, "/v1/bundles/{id}", mayRead, s.pull},
 		{http.MethodGet, "/v1/bundles/{id}/handoff", mayRead, s.handoff},
+		{http.MethodGet, "/v1/episodes", mayRead, s.episodes},
 		{http.MethodGet, "/v1/key", mayRead, s.key},
 		{http.MethodGet, "/v1/keys", mayRead, s.allKeys},
 		{http.MethodGet, "/v1/leaks", mayRead, s.leaks},

@@ -24,6 +24,9 @@ type Metrics struct {
 	dropped  *prometheus.CounterVec
 	inHand   atomic.Pointer[pending]
 
+	episodes       prometheus.Counter
+	episodeFailure atomic.Pointer[error]
+
 	mu        sync.Mutex
 	failure   error
 	droppedAt time.Time
@@ -35,6 +38,9 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 		shipped: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "procwitness_ship_bundles_total", Help: "Bundles that are in the bucket together with their summary.",
 		}),
+		episodes: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "procwitness_ship_episodes_total", Help: "Rows of episodes that are in the bucket.",
+		}),
 		failures: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "procwitness_ship_failures_total", Help: "Tries to ship a bundle that failed and will be repeated.",
 		}),
@@ -45,7 +51,7 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 	for _, reason := range []dropReason{dropRetention, dropUnreadable, dropTooLarge} {
 		m.dropped.WithLabelValues(string(reason))
 	}
-	r.MustRegister(m.shipped, m.failures, m.dropped, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	r.MustRegister(m.shipped, m.episodes, m.failures, m.dropped, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "procwitness_ship_lag_seconds", Help: "Age of the oldest stored bundle that is not shipped; 0 if all are.",
 	}, m.lag))
 	return m
@@ -61,6 +67,9 @@ func (m *Metrics) lag() float64 {
 
 // Failure returns why the last try failed, or nil.
 func (m *Metrics) Failure() error {
+	if err := m.episodeFailure.Load(); err != nil {
+		return *err
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.failure

@@ -62,6 +62,11 @@ type objects struct{ bundle, summary string }
 
 // keysOf depends on nothing that changes between two tries.
 func keysOf(b *evidence.Bundle, prefix, host string) objects {
+	rest := path.Join(partition(b.StartedAt, host), b.ID()+".json")
+	return objects{path.Join(prefix, "bundles", rest), path.Join(prefix, "summaries", rest)}
+}
+
+func partition(at time.Time, host string) string {
 	var escaped strings.Builder
 	for _, c := range []byte(host) {
 		if strings.IndexByte(keyLetters, c) >= 0 {
@@ -70,8 +75,7 @@ func keysOf(b *evidence.Bundle, prefix, host string) objects {
 			fmt.Fprintf(&escaped, "%%%02X", c)
 		}
 	}
-	rest := fmt.Sprintf("date=%s/host=%s/%s.json", b.StartedAt.UTC().Format(time.DateOnly), &escaped, b.ID())
-	return objects{path.Join(prefix, "bundles", rest), path.Join(prefix, "summaries", rest)}
+	return fmt.Sprintf("date=%s/host=%s", at.UTC().Format(time.DateOnly), &escaped)
 }
 
 func newRow(b *evidence.Bundle, host, origin, key string) row {

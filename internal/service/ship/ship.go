@@ -208,13 +208,17 @@ func (s *shipper) drop(reason dropReason, count uint64, details ...any) {
 	s.Metrics.drop(reason, count)
 }
 
-// failed logs an outage when it starts, and then every few minutes.
 func (s *shipper) failed(err error) {
+	s.warn(err)
+	s.Metrics.setFailure(errors.New(loggable(err)))
+}
+
+// warn counts a failure. It logs an outage when it starts, and then every few minutes.
+func (s *shipper) warn(err error) {
 	if time.Since(s.warnedAt) > 5*time.Minute {
 		s.warnedAt = time.Now()
 		s.Log.Warn("shipping fails, and will be tried again", "destination", s.config.destination(), "error", loggable(err))
 	}
-	s.Metrics.setFailure(errors.New(loggable(err)))
 	s.Metrics.failures.Inc()
 }
 

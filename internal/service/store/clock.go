@@ -19,7 +19,8 @@ type clock struct {
 	UptimeNS int64     `json:"uptime_ns"`
 }
 
-var bootID = sync.OnceValue(func() string {
+// BootID names this boot of the host.
+var BootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, boots look alike and bundles age later
 	return strings.TrimSpace(string(id))
 })
@@ -33,10 +34,10 @@ func uptime() int64 {
 // advanced returns the clock as it stands now.
 func (c clock) advanced() clock {
 	now, since := uptime(), c.UptimeNS
-	if c.Boot != bootID() {
+	if c.Boot != BootID() {
 		since = 0
 	}
-	return clock{Began: c.Began, Time: c.Time.Add(time.Duration(max(now-since, 0))), Boot: bootID(), UptimeNS: now}
+	return clock{Began: c.Began, Time: c.Time.Add(time.Duration(max(now-since, 0))), Boot: BootID(), UptimeNS: now}
 }
 
 // startClock is for a store that has no clock. It starts at the time of the newest bundle, because the
@@ -46,7 +47,7 @@ func startClock(records []*record) clock {
 	if len(records) > 0 {
 		start = records[len(records)-1].storedBy(clock{Began: start})
 	}
-	return clock{Began: start, Time: start, Boot: bootID(), UptimeNS: uptime()}
+	return clock{Began: start, Time: start, Boot: BootID(), UptimeNS: uptime()}
 }
 
 // storedBy returns when a bundle was stored, by the store's clock.

@@ -90,7 +90,7 @@ func (e *Engine) run(ctx context.Context, j job, clock func() time.Time) {
 		blind   bool
 	)
 	order.Keep = func(b *evidence.Bundle) bool {
-		blind = sawNothing(b)
+		blind = SawNothing(b)
 		if j.spec.Keep == nil {
 			return true
 		}
@@ -141,8 +141,8 @@ func (e *Engine) run(ctx context.Context, j job, clock func() time.Time) {
 	}
 }
 
-// sawNothing reports a bundle that lacks its threads through a fault of procwitness, which may pass.
-func sawNothing(b *evidence.Bundle) bool {
+// SawNothing reports a bundle that lacks its threads through a fault of procwitness, which may pass.
+func SawNothing(b *evidence.Bundle) bool {
 	return len(b.Threads) == 0 &&
 		slices.ContainsFunc(b.Surfaces, func(s evidence.Surface) bool { return s.Status == evidence.StatusSelfError })
 }

@@ -23,6 +23,10 @@ const (
 // Engine runs rules over censuses. One goroutine calls Observe and one calls Run; the other methods
 // are for anyone.
 type Engine struct {
+	// Covers, if set before the first census, reports whether a process is captured by other means no later than a rule
+	// with this "for" would.
+	Covers func(p Process, patience time.Duration) bool
+
 	capture Capture
 	log     hclog.Logger
 	memo    string
@@ -74,6 +78,7 @@ func (e *Engine) Configure(rules []Rule, capturesPerMinute int) {
 			r.whenErr, r.keepErr = nil, nil
 		}
 		r.Rule, r.failures, r.disabled = spec, 0, ""
+		_, r.futile = spec.Futility()
 		next[i] = r
 	}
 	e.rules, e.recalled = next, nil
@@ -116,6 +121,7 @@ func (e *Engine) Observe(ctx context.Context, now time.Time, census collector.Ce
 		}
 		// A slow predicate must not hold the lock that health checks and metrics take.
 		result := spec.evaluate(ctx, threads, resume)
+		result.covered = e.covered(spec, result.matches)
 		if ctx.Err() != nil {
 			return
 		}
@@ -177,6 +183,7 @@ func (e *Engine) decide(now time.Time, r *rule, result evaluation, whole bool) {
 	for _, run := range []Run{
 		{Outcome: Pending, PIDs: found.pending},
 		{Outcome: Suppressed, Reason: reasonUnchanged, PIDs: found.unchanged},
+		{Outcome: Suppressed, Reason: reasonEpisode, PIDs: found.covered},
 		{Outcome: Suppressed, Reason: reasonCooldown, PIDs: found.cooling},
 		{Outcome: Suppressed, Reason: reasonRateCap, PIDs: capped},
 	} {

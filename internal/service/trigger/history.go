@@ -34,6 +34,7 @@ const (
 	reasonUnchanged = "unchanged"
 	reasonCooldown  = "cooldown"
 	reasonRateCap   = "rate_cap"
+	reasonEpisode   = "episode"
 	reasonExited    = "exited"
 )
 

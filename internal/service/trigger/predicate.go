@@ -26,6 +26,8 @@ var errTimeLimit = errors.New("it ran past its time limit")
 type Predicate struct {
 	source string
 	code   *gojq.Code
+	query  *gojq.Query
+	syntax syntax
 }
 
 // CompileWhen compiles a predicate over the thread record, and tries it.
@@ -50,11 +52,16 @@ func compile(source string, trials []value) (*Predicate, error) {
 			return nil, fmt.Errorf("there is no field .%s; the fields are %s", field, strings.Join(slices.Sorted(maps.Keys(trials[0])), ", "))
 		}
 	}
-	code, err := gojq.Compile(query)
+	if !seen.makesObjects {
+		if err := widenUnits(seen.queries); err != nil {
+			return nil, err
+		}
+	}
+	code, err := gojq.Compile(query, inUnit)
 	if err != nil {
 		return nil, fmt.Errorf("it does not compile: %w", err)
 	}
-	p := &Predicate{source, code}
+	p := &Predicate{source, code, query, seen}
 	ctx, cancel := context.WithTimeout(context.Background(), runLimit)
 	defer cancel()
 	for _, trial := range trials {
@@ -100,6 +107,7 @@ func (p *Predicate) eval(ctx context.Context, input value) (bool, error) {
 // syntax is what a walk of a query's tree finds.
 type syntax struct {
 	fields       []string
+	queries      []*gojq.Query
 	makesObjects bool // so its fields need not be the record's
 }
 
@@ -111,6 +119,8 @@ func (s *syntax) walk(v reflect.Value) {
 			return
 		}
 		switch node := v.Interface().(type) {
+		case *gojq.Query:
+			s.queries = append(s.queries, node)
 		case *gojq.Index:
 			if node.Name != "" {
 				s.fields = append(s.fields, node.Name)

@@ -31,6 +31,8 @@ type Rule struct {
 	For      time.Duration
 	Cooldown time.Duration // between captures of one process
 	Enabled  bool
+	// Yields leaves to Engine.Covers the processes that it claims.
+	Yields bool
 }
 
 // Identities that survive the reuse of a number.
@@ -53,6 +55,7 @@ type rule struct {
 	Rule
 	history
 	since    map[threadID]time.Time  // when each matching thread began to match
+	owed     map[processID]time.Time // the same for each process, of its threads that are not captured
 	handled  map[threadID]uint64     // the switch count of each thread when its capture was done
 	cooling  map[processID]time.Time // when each process was captured
 	waiting  map[processID]time.Time // since when each process has been due
@@ -69,6 +72,7 @@ type rule struct {
 	failures     int
 	firstFailure time.Time
 	disabled     string
+	futile       error
 }
 
 func newRule() *rule {
@@ -85,6 +89,8 @@ func (r *rule) active() bool { return r.Enabled && r.disabled == "" }
 func (r *rule) problem() string {
 	switch err := cmp.Or(r.whenErr, r.captureErr, r.keepErr); {
 	case !r.active():
+	case r.futile != nil:
+		return r.futile.Error()
 	case err != nil:
 		return strings.ToValidUTF8(err.Error(), "?")
 	case r.behind > maxBehind:
@@ -102,6 +108,8 @@ type evaluation struct {
 	// If the time ran out: at which thread, and those that were left.
 	stoppedAt threadID
 	untried   []sighting
+	// covered holds the processes that the rule leaves to others.
+	covered map[processID]bool
 }
 
 // evaluate begins after the thread at which the last run stopped, so that every thread gets its turn.
@@ -152,9 +160,9 @@ type hang struct {
 
 // sorted is a rule's matches, by what becomes of their processes.
 type sorted struct {
-	due                         []hang
-	pending, unchanged, cooling []int
-	unfinished                  int // matches that are neither captured nor in a cooldown
+	due                                  []hang
+	pending, unchanged, cooling, covered []int
+	unfinished                           int // matches that are neither captured nor in a cooldown
 }
 
 // sort applies "for", "cooldown" and the memory of earlier captures. known holds every thread that
@@ -185,6 +193,7 @@ func (r *rule) sort(now time.Time, result evaluation, known map[threadID]progres
 	maps.DeleteFunc(r.retries, func(_ processID, again retry) bool { return now.Sub(again.at) > forgetAfter })
 	var out sorted
 	place := map[processID]int{}
+	r.owed = map[processID]time.Time{}
 	for _, s := range result.matches {
 		began, ok := r.since[s.thread()]
 		if !ok {
@@ -193,11 +202,16 @@ func (r *rule) sort(now time.Time, result evaluation, known map[threadID]progres
 		since[s.thread()] = began
 		_, handled := r.handled[s.thread()]
 		_, cooling := r.cooling[s.process()]
+		if first, ok := r.owed[s.process()]; !handled && !cooling && (!ok || began.Before(first)) {
+			r.owed[s.process()] = began
+		}
 		switch {
 		case handled:
 			out.unchanged = append(out.unchanged, s.PID)
 		case now.Sub(began) < r.For:
 			out.pending = append(out.pending, s.PID)
+		case result.covered[s.process()]:
+			out.covered = append(out.covered, s.PID)
 		case cooling:
 			out.cooling = append(out.cooling, s.PID)
 		case r.underWay[s.process()], now.Before(r.retries[s.process()].at):

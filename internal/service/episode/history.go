@@ -1,0 +1,248 @@
+// Package episode follows the root causes on a host over time: it opens and closes their episodes, captures those
+// that last, keeps the history on disk, and tells a webhook.
+//
+// It reads nothing of the host itself, and imports collector only for its types.
+package episode
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+const (
+	// maxBytes bounds the history as JSON, and so its memory.
+	maxBytes = 4 << 20
+	// patience is how long a change stays hidden while it waits for the disk.
+	patience = 2 * time.Second
+)
+
+// HistoryConfig describes a history. All of it is required.
+type HistoryConfig struct {
+	Dir string
+	// Held returns nil once no other daemon can be using Dir.
+	Held func() error
+	// Shown is told of each change as it becomes visible; before is nil for a new episode. It must not block.
+	Shown func(before, after *evidence.Episode)
+	Log   hclog.Logger
+}
+
+// History is the record of episodes. A change becomes visible once it is safe on disk, or else marked as unsaved.
+// It is safe for concurrent use, and only Run waits for the disk.
+type History struct {
+	HistoryConfig
+	wake, tried chan struct{}
+	disk        disk // only Run uses it
+
+	mu        sync.Mutex
+	entries   map[string]*entry
+	limit     int
+	inherited []evidence.Episode
+	loaded    bool
+	inUse     bool
+	changed   chan struct{} // closed and replaced whenever a change becomes visible
+	busySince time.Time
+	err       error
+	lostAt    time.Time
+}
+
+// entry is one episode. What its pointers lead to is never changed.
+type entry struct {
+	latest, shown *record
+	saved         *record // nil if its file must be written
+	hiddenSince   time.Time
+	file          stamp
+}
+
+// NewHistory returns a history that is empty until Run has read it.
+func NewHistory(c HistoryConfig) *History {
+	return &History{
+		HistoryConfig: c, disk: disk{dir: c.Dir}, entries: map[string]*entry{},
+		wake: make(chan struct{}, 1), tried: make(chan struct{}), changed: make(chan struct{}),
+	}
+}
+
+// SetLimit says how many episodes to keep. Until then none is removed.
+func (h *History) SetLimit(episodes int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.limit = episodes
+	h.poke()
+}
+
+func (h *History) poke() {
+	select {
+	case h.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Put records the state of an episode, whose lists must not be changed afterwards.
+func (h *History) Put(episode evidence.Episode) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e := h.entries[episode.ID]
+	if e == nil {
+		e = &entry{latest: &record{Format: format}}
+		h.entries[episode.ID] = e
+	}
+	next := *e.latest
+	next.Episode, next.Revision = episode, next.Revision+1
+	if e.latest = &next; e.hiddenSince.IsZero() {
+		e.hiddenSince = time.Now()
+		time.AfterFunc(patience, h.showOverdue)
+	}
+	h.trim()
+	h.poke()
+}
+
+// showOverdue keeps a sick disk from hiding a hang.
+func (h *History) showOverdue() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, e := range h.entries {
+		if !e.hiddenSince.IsZero() && time.Since(e.hiddenSince) >= patience {
+			unsaved := *e.latest
+			unsaved.Episode.Unsaved = true
+			h.show(e, &unsaved)
+		}
+	}
+}
+
+// show needs mu.
+func (h *History) show(e *entry, r *record) {
+	if r.Revision == e.latest.Revision {
+		e.hiddenSince = time.Time{}
+	}
+	var before *evidence.Episode
+	if e.shown != nil {
+		if before = &e.shown.Episode; e.shown.Revision > r.Revision {
+			return
+		}
+	}
+	e.shown = r
+	h.Shown(before, &r.Episode)
+	h.announce()
+}
+
+func (h *History) announce() {
+	close(h.changed)
+	h.changed = make(chan struct{})
+}
+
+// trim applies the bounds, and needs mu. Short stalls go first while they are the larger half, so that a flood of
+// them leaves the hangs that were captured.
+func (h *History) trim() {
+	var stalls, hangs []*record
+	size := 0
+	for _, e := range h.entries {
+		switch size += e.latest.weight(); {
+		case e.latest.Episode.Open:
+		case len(e.latest.Episode.Bundles) == 0:
+			stalls = append(stalls, e.latest)
+		default:
+			hangs = append(hangs, e.latest)
+		}
+	}
+	over := func() bool { return h.limit > 0 && (len(h.entries) > h.limit || size > maxBytes) }
+	if !over() {
+		return
+	}
+	byEnd := func(a, b *record) int { return a.Episode.EndedAt.Compare(b.Episode.EndedAt) }
+	slices.SortFunc(stalls, byEnd)
+	slices.SortFunc(hangs, byEnd)
+	for over() && len(stalls)+len(hangs) > 0 {
+		from := &hangs
+		if len(stalls) > len(hangs) {
+			from = &stalls
+		}
+		size -= (*from)[0].weight()
+		delete(h.entries, (*from)[0].Episode.ID)
+		*from = (*from)[1:]
+	}
+}
+
+// AwaitLoad covers the moment after the start. It gives up on a stuck disk.
+func (h *History) AwaitLoad() {
+	select {
+	case <-h.tried:
+	case <-time.After(patience):
+	}
+}
+
+// Inherit returns, once, the episodes that an earlier daemon left open.
+func (h *History) Inherit() (open []evidence.Episode) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	open, h.inherited = h.inherited, nil
+	return open
+}
+
+// Reserve asks for some room to be set aside, for the episodes of a time when the disk is full.
+func (h *History) Reserve() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.inUse {
+		h.inUse = true
+		h.poke()
+	}
+}
+
+// List returns the episodes that overlap a span, in the order in which they began. A zero time sets no limit.
+func (h *History) List(since, until time.Time) (list []evidence.Episode) {
+	h.mu.Lock()
+	for _, e := range h.entries {
+		if e.shown == nil {
+			continue
+		}
+		one := &e.shown.Episode
+		if (one.Open || !one.EndedAt.Before(since)) && (until.IsZero() || !one.BeganAt.After(until)) {
+			list = append(list, *one)
+		}
+	}
+	h.mu.Unlock()
+	slices.SortFunc(list, func(a, b evidence.Episode) int {
+		return cmp.Or(a.BeganAt.Compare(b.BeganAt), cmp.Compare(a.ID, b.ID))
+	})
+	return list
+}
+
+// Open counts the open episodes by kind.
+func (h *History) Open() map[evidence.WaitKind]int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	open := map[evidence.WaitKind]int{}
+	for _, e := range h.entries {
+		if e.shown != nil && e.shown.Episode.Open {
+			open[e.shown.Episode.Kind]++
+		}
+	}
+	return open
+}
+
+// Condition is how the history's files are doing.
+type Condition struct {
+	Loaded bool
+	Err    error     // why they cannot be read or written now
+	LostAt time.Time // when damaged ones were found, of which there was no copy
+}
+
+// Condition never waits for the disk.
+func (h *History) Condition() Condition {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := Condition{h.loaded, h.err, h.lostAt}
+	if !h.busySince.IsZero() && time.Since(h.busySince) > patience {
+		c.Err = fmt.Errorf("the disk of %s did not answer within %v", h.Dir, patience)
+	}
+	if c.Err != nil {
+		c.Err = fmt.Errorf("the history of episodes: %w", c.Err)
+	}
+	return c
+}
