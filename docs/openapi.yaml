@@ -91,6 +91,20 @@ paths:
           content: {application/json: {schema: {type: object}}}
         "429": {$ref: "#/components/responses/Later"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/episodes:
+    get:
+      operationId: listEpisodes
+      summary: The episodes that overlap a span of time, in the order in which they began
+      x-right: read
+      parameters:
+        - {name: since, in: query, description: Open then or later, schema: {type: string, format: date-time}}
+        - {name: until, in: query, description: Begun by then, schema: {type: string, format: date-time}}
+      responses:
+        "200":
+          description: All of them
+          content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}
+        "429": {$ref: "#/components/responses/Later"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/key:
     get:
       operationId: getKey
@@ -170,7 +184,7 @@ components:
     Bundle: {type: object, description: A sealed bundle of the schema procwitness.bundle/1}
     Request:
       type: object
-      description: Exactly one of pid, unit, cgroup, name, tree, connection and scan
+      description: Exactly one of pid, unit, cgroup, name, port, tree, connection, scan and triage
       additionalProperties: false
       properties:
         pid: {type: integer, minimum: 1}
@@ -179,9 +193,11 @@ components:
         unit: {type: string}
         cgroup: {type: string}
         name: {type: string}
+        port: {type: integer, minimum: 1, maximum: 65535, description: The processes that serve this TCP or UDP port}
         tree: {type: integer, minimum: 1, description: A process and its descendants}
         connection: {type: string, description: "PID:FD"}
         scan: {type: boolean}
+        triage: {type: boolean, description: "One host bundle, whose surface host.causes ranks the root causes"}
         state: {type: string, default: D, description: "With scan: state letters, or all"}
         timeout: {type: string, examples: [10s]}
         surface_timeout: {type: string, examples: [1s]}
@@ -214,6 +230,44 @@ components:
         kind: {type: string}
         summary: {type: string, maxLength: 512}
         bytes: {type: integer}
+    History:
+      type: object
+      required: [episodes, problems]
+      properties:
+        episodes: {type: array, items: {$ref: "#/components/schemas/Episode"}}
+        problems: {type: array, description: Why episodes may be missing, items: {type: string}}
+    Episode:
+      type: object
+      description: One root cause over time. Its summary and names came from targets
+      required: [id, host, boot_id, cause, kind, summary, cycle, began_at, last_seen_at, open, waiters, waiter_count, culprits, bundles]
+      properties:
+        id: {type: string}
+        host: {type: string}
+        boot_id: {type: string}
+        cause: {type: string, description: The ID of the cause in a triage}
+        kind: {type: string}
+        summary: {type: string, maxLength: 1024}
+        cycle: {type: boolean}
+        began_at: {type: string, format: date-time, description: It began no later than this}
+        last_seen_at: {type: string, format: date-time}
+        open: {type: boolean}
+        ended_at: {type: string, format: date-time}
+        end: {type: string, enum: [cleared, unobserved, reboot]}
+        waiters: {type: array, maxItems: 4096, items: {$ref: "#/components/schemas/Party"}}
+        waiter_count: {type: integer, description: The most processes that waited at once}
+        culprits: {type: array, items: {$ref: "#/components/schemas/Party"}}
+        bundles: {type: array, description: IDs that retention may since have removed, items: {type: string}}
+        unsaved: {type: boolean, description: The daemon's disk has not taken this state}
+    Party:
+      type: object
+      required: [pid, start_ticks, name]
+      properties:
+        pid: {type: integer}
+        start_ticks: {type: integer}
+        name: {type: string}
+        unit: {type: string}
+        container_id: {type: string}
+        inferred: {type: boolean, description: "It was not read, and waits exactly as others do that were"}
     Leaks:
       type: object
       required: [budget, live, leaked, journal_damaged]

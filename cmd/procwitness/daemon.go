@@ -19,8 +19,8 @@ func daemonCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "daemon",
 		Short: "Capture hangs as they happen, and serve the bundles",
-		Long: `Scan the host's threads every few seconds, capture the processes that a rule matches, store their
-sealed bundles, and serve the API on a Unix socket to root and the procwitness group.
+		Long: `Watch the host for what triage would report, keep each hang as an episode, capture those that last
+and those that a rule matches, and serve the API on a Unix socket to root and the procwitness group.
 
 It needs no config file. SIGHUP reloads the config, and SIGTERM stops the daemon.`,
 		Example: `  procwitness daemon
@@ -36,6 +36,14 @@ It needs no config file. SIGHUP reloads the config, and SIGTERM stops the daemon
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "%s: ok\n", cmp.Or(c.Path, "no config file, so the defaults apply"))
+			switch e := c.Episodes; {
+			case !e.Enabled:
+				fmt.Fprintln(cmd.OutOrStdout(), "episodes: off")
+			case *e.Capture:
+				fmt.Fprintf(cmd.OutOrStdout(), "episodes: a look every %v, captured after %v\n", e.Interval, e.For)
+			default:
+				fmt.Fprintf(cmd.OutOrStdout(), "episodes: a look every %v, not captured\n", e.Interval)
+			}
 			for _, r := range c.Rules {
 				state := fmt.Sprintf("states %s, for %v, cooldown %v", r.States, r.For, r.Cooldown)
 				if !r.Enabled {

@@ -21,7 +21,7 @@ func mcpCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcp",
 		Short: "Serve incident agents over the Model Context Protocol, on standard input and output",
-		Long: `Mcp gives an agent the tools scan, collect, list, handoff, read, diff and verify.
+		Long: `Mcp gives an agent the tools triage, history, scan, collect, list, handoff, read, diff and verify.
 It collects by itself, or asks the daemon at --remote. Every answer stays under
 16 KiB, and text from a target is marked as untrusted data.`,
 		Example: "  procwitness mcp --remote /run/procwitness/api.sock\n  procwitness mcp --bundle-dir ./evidence",

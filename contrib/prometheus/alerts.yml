@@ -2,6 +2,18 @@
 groups:
   - name: procwitness
     rules:
+      - alert: ProcwitnessHang
+        expr: procwitness_open_episodes > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} has open hangs: {{ $value }} of the kind {{ $labels.kind }}. See: procwitness history --since 1m'
+      - alert: ProcwitnessWebhookFailing
+        expr: procwitness_problem{cause="webhook"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The webhook of {{ $labels.instance }} is not being told of hangs. See: GET /healthz'
       - alert: ProcwitnessStuckThreads
         expr: procwitness_stuck_threads > 0
         for: 2m

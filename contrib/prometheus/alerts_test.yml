@@ -167,3 +167,26 @@ tests:
         exp_alerts:
           - exp_labels: {instance: db1, severity: warning}
             exp_annotations: {summary: 'Bundles on db1 could not be written within the last hour.'}
+  - interval: 1m
+    input_series:
+      - {series: 'procwitness_open_episodes{instance="db1",kind="mutex"}', values: _x5 2x4 stale}
+      - {series: 'procwitness_open_episodes{instance="db1",kind="pipe"}', values: _x5 1 stale}
+      - {series: 'procwitness_open_episodes{instance="db1",kind="unclassified"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: ProcwitnessHang, eval_time: 5m}
+      - alertname: ProcwitnessHang
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: db1, kind: mutex, severity: warning}
+            exp_annotations: {summary: 'db1 has open hangs: 2 of the kind mutex. See: procwitness history --since 1m'}
+      - {alertname: ProcwitnessHang, eval_time: 11m}
+  - interval: 1m
+    input_series:
+      - {series: 'procwitness_problem{instance="db1",cause="webhook"}', values: 0x9 1x9}
+    alert_rule_test:
+      - {alertname: ProcwitnessWebhookFailing, eval_time: 14m}
+      - alertname: ProcwitnessWebhookFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: db1, cause: webhook, severity: warning}
+            exp_annotations: {summary: 'The webhook of db1 is not being told of hangs. See: GET /healthz'}

@@ -26,9 +26,10 @@ type collected struct {
 	Warning string            `json:"warning,omitzero"`
 	Hint    string            `json:"hint,omitzero"`
 	Chain   []evidence.Wait   `json:"chain,omitempty" jsonschema:"the waits behind the verdict, from the subject to the culprit"`
+	Causes  []evidence.Cause  `json:"causes,omitempty" jsonschema:"of a triage or a selection: the root causes, ranked, each with its first waiters and without its chain"`
 	Groups  []group           `json:"groups,omitempty" jsonschema:"of a scan: threads by process and stack, the blocked ones first"`
 	Members []summary         `json:"members,omitempty" jsonschema:"of a selection: the bundle of each process"`
-	Omitted int               `json:"omitted,omitzero" jsonschema:"entries of chain, groups or members that did not fit; read the part chain, groups or links"`
+	Omitted int               `json:"omitted,omitzero" jsonschema:"entries of chain, causes, groups or members that did not fit; read the part of that name, or links for members"`
 }
 
 // keptRoom is how many entries that lead on from a handoff it has to leave room for.
@@ -51,9 +52,11 @@ func (s *server) collect(ctx context.Context, r client.Request) (collected, erro
 	b, members := c.last, c.all[:len(c.all)-1]
 	var total int
 	var leadOn func(out *collected, n int)
-	switch {
-	case len(members) > 0:
-		total, leadOn = len(members), func(out *collected, n int) { out.Members = members[:n] }
+	switch causes := causesOf(b.Bundle); {
+	case len(members) > 0 || r.Triage:
+		total, leadOn = len(causes)+len(members), func(out *collected, n int) {
+			out.Causes, out.Members = causes[:min(n, len(causes))], members[:max(n-len(causes), 0)]
+		}
 	case b.Subject.Kind == evidence.SubjectHost:
 		groups := groupsOf(b.Bundle, 0)
 		total, leadOn = len(groups), func(out *collected, n int) { out.Groups = groups[:n] }

@@ -19,7 +19,7 @@ type part string
 
 func partNames() []any {
 	return []any{
-		"overview", "chain", "waits", "groups", "threads", "frames", "processes", "surfaces", "facts", "artifact",
+		"overview", "causes", "chain", "waits", "groups", "threads", "frames", "processes", "surfaces", "facts", "artifact",
 		"claims", "unknowns", "receipts", "links", "leaked_helpers",
 	}
 }
@@ -38,6 +38,7 @@ type readArgs struct {
 type excerpt struct {
 	Page          Page                    `json:"page"`
 	Overview      *overview               `json:"overview,omitzero"`
+	Causes        []evidence.Cause        `json:"causes,omitempty"`
 	Chain         []evidence.Wait         `json:"chain,omitempty"`
 	Waits         []evidence.Wait         `json:"waits,omitempty"`
 	Groups        []group                 `json:"groups,omitempty"`
@@ -77,6 +78,8 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 	switch a.Part {
 	case "overview":
 		return excerpt{Page: Page{Total: 1}, Overview: &overview{b.Universe, b.Collector, b.Diagnosis}}, nil
+	case "causes":
+		return pageOf(a, causesOf(b), func(e *excerpt) *[]evidence.Cause { return &e.Causes }), nil
 	case "chain":
 		return pageOf(a, chainOf(b), func(e *excerpt) *[]evidence.Wait { return &e.Chain }), nil
 	case "waits":

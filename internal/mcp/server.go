@@ -24,7 +24,7 @@ const maxCalls = 4
 
 const instructions = `procwitness finds out why Linux processes are stuck, without disturbing them, and seals the evidence.
 
-The loop: scan if you do not know the PID; collect; verify; take the handoff; act by other means; collect again; diff.
+The loop: triage if you do not know the PID, and history for what hung earlier; collect; verify; take the handoff; act by other means; collect again; diff.
 The verdict names the culprits. A partial bundle never shows that something is healthy, and "not_observed" never means gone.
 Before you signal a PID, collect it with expect_start_ticks: PIDs are reused.
 
@@ -52,7 +52,7 @@ type server struct {
 	saving chan struct{} // held while Dir is being written
 }
 
-// New returns a server with the seven tools. When ctx ends, so do the calls that are under way.
+// New returns a server with all the tools. When ctx ends, so do the calls that are under way.
 func New(ctx context.Context, config Config) (*sdk.Server, error) {
 	s := &server{Config: config, memory: &memory{limit: memoryLimit}, calls: make(chan struct{}, maxCalls), saving: make(chan struct{}, 1)}
 	out := sdk.NewServer(&sdk.Implementation{Name: "procwitness", Version: version.String()},
@@ -69,11 +69,15 @@ func New(ctx context.Context, config Config) (*sdk.Server, error) {
 	stores := s.Remote != nil || s.Dir != ""
 	reads := sdk.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true}
 	return out, errors.Join(
-		add(s, out, "scan", "Find what is stuck on the host", sdk.ToolAnnotations{ReadOnlyHint: !stores}, s.scan,
-			`Start here if you do not know the PID. Lists the host's threads in uninterruptible sleep, grouped by process and stack. Waits on locks, pipes and sockets are in state S: give state "all" for those. Then collect a PID from the groups.`),
+		add(s, out, "triage", "Find what is stuck on the host, and why", sdk.ToolAnnotations{ReadOnlyHint: !stores}, s.triage,
+			"Start here if you do not know the PID. Looks at every process, and answers with each root cause once, ranked by how many wait for it. For the chain and the stacks of a cause, collect its first waiter."),
+		add(s, out, "history", "List the hangs that the daemon has seen", reads, s.history,
+			"Lists episodes: each root cause with when it began and ended, its waiters, its culprits and its bundles. It needs a daemon."),
+		add(s, out, "scan", "List the host's threads by stack", sdk.ToolAnnotations{ReadOnlyHint: !stores}, s.scan,
+			`Lists the host's threads in uninterruptible sleep, grouped by process and stack. Waits on locks, pipes and sockets are in state S: give state "all" for those. Then collect a PID from the groups.`),
 		add(s, out, "collect", "Find out why a process is stuck",
 			sdk.ToolAnnotations{ReadOnlyHint: !stores && !s.AllowPtrace, DestructiveHint: &s.AllowPtrace}, s.collect,
-			"Collects and seals a bundle, follows the waits from process to process, and answers with the handoff, whose verdict names the culprits. Give exactly one of pid, unit, cgroup, name, tree, connection and scan. Without ptrace it never signals, stops or wakes the target."),
+			"Collects and seals a bundle, follows the waits from process to process, and answers with the handoff, whose verdict names the culprits. Give exactly one of pid, unit, cgroup, name, port, tree, connection, scan and triage. Without ptrace it never signals, stops or wakes the target."),
 		add(s, out, "list", "List bundles", reads, s.list, "Lists the daemon's stored bundles or, without a daemon, those collected by this server. Oldest first."),
 		add(s, out, "handoff", "Hand off a bundle", reads, s.handoff,
 			"Verifies a bundle and sums it up: subject, freshness, facts, open hypotheses, blocking unknowns, the one next transition and its receipt."),

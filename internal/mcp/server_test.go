@@ -84,6 +84,17 @@ func (w worstHost) Scan(_ context.Context, _ collector.ScanRequest, emit collect
 	return err
 }
 
+func (w worstHost) Triage(_ context.Context, _ collector.Options, emit collector.Emit) error {
+	b, party := w.bundle(0), evidence.Party{PID: 1, Name: w.name}
+	cause := evidence.Cause{Summary: w.name, Waiters: slices.Repeat([]evidence.Party{party}, 8), WaiterCount: 8}
+	b.Surfaces = append(b.Surfaces, evidence.Surface{
+		ID: "host.causes", Source: "the wait graph", Authority: "kernel", Status: evidence.StatusOK, DeadlineUS: 1,
+		Facts: must(json.Marshal(evidence.CausesFacts{Causes: slices.Repeat([]evidence.Cause{cause}, w.n)})),
+	})
+	_, err := emit(b)
+	return err
+}
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -171,6 +182,14 @@ func TestAnswersStaySmallAndInertForAnyTarget(t *testing.T) {
 		if selection := call[collected](s, "collect", client.Request{Name: "x"}).Data; len(selection.Members)+selection.Omitted != host.n {
 			t.Errorf("%d members and %d omitted", len(selection.Members), selection.Omitted)
 		}
+		triage := call[collected](s, "triage", nil).Data
+		if len(triage.Causes)+triage.Omitted != host.n || host.name == hostile && len(triage.Causes[0].Waiters) != namedWaiters {
+			t.Errorf("%d causes and %d omitted", len(triage.Causes), triage.Omitted)
+		}
+		if page := call[excerpt](s, "read", readArgs{handoffArgs: handoffArgs{triage.ID}, Part: "causes"}).Data.Page; page.Total != host.n {
+			t.Errorf("%+v", page)
+		}
+		s.refuses("history", nil, "without --remote")
 		ref := handoffArgs{first.ID}
 		call[handedOff](s, "handoff", ref)
 		call[listing](s, "list", nil)
@@ -313,12 +332,12 @@ func TestAnnotationsFollowWhatAToolCanDo(t *testing.T) {
 		writes, destructive []string
 	}{
 		{Config{}, nil, nil},
-		{Config{Dir: "d"}, []string{"scan", "collect"}, nil},
-		{Config{Remote: new(client.Client)}, []string{"scan", "collect"}, nil},
+		{Config{Dir: "d"}, []string{"triage", "scan", "collect"}, nil},
+		{Config{Remote: new(client.Client)}, []string{"triage", "scan", "collect"}, nil},
 		{Config{AllowPtrace: true}, []string{"collect"}, []string{"collect"}},
 	} {
 		tools := connect(t, tc.config).tools
-		for _, name := range []string{"scan", "collect", "list", "handoff", "read", "diff", "verify"} {
+		for _, name := range []string{"triage", "history", "scan", "collect", "list", "handoff", "read", "diff", "verify"} {
 			if a := tools[name].Annotations; a.ReadOnlyHint == slices.Contains(tc.writes, name) || *a.DestructiveHint != slices.Contains(tc.destructive, name) || *a.OpenWorldHint {
 				t.Errorf("%s with %+v: %+v", name, tc.config, a)
 			}

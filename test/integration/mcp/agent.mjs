@@ -13,7 +13,7 @@ const pid = Number(target);
 const client = new Client({ name: "agent", version: "1" });
 await client.connect(new StdioClientTransport({ command, args }));
 const { tools } = await client.listTools();
-assert.deepEqual(tools.map((t) => t.name).sort(), ["collect", "diff", "handoff", "list", "read", "scan", "verify"]);
+assert.deepEqual(tools.map((t) => t.name).sort(), ["collect", "diff", "handoff", "history", "list", "read", "scan", "triage", "verify"]);
 assert.ok(tools.every((t) => t.outputSchema && t.annotations));
 
 const strings = (v) => (typeof v === "string" ? [v] : Object.entries(v ?? {}).flatMap(([k, x]) => [k, ...strings(x)]));
