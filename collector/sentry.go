@@ -133,11 +133,17 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 			Status: evidence.StatusTimeout, Detail: fmt.Sprintf("there was no time to read %d processes", sifter.missed),
 		})
 	}
+	if len(suspects) > 0 && sifter.cutShort() {
+		findings.note(observe.Outcome{Status: evidence.StatusTimeout, Detail: "the time ran out while waits were followed"})
+	}
 	s.remember(now, pass, sifter, due, suspects)
 	s.merge(pass, sifter, standing, findings.Unread)
 	findings.Causes, findings.Read = s.causes, len(suspects)
 	return findings, nil
 }
+
+// cutShort reports that the time ran out, so that verdicts may rest on too little.
+func (s *sifter) cutShort() bool { return s.reading.Err() != nil }
 
 // note keeps the first thing that went wrong.
 func (f *Findings) note(outcome observe.Outcome) {
@@ -239,7 +245,8 @@ func (s *Sentry) sort(at time.Time, pass *pulses, round bool, findings *Findings
 func (s *Sentry) standing(due map[int]bool) map[string]bool {
 	standing := map[string]bool{}
 	for _, cause := range s.causes {
-		standing[cause.ID] = !s.unread[cause.ID] && !slices.ContainsFunc(slices.Concat(cause.Waiters, cause.Culprits), func(party evidence.Party) bool {
+		parties := slices.Concat(cause.Waiters, cause.Culprits)
+		standing[cause.ID] = !s.unread[cause.ID] && !slices.ContainsFunc(parties, func(party evidence.Party) bool {
 			one := s.of(party)
 			return one == nil || one.last != one.judged
 		})
@@ -286,7 +293,7 @@ func (s *Sentry) remember(at time.Time, pass *pulses, sifter *sifter, due map[in
 			continue
 		case stuck:
 			one.healthy, one.recheck = nil, firstRecheck
-		case read[p.PID] && !sifter.judged[p.PID]:
+		case read[p.PID] && (!sifter.judged[p.PID] || sifter.cutShort()):
 			// What could not be read is not known to be healthy, and is tried again after a while.
 			one.judged, one.readAt, one.recheck = signs{}, at, min(2*one.recheck, lastRecheck)
 			one.judged.acute, one.judged.sockets, one.healthy = one.last.acute, one.last.sockets, []uint64{p.Places}
@@ -311,6 +318,10 @@ func (s *Sentry) merge(pass *pulses, sifter *sifter, standing, unread map[string
 			}
 		}
 		causes[i].ForMS = max(cause.ForMS, s.stillFor(cause, now).Milliseconds())
+		// A hasty verdict is checked by the next look, which has fewer processes to read.
+		if sifter.cutShort() && !slices.ContainsFunc(s.causes, func(old evidence.Cause) bool { return old.ID == cause.ID }) {
+			unread[cause.ID] = true
+		}
 	}
 	unjudged := func(party evidence.Party) bool {
 		p := pass.byPID[party.PID]
@@ -319,7 +330,7 @@ func (s *Sentry) merge(pass *pulses, sifter *sifter, standing, unread map[string
 		}
 		// The first look knows nothing yet of the work that stays in sockets.
 		suspect := diagnose.Suspect(p) > diagnose.Doubtful || s.lookedAt.IsZero()
-		return (p.Stalled || p.StartTicks == party.StartTicks) && suspect && !sifter.judged[p.PID]
+		return (p.Stalled || p.StartTicks == party.StartTicks) && suspect && (!sifter.judged[p.PID] || sifter.cutShort())
 	}
 	s.lapsed = nil
 	for _, old := range s.causes {

@@ -79,7 +79,7 @@ func BenchmarkIdleDaemon(b *testing.B) {
 	const window = time.Minute
 	threads(b, 10_000)
 	daemon := daemonlab.Start(b, "")
-	daemon.AwaitScans(2)
+	daemon.AwaitLooks(4) // by then it has judged every process
 	process, err := procfs.NewProc(daemon.PID())
 	if err != nil {
 		b.Fatal(err)
@@ -92,13 +92,14 @@ func BenchmarkIdleDaemon(b *testing.B) {
 		}
 		return int(stat.UTime+stat.STime) + stat.CUTime + stat.CSTime
 	}
-	before := ticks()
+	before, reads := ticks(), daemon.Metric("procwitness_look_reads_total")
 	ctx, cancel := context.WithTimeout(b.Context(), window)
 	defer cancel()
 	most := peak(ctx, daemon.PID())
 	used := ticks() - before
-	daemon.AwaitScans(1) // it is still at work
+	daemon.AwaitLooks(1) // it is still at work
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(used)/window.Seconds(), "percent-of-a-core")
 	b.ReportMetric(most, "peak-MiB")
+	b.ReportMetric(daemon.Metric("procwitness_look_reads_total")-reads, "processes-read")
 }

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -227,10 +228,23 @@ func (d *Daemon) Metric(name string) float64 {
 }
 
 // AwaitScans waits for n more scans.
-func (d *Daemon) AwaitScans(n float64) {
+func (d *Daemon) AwaitScans(n float64) { d.awaitMore("procwitness_scans_total", n) }
+
+// AwaitLooks waits for n more looks for root causes.
+func (d *Daemon) AwaitLooks(n float64) { d.awaitMore("procwitness_looks_total", n) }
+
+func (d *Daemon) awaitMore(metric string, n float64) {
 	d.t.Helper()
-	goal := d.Metric("procwitness_scans_total") + n
-	lab.Eventually(d.t, "the daemon has scanned", func() bool { return d.Metric("procwitness_scans_total") >= goal })
+	goal := d.Metric(metric) + n
+	lab.Eventually(d.t, metric+" has grown", func() bool { return d.Metric(metric) >= goal })
+}
+
+// History returns every episode.
+func (d *Daemon) History() client.History {
+	d.t.Helper()
+	history, err := d.Client.History(context.Background(), time.Time{}, time.Time{})
+	Must(d.t, err)
+	return history
 }
 
 // Collect returns the one bundle of a process.

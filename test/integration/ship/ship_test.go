@@ -85,6 +85,10 @@ func TestEveryBundleArrivesOnceAndTheQueriesAnswer(t *testing.T) {
 		})
 	}
 	view, queries := documentedQueries(t)
+	// A view needs some file, and these hosts have no episode.
+	view, _, _ = strings.Cut(view, "CREATE VIEW episodes")
+	delete(queries, stuckNow)
+	delete(queries, longest)
 	if len(queries) != len(want) {
 		t.Errorf("the page has %d queries, and %d have answers here", len(queries), len(want))
 	}
@@ -116,6 +120,7 @@ type answer struct {
 	BundleKey   string `json:"bundle_key"`
 	Bundles     int    `json:"bundles"`
 	Partial     int    `json:"partial"`
+	Episodes    int    `json:"episodes"`
 }
 
 func sorted(answers []answer) []answer {
