@@ -78,6 +78,10 @@ func Field(name, value string) string {
 	return Text(value)
 }
 
+// TaskName cleans the name that a program gave to a thread or a task in its heap. That has no limit, and is often
+// built from the request in hand.
+func TaskName(name string) string { return Text(Name(name)) }
+
 // MissingFile cleans a name that a program looked for in vain. It need not be that of a file: it may be any of the
 // program's arguments.
 func MissingFile(name string) string {

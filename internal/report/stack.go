@@ -20,6 +20,7 @@ type frame struct {
 	Label   string // the function, or where it is if it has no name
 	Place   string // what is known beside the label
 	Guessed bool
+	Library bool // of a runtime, and not of the program
 	source  evidence.Frame
 }
 
@@ -35,6 +36,7 @@ type stackTable struct {
 	stacks  []evidence.Stack
 	byIndex map[stackRef]*stack
 	byText  map[string]*stack
+	source  map[string]evidence.SourceLine
 }
 
 type stackRef struct {
@@ -43,7 +45,7 @@ type stackRef struct {
 }
 
 func newStackTable(b *evidence.Bundle) *stackTable {
-	return &stackTable{b.Stacks, map[stackRef]*stack{}, map[string]*stack{}}
+	return &stackTable{b.Stacks, map[stackRef]*stack{}, map[string]*stack{}, b.SourceLines()}
 }
 
 func (st *stackTable) kernel(t *evidence.Thread) *stack {
@@ -63,12 +65,14 @@ func (st *stackTable) lookUp(t *evidence.Thread, index *int, surface string) *st
 	}
 	ref := stackRef{*index, surface == kernelStackSurface}
 	if st.byIndex[ref] == nil {
-		convert := userFrame
-		if ref.kernel {
-			convert = kernelFrame
-		}
 		source := st.stacks[*index]
-		st.byIndex[ref] = st.intern(&stack{each(source.Frames, convert), endNote(source.End)})
+		var frames []frame
+		if ref.kernel {
+			frames = each(source.Frames, kernelFrame)
+		} else {
+			frames = slices.Concat(each(source.Frames, st.withSource)...)
+		}
+		st.byIndex[ref] = st.intern(&stack{frames, endNote(source.End)})
 	}
 	return st.byIndex[ref]
 }

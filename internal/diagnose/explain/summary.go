@@ -34,11 +34,14 @@ func newTeller(a *diagnose.Analysis, seed observe.Seed) *teller {
 func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	switch {
 	case t.Last == nil:
-		return t.healthy(partial)
+		kind, text := t.healthy(partial)
+		return kind, text + t.lingering()
 	case t.Unsure():
-		return evidence.KindUnclassified, t.cannotTell()
+		return evidence.KindUnclassified, t.cannotTell() + t.lingering()
 	case t.Deadlock:
 		return t.kind(), t.deadlock()
+	case t.Last.Situation == kinds.AllParked:
+		return t.kind(), t.who + " " + t.state() + t.cause() + t.lingering()
 	}
 	return t.kind(), t.who + " " + t.state() + t.cause()
 }
@@ -90,6 +93,9 @@ func (t *teller) deadlock() string {
 }
 
 func describeCycle(cycle []*kinds.Wait) string {
+	if w := cycle[0]; len(cycle) == 1 && w.Situation == kinds.TaskAwaits {
+		return taskSubject(w, "waits", "wait") + calledFrom(w) + " for " + w.Object + ", and all who could give it are waiting too"
+	}
 	if len(cycle) == 1 {
 		return "it waits for " + phraseOf(cycle[0]).resource + ", which only it can release"
 	}
@@ -115,7 +121,7 @@ func (t *teller) cause() string {
 	last, p := t.Last, phraseOf(t.Last)
 	switch {
 	case t.Cycle != nil || t.Circular:
-		circle := " in a circle of waits through " + t.list(t.Ends(), 0, "and")
+		circle := " in a circle of waits through " + t.inCircle()
 		if slices.ContainsFunc(t.Chain, func(w *kinds.Wait) bool { return w.Escape == graph.ByTimer }) {
 			return circle + ", which a timer will break, so it is not proved to be a deadlock"
 		}
@@ -136,6 +142,18 @@ func (t *teller) cause() string {
 		return "; possible cause: " + t.holdersDo(t.Awaited, p)
 	}
 	return "; " + t.holdersDo(t.Awaited, p) + "; no fault was found there"
+}
+
+// inCircle names the processes in a circle of waits, or the tasks if they are all of the subject.
+func (t *teller) inCircle() string {
+	var names []string
+	for _, w := range t.Chain {
+		if w.Of != t.subject || w.Task == nil || w.Task.Name == "" || len(t.Chain) > kinds.MaxWidth {
+			return t.list(t.Ends(), 0, "and")
+		}
+		names = append(names, w.Task.Name+calledFrom(w))
+	}
+	return enumerate(names, "and")
 }
 
 func (t *teller) atTheEnd(p phrase) string {
@@ -176,7 +194,22 @@ func (t *teller) holdersDo(holders []graph.Actor, p phrase) string {
 	case t.Last.Aim == graph.Queue && holders[0].Process.PID == t.subject.PID:
 		return "it " + p.one + around("; it ", t.instead(holders[0]), "")
 	}
-	return t.actor(holders[0]) + " " + p.one + around("; it ", t.instead(holders[0]), "")
+	return t.actor(holders[0]) + " " + p.one + around("; it ", t.instead(holders[0]), "") + t.clientOf(holders[0])
+}
+
+// clientOf names the client for which a process of a server holds what the chain ends at.
+func (t *teller) clientOf(holder graph.Actor) string {
+	for _, s := range t.Last.Sessions {
+		if s.Server != holder.Process.PID {
+			continue
+		}
+		var names []string
+		for _, pid := range s.PIDs {
+			names = append(names, label(nameOf(t.World, pid), pid))
+		}
+		return around(", and its client is ", cmp.Or(enumerate(names, "or"), around("at ", s.Address, "")), "")
+	}
+	return ""
 }
 
 // instead says what a holder does instead of letting go, where a few words tell.
@@ -194,6 +227,8 @@ func (t *teller) instead(holder graph.Actor) string {
 	switch {
 	case own == nil:
 		return ""
+	case own.Task != nil && own.Task.HasClient && own.Task.Remark != "" && own.Situation != kinds.Busy:
+		return "is " + own.Task.Remark
 	case own.Situation == kinds.Busy:
 		return busyWords(own)
 	case own.Posture == graph.Works || t.Graph.Conduct(holder) >= graph.Toils:
@@ -208,6 +243,8 @@ func (t *teller) instead(holder graph.Actor) string {
 		return "is at its prompt on " + own.Object
 	case own.Task != nil && own.Task.Remark != "":
 		return "is " + own.Task.Remark
+	case own.Posture == graph.Stalled:
+		return "is stuck in " + doing(own) + " on " + phraseOf(own).resource
 	case own.Posture > graph.Unsure:
 		return ""
 	case own.Task != nil && len(own.Task.Frames) > 0:
