@@ -52,8 +52,9 @@ func (h *heap) inside(object uint64) []*actor {
 				released = max(released, h.self(f, "_lock"))
 			}
 			contexts := h.contexts(f)
-			// From 3.12 an await has a handler of its own, which keeps the block that is only being entered.
-			if h.minor >= 12 && i > 0 && a.frames[i-1].name == "__aenter__" && len(contexts) > 0 {
+			// In 3.12 the handler of an await also keeps the block that is only being entered.
+			entering := h.minor == 12 && i > 0 && a.frames[i-1].name == "__aenter__" && len(contexts) > 0
+			if entering && contexts[len(contexts)-1] == h.local(a.frames[i-1], "self") {
 				contexts = contexts[:len(contexts)-1]
 			}
 			for _, context := range contexts {
