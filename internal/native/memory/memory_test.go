@@ -20,7 +20,7 @@ func TestAbsentPagesStayAbsent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer unix.Munmap(data)
+	defer func() { _ = unix.Munmap(data) }()
 	_ = unix.Madvise(data, unix.MADV_NOHUGEPAGE)
 	data[0], data[2*page] = 1, 3
 	dir, err := os.Open("/proc/self")

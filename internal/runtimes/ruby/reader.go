@@ -57,7 +57,7 @@ func (Reader) Attach(t *runtimes.Target) (runtimes.Instance, error) {
 	// Neither variable is exported by every version, so each is known by what it points to.
 	h := m.newHeap(t)
 	if m.vm = h.U64(h.search(module, ".bss", h.isVM)); m.vm == 0 && m.version == "4.0" {
-		m.layout = m.layout.withShorterThread()
+		m.layout = m.withShorterThread()
 		m.vm = h.U64(h.search(module, ".bss", h.isVM))
 	}
 	m.symbols = h.search(module, ".data", func(table uint64) bool { return h.symbol(table, '+') == "+" })
