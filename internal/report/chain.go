@@ -109,7 +109,7 @@ func (v *view) holderName(h evidence.Holder) string {
 }
 
 func (v *view) taskName(w evidence.Waiter) string {
-	if task := v.taskOn(w.PID, w.TID); task != nil && task.OwnsThread && task.Name != "" {
+	if task := v.taskOn(w.PID, w.TID); task != nil && task.OwnsThread && task.Name != "" && w.TID != w.PID {
 		return name(task.Name)
 	}
 	return name(cmp.Or(v.threadNames[w], v.processes[w.PID].Name))

@@ -38,6 +38,8 @@ async def main():
     r, w = await asyncio.open_connection("127.0.0.1", int(until("port"))); w.write(b"hello"); await r.read(2)
     await asyncio.start_server(print, "127.0.0.1", 0); await asyncio.sleep(600)
 asyncio.run(main())'`},
+		{name: "a server with a janitor", noSearch: true,
+			script: `R=target py 'threading.Thread(target=time.sleep, args=[600]).start(); listen().accept()'`},
 		{name: "a thread pool", noSearch: true,
 			script: `R=target py 'import concurrent.futures as f; p = f.ThreadPoolExecutor(4); list(p.map(time.sleep, [0.01] * 8)); signal.pause()'`},
 		{name: "a process pool", script: `py '` + pool + `'`, target: "/master"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
@@ -155,4 +156,22 @@ func (w *Wait) describeFailure(commands []observe.Try) *Wait {
 func (w *Wait) describeTry(try *observe.Try) *Wait {
 	w.Call, w.Err, w.FD, w.Name, w.Count, w.For = try.Call, try.Err, try.FD, try.Child, try.Count, try.Last-try.First
 	return w.on(cmp.Or(try.Address, try.Path, w.Of.Descriptors[try.FD].Target), 0).cite(observe.Calls)
+}
+
+// longSleep is taken for a pause between rounds of work, in a process that also waits for clients.
+const longSleep = 15 * time.Second
+
+// sleepsBesideServer finds the janitor of a server, and the first thread or task that only keeps it from ending. If
+// a sleeper has a client's request in hand, that shows as a request which is not answered.
+func sleepsBesideServer(v view, w *Wait) {
+	if w.Posture != graph.Unsure || w.Situation != Asleep && w.Situation != TaskAsleep || !v.Nodes[v.p.PID].has(graph.Serves) {
+		return
+	}
+	soon := func(t *observe.Thread) bool {
+		left, known := v.Due(v.p, t)
+		return !known || left+t.Still < longSleep
+	}
+	if w.IsTask() || !slices.ContainsFunc(w.Threads, soon) {
+		w.atRest(w.Situation, graph.Sleeps).Overall = graph.Sleeps
+	}
 }

@@ -202,8 +202,6 @@ func (n *Node) weigh() {
 		switch {
 		case w.Posture == graph.Rests && !wakeable:
 			w.Overall = graph.Unsure
-		case w.Situation == TaskAsleep && n.has(graph.Serves): // it only keeps a server's program from ending
-			w.atRest(TaskAsleep, graph.Sleeps).Overall = graph.Sleeps
 		case passive && occupied && w != first && w.Kind != evidence.KindTerminal:
 			w.Overall = graph.Watches
 		case passive && (occupied || firstSleeps):

@@ -62,6 +62,7 @@ type relation func(view, *Wait)
 var relations = []relation{
 	markBystanders,
 	takesTurns,
+	sleepsBesideServer,
 	awaitsOrders,
 	supervises,
 	followsPipeline,
