@@ -18,7 +18,8 @@ func (l *commandLine) harmless(word string) string {
 		return option(word)
 	case namesHost(l.previous) && isHostName(word),
 		l.python && l.previous == "-m" && isLowerName(word),
-		l.java && isClass(word):
+		l.java && isClass(word),
+		l.expectsClass && word != "" && isUpper(word[0]) && all(word, isLetter) && isName(word, ""):
 		return word
 	}
 	if name, rest, ok := strings.Cut(word, "="); ok && isVariable(name) && strings.Trim(rest, "=") != "" {

@@ -5,6 +5,7 @@
 package redact
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -31,6 +32,8 @@ type commandLine struct {
 	shortSecrets []shortSecret
 	java, python bool
 	shell        bool
+	// expectsClass is true where java takes its main class: first, or after the class path.
+	expectsClass bool
 }
 
 func (l *commandLine) arguments(args []string) (clean []string, marks int) {
@@ -67,6 +70,7 @@ func (l *commandLine) word(word string) string {
 		l.noteProgram(word)
 	}
 	if word != "" {
+		l.expectsClass = l.java && (path.Base(word) == "java" || slices.Contains([]string{"-cp", "-classpath", "--class-path"}, l.previous))
 		l.previous = word
 	}
 	return clean

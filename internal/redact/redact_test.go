@@ -190,3 +190,10 @@ func TestMissingFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAMainClassIsKnownByItsPlace(t *testing.T) {
+	got, _ := Arguments([]string{"java", "-cp", "/srv/classes", "Bakery", "Hunter"})
+	if want := []string{"java", "-cp", "/srv/classes", "Bakery", Mark}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
