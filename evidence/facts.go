@@ -29,6 +29,7 @@ var factTypes = map[string]reflect.Type{
 	"process.source_lines": reflect.TypeFor[SourceFacts](),
 	"process.timers":       reflect.TypeFor[TimersFacts](),
 	"thread.ages":          reflect.TypeFor[AgesFacts](),
+	"thread.kernel_waits":  reflect.TypeFor[KernelWaitsFacts](),
 	"thread.samples":       reflect.TypeFor[SamplesFacts](),
 }
 

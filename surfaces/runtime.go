@@ -11,8 +11,10 @@ import (
 	"github.com/procwitness/procwitness/internal/runtimes"
 	"github.com/procwitness/procwitness/internal/runtimes/cpython"
 	"github.com/procwitness/procwitness/internal/runtimes/golang"
+	"github.com/procwitness/procwitness/internal/runtimes/hotspot"
 	"github.com/procwitness/procwitness/internal/runtimes/postgres"
 	"github.com/procwitness/procwitness/internal/runtimes/ruby"
+	v8 "github.com/procwitness/procwitness/internal/runtimes/v8"
 )
 
 // runtimeReaders is the table of runtimes. The first that finds its own in a process reads it.
@@ -21,6 +23,8 @@ var runtimeReaders = []runtimes.Reader{
 	postgres.Reader{},
 
 	// Virtual machines.
+	hotspot.Reader{},
+	v8.Reader{},
 
 	// Interpreters.
 	cpython.Reader{},

@@ -39,6 +39,7 @@ var pythonScenes = []scene{
 	{name: "barrier_short", want: notAtRest, says: []string{`@phase +waits for a Barrier`}},
 	{name: "gil_held", want: atFault, says: []string{`waits for the GIL +held by call`, `@call`}, moves: true},
 	{name: "task_cycle", want: deadlocked, says: []string{`@pay waits for an asyncio Lock +held by refund`, `@refund .* held by pay`}},
+	{name: "tasks_take_turns", want: notAtRest, says: []string{`second .* an asyncio Lock +held by first +\[`, `@use`}},
 	{name: "task_awaits_thread", want: notAtRest, says: []string{`@task_awaits_thread.* waits for the result of a future`, `@store waits for an RLock`}},
 	{name: "future_forgotten", want: notAtRest, says: []string{`fetch @fetch +waits for a future`}},
 	{name: "idle_pools", want: atRest, moves: true},
@@ -90,8 +91,11 @@ func TestPythonScenes(t *testing.T) {
 				if s.moves && s.want != atRest {
 					inCalls(t, pid, 1, "futex")
 				}
-				b, report := collect(t, pid)
-				s.check(t, pythonScript(), b, report)
+				recorder := lab.NewRecorder(t)
+				b, report := collect(t, pid, recorder.Flags()...)
+				if s.check(t, pythonScript(), b, report); !t.Failed() && b.Completeness == evidence.Complete {
+					recorder.Keep(t, lab.Answer{Kind: b.Diagnosis.Kind, Culprits: slices.Compact(lab.Culprits(b)), Cycle: b.Diagnosis.Cycle})
+				}
 			})
 		}
 	})
@@ -112,6 +116,9 @@ func TestPythonFrames(t *testing.T) {
 			if !f.Library && f.Function != "<listcomp>" {
 				own = append(own, f.Function)
 			}
+			if want := "__init__ (" + marked(t, pythonScript(), "call_over_lines") + ")"; f.Function == "__init__" && f.String() != want {
+				t.Errorf("%s is not %s", f, want)
+			}
 		}
 		if want := slices.Concat([]string{"block", "numbers", "__init__"}, slices.Repeat([]string{"深い"}, 41)); !slices.Equal(own, want) {
 			t.Errorf("the frames are %v", own)
@@ -124,11 +131,19 @@ func TestPythonFrames(t *testing.T) {
 	})
 }
 
+// comparedFrame leaves out the line of the call that spans several. From 3.12, py-spy gives that of its argument.
+func comparedFrame(function, file string, line int) string {
+	if function == "__init__" {
+		line = 0
+	}
+	return fmt.Sprintf("%s %s:%d; ", function, file, line)
+}
+
 func pythonStacks(facts *evidence.RuntimeFacts) (stacks []string) {
 	for _, task := range facts.Tasks {
 		stack := ""
 		for _, f := range facts.Frames(task) {
-			stack += fmt.Sprintf("%s %s:%d; ", f.Function, f.File, f.Line)
+			stack += comparedFrame(f.Function, f.File, f.Line)
 		}
 		stacks = append(stacks, stack)
 	}
@@ -154,7 +169,7 @@ func spyStacks(t *testing.T, spy string, pid int) (stacks []string) {
 		stack := ""
 		for _, f := range thread.Frames {
 			if f.File != "__init__" { // the interpreter's own, which no traceback shows
-				stack += fmt.Sprintf("%s %s:%d; ", f.Name, f.File, f.Line)
+				stack += comparedFrame(f.Name, f.File, f.Line)
 			}
 		}
 		stacks = append(stacks, stack)

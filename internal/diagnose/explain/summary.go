@@ -34,11 +34,14 @@ func newTeller(a *diagnose.Analysis, seed observe.Seed) *teller {
 func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	switch {
 	case t.Last == nil:
-		return t.healthy(partial)
+		kind, text := t.healthy(partial)
+		return kind, text + t.lingering()
 	case t.Unsure():
-		return evidence.KindUnclassified, t.cannotTell()
+		return evidence.KindUnclassified, t.cannotTell() + t.lingering()
 	case t.Deadlock:
 		return t.kind(), t.deadlock()
+	case t.Last.Situation == kinds.AllParked:
+		return t.kind(), t.who + " " + t.state() + t.cause() + t.lingering()
 	}
 	return t.kind(), t.who + " " + t.state() + t.cause()
 }
@@ -240,6 +243,8 @@ func (t *teller) instead(holder graph.Actor) string {
 		return "is at its prompt on " + own.Object
 	case own.Task != nil && own.Task.Remark != "":
 		return "is " + own.Task.Remark
+	case own.Posture == graph.Stalled:
+		return "is stuck in " + doing(own) + " on " + phraseOf(own).resource
 	case own.Posture > graph.Unsure:
 		return ""
 	case own.Task != nil && len(own.Task.Frames) > 0:

@@ -48,7 +48,9 @@ func (v view) settle() *Wait {
 	switch {
 	case v.changedHands(w):
 		then := v.Earlier.Nodes[v.p.PID].ByThread[v.t.TID]
-		return v.works(Queues).on(then.Object, then.Resource.ID)
+		queues := v.works(Queues).on(then.Object, then.Resource.ID)
+		queues.Guards = then.Guards
+		return queues
 	case !v.moved() || w.Waking == Recurs || w.Posture == graph.Works:
 		return w
 	case w.Posture <= graph.Unsure:
@@ -56,6 +58,9 @@ func (v view) settle() *Wait {
 	case w.Waking == Resends && v.seldomWakes():
 		return w.infer(graph.Inferred, DoubtResent)
 	case w.Waking == Silent && w.Escape != graph.NoEscape: // the kernel says that nothing came
+		return w
+	case v.rechecks() && v.lasts(w): // looking again cannot end the wait
+		w.Doubt = DoubtWoke
 		return w
 	case v.lasts(w):
 		w.Escape, w.Conduct = max(w.Escape, graph.ByEvent), graph.Ticks

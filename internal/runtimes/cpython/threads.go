@@ -96,7 +96,9 @@ func (h *heap) threadWait(a *actor) observe.TaskWait {
 	call := a.thread.Call
 	onFutex := call.Name == "futex"
 	if onFutex && call.Args[0] >= a.gil+h.gilCond && call.Args[0] < a.gil+h.gilMutex {
-		return h.awaitsGIL(a)
+		if wait := h.awaitsGIL(a); wait.State == observe.TaskLocked {
+			return wait
+		}
 	}
 	if wait, known := h.poolRole(a); known {
 		return wait
@@ -142,6 +144,11 @@ func (h *heap) lockAt(a *actor) uint64 {
 	isLock := func(object uint64) bool { return h.class(object) == plainLock || h.class(object) == recursiveLock }
 	if a.thread.Call.Name != "futex" || len(a.frames) == 0 {
 		return 0
+	}
+	if f := a.in(0, "threading.py:wait"); f != nil { // most threads are here, and this spares reading their stacks
+		if waiter := h.local(f, "waiter"); h.U64(waiter+objectBody) == futex {
+			return waiter
+		}
 	}
 	if futex-sp < nearby {
 		// A PyMutex parks the thread on a semaphore on its own stack, just after the address of the mutex.
