@@ -50,7 +50,7 @@ func (a *assembly) addSurface(r observe.Reading) {
 		DurationUS: r.Duration.Microseconds(), DeadlineUS: max(1, a.deadline.Microseconds()), Facts: r.Facts,
 	}
 	switch r.ID {
-	case observe.Cmdline, observe.UserStack, observe.Exe, observe.WaitMemory, observe.RuntimeTasks:
+	case observe.Cmdline, observe.UserStack, observe.Exe, observe.WaitMemory, observe.RuntimeTasks, observe.SourceLines:
 		surface.Authority = "target" // it can write whatever it likes there
 	case observe.KernelLogControl, observe.Selection, observe.Causes:
 		surface.Authority = "collector"
