@@ -1,5 +1,13 @@
 package evidence
 
+import (
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+)
+
 // RuntimeFacts are the facts of the surface process.runtime: the threads and tasks of a language runtime or a
 // database, as it knows them.
 type RuntimeFacts struct {
@@ -9,6 +17,40 @@ type RuntimeFacts struct {
 	Tasks   []Task `json:"tasks"`
 	// Stacks holds each distinct stack once, innermost frame first.
 	Stacks [][]SourceFrame `json:"stacks"`
+	// Omitted counts the tasks that were left out for their size.
+	Omitted int `json:"omitted,omitzero"`
+}
+
+// Runtime returns what was read of the runtime of the subject or of a related process, or nil.
+func (b *Bundle) Runtime(pid int) *RuntimeFacts {
+	id := "process.runtime"
+	if pid != b.Subject.PID {
+		id += "@" + strconv.Itoa(pid)
+	}
+	for i := range b.Surfaces {
+		var facts RuntimeFacts
+		if s := &b.Surfaces[i]; s.ID == id && json.Unmarshal(s.Facts, &facts) == nil {
+			return &facts
+		}
+	}
+	return nil
+}
+
+// Frames returns the stack of a task, innermost frame first.
+func (f *RuntimeFacts) Frames(t Task) []SourceFrame {
+	if t.Stack == nil || *t.Stack < 0 || *t.Stack >= len(f.Stacks) {
+		return nil
+	}
+	return f.Stacks[*t.Stack]
+}
+
+// Place returns the innermost frame of a task that is the program's own, or failing that the innermost.
+func (f *RuntimeFacts) Place(t Task) string {
+	frames := f.Frames(t)
+	if len(frames) == 0 {
+		return ""
+	}
+	return frames[max(0, slices.IndexFunc(frames, func(f SourceFrame) bool { return !f.Library }))].String()
 }
 
 // Task is a thread, a goroutine, a coroutine or a database session, or several that are alike.
@@ -18,6 +60,8 @@ type Task struct {
 	Name  string `json:"name,omitzero"`
 	Count int    `json:"count"`
 	Stack *int   `json:"stack,omitzero"` // index into Stacks
+	// OwnsThread says that the task and the thread are one. Otherwise TID only runs it just now.
+	OwnsThread bool `json:"owns_thread,omitzero"`
 	// Waits names what it waits for, in the runtime's words, and Remark its state.
 	Waits  string `json:"waits,omitzero"`
 	Remark string `json:"remark,omitzero"`
@@ -39,4 +83,15 @@ type SourceFrame struct {
 	Line     int    `json:"line,omitzero"`
 	Inlined  bool   `json:"inlined,omitzero"`
 	Library  bool   `json:"library,omitzero"` // code of the runtime or its standard library
+}
+
+// String gives "debit (bank.py:6)".
+func (f SourceFrame) String() string {
+	switch {
+	case f.File == "":
+		return f.Function
+	case f.Line == 0:
+		return f.Function + " (" + path.Base(f.File) + ")"
+	}
+	return f.Function + " (" + path.Base(f.File) + ":" + strconv.Itoa(f.Line) + ")"
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes/libc"
 )
@@ -58,13 +59,13 @@ func readWaitMemory(rd *read) observe.Outcome {
 }
 
 var peekJob = helper.Job[[]peekRequest, observe.Peeked]{Name: "peek", Run: func(requests []peekRequest, out *helper.Stream[observe.Peeked]) error {
-	mem, err := openMemory(out.Dir(0))
+	mem, err := memory.Open(out.Dir(0))
 	if err != nil {
 		return err
 	}
-	defer mem.close()
+	defer mem.Close()
 	for _, r := range requests {
-		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, mem.read(r.Span, make([]byte, r.Span.Len))))
+		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, r.Span.read(mem, make([]byte, r.Span.Len))))
 	}
 	return nil
 }}
@@ -86,6 +87,10 @@ func sizeOf(peek observe.Peek) int {
 		return 4
 	case observe.ShapeMutex:
 		return libc.MutexBytes
+	case observe.ShapeRWLock:
+		return libc.RWLockBytes
+	case observe.ShapeMuslMutex:
+		return libc.MuslMutexBytes
 	case observe.ShapeFlock:
 		return flockBytes
 	default:
@@ -123,9 +128,11 @@ func parsePeek(peek observe.Peek, data []byte) (value observe.Peeked) {
 	case observe.ShapeFutexOwner:
 		value.Owner = libc.FutexOwner(order.Uint32(data))
 	case observe.ShapeMutex:
-		if value.Owner, value.Known = libc.MutexOwner(data); !value.Known {
-			value.Owner = 0
-		}
+		value = lockOwner(libc.MutexOwner(data))
+	case observe.ShapeRWLock:
+		value = lockOwner(libc.RWLockWriter(data))
+	case observe.ShapeMuslMutex:
+		value = lockOwner(libc.MuslMutexOwner(data))
 	case observe.ShapeFlock:
 		value.Lock, value.Known = parseFlock(data)
 	case observe.ShapeTimespec:
@@ -134,6 +141,14 @@ func parsePeek(peek observe.Peek, data []byte) (value observe.Peeked) {
 		value.Time, value.Known = parseTime(data, time.Microsecond)
 	}
 	return value
+}
+
+// lockOwner keeps nothing of memory that is not a lock.
+func lockOwner(owner int, isLock bool) observe.Peeked {
+	if !isLock {
+		return observe.Peeked{}
+	}
+	return observe.Peeked{Known: true, Owner: owner}
 }
 
 // unixName returns the name in a struct sockaddr_un.

@@ -18,6 +18,7 @@ type Node struct {
 	*observe.Process
 	Waits    []*Wait // the one that matters most first
 	ByThread map[int]*Wait
+	byTask   map[uint64]*Wait
 	reach
 }
 
@@ -163,6 +164,8 @@ func (w *Wait) precedence() int {
 		return math.MaxInt - int(graph.Queue-w.Aim)
 	case w.Posture == graph.Works && len(w.Threads) > 0 && w.Threads[0].Run != nil:
 		return int(w.Threads[0].Run.CPU)
+	case len(w.Threads) == 0 && w.Task != nil:
+		return w.Task.Alike
 	}
 	return len(w.Threads)
 }
@@ -199,6 +202,8 @@ func (n *Node) weigh() {
 		switch {
 		case w.Posture == graph.Rests && !wakeable:
 			w.Overall = graph.Unsure
+		case w.Situation == TaskAsleep && n.has(graph.Serves): // it only keeps a server's program from ending
+			w.atRest(TaskAsleep, graph.Sleeps).Overall = graph.Sleeps
 		case passive && occupied && w != first && w.Kind != evidence.KindTerminal:
 			w.Overall = graph.Watches
 		case passive && (occupied || firstSleeps):

@@ -67,6 +67,8 @@ var relations = []relation{
 	followsPipeline,
 	dateRequest,
 	judgePeer,
+	findClients,
+	judgeTaskHolders,
 }
 
 func classify(v view) *Wait {
