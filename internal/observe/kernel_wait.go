@@ -3,6 +3,7 @@ package observe
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 )
@@ -95,9 +96,12 @@ func (p *Process) PathOf(file KernelFile) (where string, on Mount) {
 
 // NameOf returns the path of a file, or failing that whatever is known of it.
 func (p *Process) NameOf(file KernelFile) string {
+	mapped := slices.IndexFunc(p.Maps, func(m Mapping) bool { return m.Inode != 0 && m.Inode == file.Inode && m.Device == file.Device })
 	switch where, _ := p.PathOf(file); {
 	case where != "":
 		return where
+	case mapped >= 0: // the folders of NFS do not lead to the root of their filesystem
+		return p.Maps[mapped].Path
 	case file.Path != "":
 		return file.Path + " of device " + file.Device
 	case file.Inode != 0:

@@ -38,6 +38,8 @@ func (v view) place() place {
 	case file != nil && file.Inode == 0: // a block device, or the metadata of a filesystem on it
 		called.device = file.Device
 		return called
+	case file != nil && file.Path == "" && called.sure && called.mounts[0].Device == file.Device:
+		return called
 	case file != nil:
 		at := v.placeOnDevice(file.Device, v.p.NameOf(*file), wait)
 		if where, mount := v.p.PathOf(*file); where != "" {
