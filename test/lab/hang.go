@@ -21,7 +21,7 @@ type Hang struct {
 	Scenario string `json:"scenario"`
 	Target   int    `json:"target"`
 	Culprit  int    `json:"culprit"`
-	Owner int `json:"owner"` // of the kernel lock that the target waits for
+	Owner    int    `json:"owner"` // of the kernel lock that the target waits for
 	// Release ends the scenario and waits until it is gone. The end of the test does the same.
 	Release func() `json:"-"`
 }

@@ -28,7 +28,7 @@ type verdict struct {
 	kind      evidence.WaitKind
 	names     string // a part of the summary or of the resource that is waited on
 	culprit   int    // 0 if nobody is to blame
-	userStack bool // it reaches the C library's start of the program
+	userStack bool   // it reaches the C library's start of the program
 }
 
 // collectWith collects a process, and fails the test if another engine did the work.
