@@ -18,6 +18,10 @@ import (
 // again after a while, which grows each time that it is found healthy.
 const firstRecheck, lastRecheck = 20 * time.Second, 5 * time.Minute
 
+// A waiter that was stuck, and of which it can no longer be told, keeps its cause for this long. On a busy host one
+// reading may well be unsure.
+const doubtLasts = time.Minute
+
 // roundShare is the part of a core that may go into reading all such processes sooner than that.
 const roundShare = 1000
 
@@ -55,7 +59,10 @@ type acquaintance struct {
 	judged  signs
 	healthy []uint64
 	// firm says that two looks had found those signs. A wait that has only just begun is not called stuck.
-	firm    bool
+	firm bool
+	// retry asks for one more reading of a likely suspect, to settle a doubt.
+	retry   bool
+	stuckAt time.Time
 	readAt  time.Time
 	recheck time.Duration
 }
@@ -136,8 +143,12 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 	if len(suspects) > 0 && sifter.cutShort() {
 		findings.note(observe.Outcome{Status: evidence.StatusTimeout, Detail: "the time ran out while waits were followed"})
 	}
-	s.remember(now, pass, sifter, due, suspects)
-	s.merge(pass, sifter, standing, findings.Unread)
+	facts, unsure := sifter.causes.Facts(0, 0), map[int]bool{}
+	for _, u := range facts.Unjudged {
+		unsure[u.PID] = true
+	}
+	s.remember(now, sifter, due, unsure, suspects)
+	s.merge(sifter, facts.Causes, standing, unsure, findings.Unread)
 	findings.Causes, findings.Read = s.causes, len(suspects)
 	return findings, nil
 }
@@ -267,7 +278,7 @@ func (s *Sentry) of(party evidence.Party) *acquaintance {
 
 func (one *acquaintance) isDue(now signs, round bool) bool {
 	switch {
-	case one.readAt.IsZero(), now.sockets != one.judged.sockets && now.sockets != 0:
+	case one.readAt.IsZero(), one.retry, now.sockets != one.judged.sockets && now.sockets != 0:
 		return true
 	case now == one.judged:
 		return !one.firm
@@ -280,19 +291,22 @@ func (one *acquaintance) isDue(now signs, round bool) bool {
 }
 
 // remember notes what was judged. A process that was due and is no suspect needs no reading.
-func (s *Sentry) remember(at time.Time, pass *pulses, sifter *sifter, due map[int]bool, suspects []*observe.Pulse) {
+func (s *Sentry) remember(at time.Time, sifter *sifter, due, unsure map[int]bool, suspects []*observe.Pulse) {
 	const placesKept = 8
 	read := map[int]bool{}
 	for _, p := range suspects {
 		read[p.PID] = true
 	}
-	for _, p := range pass.all {
+	for _, p := range sifter.pass.all {
 		one := s.known[processKey{p.PID, p.StartTicks}]
+		if due[p.PID] {
+			one.retry = unsure[p.PID] && diagnose.Suspect(p) == diagnose.Likely && !one.retry
+		}
 		switch stuck := sifter.causes.Waits(p.PID); {
 		case !due[p.PID] && !stuck, read[p.PID] && !sifter.judged[p.PID] && sifter.missed > 0:
 			continue
 		case stuck:
-			one.healthy, one.recheck = nil, firstRecheck
+			one.healthy, one.recheck, one.stuckAt = nil, firstRecheck, at
 		case read[p.PID] && (!sifter.judged[p.PID] || sifter.cutShort()):
 			// What could not be read is not known to be healthy, and is tried again after a while.
 			one.judged, one.readAt, one.recheck = signs{}, at, min(2*one.recheck, lastRecheck)
@@ -309,8 +323,8 @@ func (s *Sentry) remember(at time.Time, pass *pulses, sifter *sifter, due map[in
 }
 
 // merge joins what was found with the causes that stand, and with those whose waiters could not be read again.
-func (s *Sentry) merge(pass *pulses, sifter *sifter, standing, unread map[string]bool) {
-	causes, now := sifter.causes.Facts(0, 0).Causes, time.Now()
+func (s *Sentry) merge(sifter *sifter, causes []evidence.Cause, standing map[string]bool, unsure map[int]bool, unread map[string]bool) {
+	pass, now := sifter.pass, time.Now()
 	for i, cause := range causes {
 		for _, party := range cause.Culprits {
 			if one := s.of(party); one != nil {
@@ -318,8 +332,7 @@ func (s *Sentry) merge(pass *pulses, sifter *sifter, standing, unread map[string
 			}
 		}
 		causes[i].ForMS = max(cause.ForMS, s.stillFor(cause, now).Milliseconds())
-		// A hasty verdict is checked by the next look, which has fewer processes to read.
-		if sifter.cutShort() && !slices.ContainsFunc(s.causes, func(old evidence.Cause) bool { return old.ID == cause.ID }) {
+		if sifter.cutShort() && !s.bearsOut(pass, cause) {
 			unread[cause.ID] = true
 		}
 	}
@@ -327,6 +340,9 @@ func (s *Sentry) merge(pass *pulses, sifter *sifter, standing, unread map[string
 		p := pass.byPID[party.PID]
 		if p == nil {
 			return !pass.reading.IsOK()
+		}
+		if one := s.of(party); one != nil && unsure[p.PID] && now.Sub(one.stuckAt) < doubtLasts {
+			return true
 		}
 		// The first look knows nothing yet of the work that stays in sockets.
 		suspect := diagnose.Suspect(p) > diagnose.Doubtful || s.lookedAt.IsZero()
@@ -351,6 +367,16 @@ func (s *Sentry) merge(pass *pulses, sifter *sifter, standing, unread map[string
 	}
 	slices.SortStableFunc(causes, func(x, y evidence.Cause) int { return y.Waiting - x.Waiting })
 	s.causes, s.unread, s.lookedAt = causes, unread, now
+}
+
+// bearsOut reports whether a cause can be believed although the time to judge it ran out: it was found before, and a
+// waiter's pulse alone shows trouble. An idle shell, half read, looks like a program stuck at a prompt.
+func (s *Sentry) bearsOut(pass *pulses, cause evidence.Cause) bool {
+	return slices.ContainsFunc(s.causes, func(old evidence.Cause) bool { return old.ID == cause.ID }) &&
+		slices.ContainsFunc(cause.Waiters, func(party evidence.Party) bool {
+			p := pass.byPID[party.PID]
+			return p != nil && diagnose.Suspect(p) == diagnose.Likely
+		})
 }
 
 // stillFor returns for how long the looks have seen no change in the first waiter of a cause, nor in its culprits.

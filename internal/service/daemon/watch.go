@@ -27,6 +27,8 @@ const (
 	capturesAtOnce = 3
 	// A look that is brought forward still waits for this part of the interval.
 	earlyLookShare = 4
+	// After a look has run out of time, as on a host that lacks CPU, the next gets this many times as much.
+	morePatience = 3
 )
 
 // look is what the latest look at the host left for the other loops.
@@ -57,13 +59,17 @@ func (d *daemon) watchLoop(ctx context.Context) {
 		captures sync.WaitGroup
 		slots    = make(chan struct{}, capturesAtOnce)
 		early    bool
+		last     collector.Findings
 	)
 	defer captures.Wait()
 	for d.history.AwaitLoad(); ctx.Err() == nil; {
 		c, began := d.config.Load(), time.Now()
-		interval := c.Episodes.Interval.Duration
+		interval, options := c.Episodes.Interval.Duration, c.Collect.Options()
+		if last.Status == evidence.StatusTimeout {
+			options.Timeout *= morePatience
+		}
 		d.mu.Lock()
-		d.lookDue = began.Add(c.Collect.Timeout.Duration + 2*interval)
+		d.lookDue = began.Add(options.Timeout + 2*interval)
 		d.mu.Unlock()
 		next, inherited := began.Add(interval), d.episodes.Resume()
 		if c.Episodes.Enabled {
@@ -72,9 +78,10 @@ func (d *daemon) watchLoop(ctx context.Context) {
 				d.history.Reserve()
 			}
 			sentry.Resume(inherited)
+			last = d.look(ctx, options, sentry)
 			// Something new gets a second look soon, so that a short stall is not missed. A host on which there is
 			// always something new gets no more than twice the looks.
-			early = d.look(ctx, c, sentry).Unsettled && !early
+			early = last.Unsettled && !early
 			if at := d.episodes.NextLook(); early {
 				next = time.Time{}
 			} else if !at.IsZero() && at.Before(next) {
@@ -94,11 +101,11 @@ func (d *daemon) watchLoop(ctx context.Context) {
 	}
 }
 
-func (d *daemon) look(ctx context.Context, c *config.Config, sentry *collector.Sentry) (findings collector.Findings) {
+func (d *daemon) look(ctx context.Context, options collector.Options, sentry *collector.Sentry) (findings collector.Findings) {
 	began := time.Now()
 	limited, done, err := d.recorder.Memory.Collect(ctx, memory.Rule)
 	if err == nil {
-		findings, err = sentry.Look(limited, c.Collect.Options())
+		findings, err = sentry.Look(limited, options)
 		done()
 	}
 	if ctx.Err() != nil {
