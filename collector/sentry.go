@@ -36,6 +36,7 @@ type Sentry struct {
 	causes              []evidence.Cause
 	lapsed              []evidence.Cause // those that the last look no longer found
 	unread              map[string]bool
+	overran             bool // the last look ran out of time
 	lookedAt, nextRound time.Time
 
 	sockets     map[surfaces.SocketMark]bool // of the last pass
@@ -126,6 +127,7 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 	round := now.After(s.nextRound)
 	due := s.sort(now, pass, round, &findings)
 	standing := s.standing(due)
+	narrowed := s.overran && narrow(pass, due)
 	sifter := j.newSifter(pass, func(*observe.World, []int) {})
 	suspects := sifter.choose(reader, func(p *observe.Pulse) bool { return due[p.PID] })
 	session.Close()
@@ -140,6 +142,9 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 			Status: evidence.StatusTimeout, Detail: fmt.Sprintf("there was no time to read %d processes", sifter.missed),
 		})
 	}
+	if s.overran = !narrowed && sifter.cutShort(); narrowed {
+		findings.Unsettled = true
+	}
 	if len(suspects) > 0 && sifter.cutShort() {
 		findings.note(observe.Outcome{Status: evidence.StatusTimeout, Detail: "the time ran out while waits were followed"})
 	}
@@ -151,6 +156,19 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 	s.merge(sifter, facts.Causes, standing, unsure, findings.Unread)
 	findings.Causes, findings.Read = s.causes, len(suspects)
 	return findings, nil
+}
+
+// narrow leaves only the likely suspects due, if there are any, so that on a host which lacks CPU they get all of
+// one look's time.
+func narrow(pass *pulses, due map[int]bool) bool {
+	likely := func(p *observe.Pulse) bool { return due[p.PID] && diagnose.Suspect(p) == diagnose.Likely }
+	if !slices.ContainsFunc(pass.all, likely) {
+		return false
+	}
+	for _, p := range pass.all {
+		due[p.PID] = likely(p)
+	}
+	return true
 }
 
 // cutShort reports that the time ran out, so that verdicts may rest on too little.

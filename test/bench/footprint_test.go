@@ -79,7 +79,9 @@ func BenchmarkIdleDaemon(b *testing.B) {
 	const window = time.Minute
 	threads(b, 10_000)
 	daemon := daemonlab.Start(b, "")
-	daemon.AwaitLooks(4) // by then it has judged every process
+	for range 4 { // by then it has judged every process
+		daemon.AwaitLooks(1)
+	}
 	process, err := procfs.NewProc(daemon.PID())
 	if err != nil {
 		b.Fatal(err)
