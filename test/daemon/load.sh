@@ -10,7 +10,7 @@ mount -t tmpfs -o mode=1777 load /mnt
 cd /mnt
 as_nobody() { setpriv --reuid nobody --regid nogroup --clear-groups "$@"; }
 
-as_nobody "$postgres/initdb" --no-sync -D db >/dev/null
+as_nobody "$postgres/initdb" -A trust --no-sync -D db >/dev/null
 as_nobody "$postgres/pg_ctl" -D db -l db/log -o '-k /mnt' -w start >/dev/null
 as_nobody pgbench -h /mnt -i -q -s 2 postgres 2>/dev/null
 
@@ -41,7 +41,7 @@ for _ in 1 2; do
 	idle+=($!)
 done
 
-printf 'all: a.o b.o c.o d.o e.o f.o\n%%.o:\n\t$(CC) -O2 -pipe -c -o $@ %s\n' "$source" >Makefile
+printf 'all: a.o b.o c.o d.o e.o f.o\na.o b.o c.o d.o e.o f.o:\n\t$(CC) -O2 -pipe -c -o $@ %s\n' "$source" >Makefile
 build() {
 	for ((end = SECONDS + seconds, builds = 0; SECONDS < end; builds++)); do MAKEFLAGS='' make -sB -j4; done
 	echo "builds: $builds"
