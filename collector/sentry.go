@@ -61,7 +61,7 @@ type acquaintance struct {
 	healthy []uint64
 	// firm says that two looks had found those signs. A wait that has only just begun is not called stuck.
 	firm bool
-	// retry asks for one more reading of a likely suspect, to settle a doubt.
+	// retry asks for one more reading, after one that was cut short or left a likely suspect in doubt.
 	retry   bool
 	stuckAt time.Time
 	readAt  time.Time
@@ -318,7 +318,8 @@ func (s *Sentry) remember(at time.Time, sifter *sifter, due, unsure map[int]bool
 	for _, p := range sifter.pass.all {
 		one := s.known[processKey{p.PID, p.StartTicks}]
 		if due[p.PID] {
-			one.retry = unsure[p.PID] && diagnose.Suspect(p) == diagnose.Likely && !one.retry
+			doubt := unsure[p.PID] && diagnose.Suspect(p) == diagnose.Likely || read[p.PID] && sifter.cutShort()
+			one.retry = doubt && !one.retry
 		}
 		switch stuck := sifter.causes.Waits(p.PID); {
 		case !due[p.PID] && !stuck, read[p.PID] && !sifter.judged[p.PID] && sifter.missed > 0:
