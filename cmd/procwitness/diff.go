@@ -30,7 +30,7 @@ It exits with 4, and writes nothing, if the subjects differ.`,
 			if len(args) > 0 || beforePath == "" || afterPath == "" {
 				return errors.New("give two bundles, with --before and --after")
 			}
-			return checkChoice("format", format, "json", "text")
+			return checkFormat(format, "json", "text")
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			opts, err := demands.options(cmd, beforePath, afterPath)

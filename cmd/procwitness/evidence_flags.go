@@ -60,12 +60,12 @@ func inputFlag(cmd *cobra.Command, path *string, what string) {
 	}
 }
 
-// checkChoice refuses a flag's value that is not among those allowed.
-func checkChoice(flag, value string, allowed ...string) error {
+// checkFormat refuses a --format that is not among those allowed.
+func checkFormat(value string, allowed ...string) error {
 	if slices.Contains(allowed, value) {
 		return nil
 	}
-	return usageError(fmt.Errorf("--%s is %q, and must be %s", flag, value, strings.Join(allowed, " or ")))
+	return usageError(fmt.Errorf("--format is %q, and must be %s", value, strings.Join(allowed, " or ")))
 }
 
 func stdinOnce(paths ...string) error {

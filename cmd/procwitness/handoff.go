@@ -23,7 +23,7 @@ block action, the one next transition, and the receipt that proves it. For a
 programme it names the first edge without evidence. What does not fit is counted.`,
 		Example: "  procwitness handoff --input current.json --format markdown",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkChoice("format", format, "json", "markdown"); err != nil {
+			if err := checkFormat(format, "json", "markdown"); err != nil {
 				return err
 			}
 			opts, err := demands.options(cmd, input)

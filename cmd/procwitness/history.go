@@ -34,7 +34,7 @@ A time is a duration that counts back from now, such as 90m or 7d, or a date wit
   procwitness history --since 7d --format html --output week.html`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkChoice("format", format, "text", "html"); err != nil {
+			if err := checkFormat(format, "text", "html"); err != nil {
 				return err
 			}
 			now := time.Now()

@@ -28,7 +28,7 @@ flame graph tools; pprof for 'go tool pprof'.`,
   procwitness show bundle.json --format html --output report.html
   procwitness scan --state all --json | procwitness show --format folded`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkChoice("format", format, "text", "html", "folded", "pprof"); err != nil {
+			if err := checkFormat(format, "text", "html", "folded", "pprof"); err != nil {
 				return err
 			}
 			opts, err := demands.options(cmd, input)

@@ -41,8 +41,8 @@ func (a *Analysis) wantWatch(verdicts []Verdict) {
 func (a *Analysis) planWatch(order *observe.WatchOrder, v Verdict) {
 	// Once a seed is known to be stuck, its other threads change nothing.
 	ends := v.Ends()
-	if a.passesOver(v) {
-		ends = slices.DeleteFunc(ends, func(end graph.Actor) bool { return v.Last.Kind != evidence.KindChild })
+	if a.passesOver(v) && v.Last != nil && v.Last.Kind != evidence.KindChild {
+		ends = nil
 	}
 	if v.Last == nil || v.Chain[0].Posture < graph.Expects && len(v.Chain) == 1 {
 		ends = append(ends, kinds.ActorOf(v.Node.Process, v.Seed.TID))

@@ -35,8 +35,9 @@ func kernelLockName(w *kinds.Wait) string {
 		return "the lock for renames across folders of " + w.Object
 	case observe.GuardsMount:
 		return "the lock of the filesystem at " + w.Object
+	default:
+		return cmp.Or(globalLocks[w.Object], around("the kernel's lock ", w.Object, ""), "a kernel lock"+around(" taken in ", w.Frame, ""))
 	}
-	return cmp.Or(globalLocks[w.Object], around("the kernel's lock ", w.Object, ""), "a kernel lock"+around(" taken in ", w.Frame, ""))
 }
 
 // inQueue gives the length of a lock's queue with what a waiter is doing.

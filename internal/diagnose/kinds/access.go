@@ -41,13 +41,13 @@ func (v view) file() (observe.Descriptor, bool) {
 }
 
 // peek returns a value in the memory of the process. pending says that it is still to come.
-func (v view) peek(shape observe.Shape, addr uint64, count int) (value observe.Peeked, pending bool) {
+func (v view) peek(shape observe.Shape, addr uint64, count int) observe.Peeked {
 	want := observe.Peek{Shape: shape, Addr: addr, Count: count}
 	value, tried := v.p.Peeks[want]
-	if pending = !tried && !v.blind && len(v.p.Peeks) < maxPeeks; pending {
+	if !tried && !v.blind && len(v.p.Peeks) < maxPeeks {
 		v.Needs.ReadMemory(v.p.PID, want, maxPeeks-len(v.p.Peeks))
 	}
-	return value, pending
+	return value
 }
 
 // path returns the path that the thread's call works on.
@@ -56,7 +56,7 @@ func (v view) path() string {
 	if !ok {
 		return ""
 	}
-	value, _ := v.peek(observe.ShapePath, addr, 0)
+	value := v.peek(observe.ShapePath, addr, 0)
 	return value.Text
 }
 

@@ -235,7 +235,7 @@ func (v view) askedLock(class string) (asked observe.Lock, known bool) {
 	if class == "" || v.call.Compat {
 		return asked, false
 	}
-	got, _ := v.peek(observe.ShapeFlock, v.call.Args[2], 0)
+	got := v.peek(observe.ShapeFlock, v.call.Args[2], 0)
 	asked.Write, asked.Start, asked.End = got.Lock.Write, got.Lock.Start, got.Lock.End
 	return asked, got.Known
 }

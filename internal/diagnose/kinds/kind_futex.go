@@ -45,12 +45,12 @@ func futex(v view) *Wait {
 	asGlibc := command == futexWait || command == futexWaitBitset && timed
 	switch {
 	case command == futexLockPI || command == futexLockPI2: // the kernel itself takes the word for the owner's TID
-		if word, _ := v.peek(observe.ShapeFutexOwner, args[0], 0); word.Known {
+		if word := v.peek(observe.ShapeFutexOwner, args[0], 0); word.Known {
 			return v.ownedBy(w, word.Owner, private)
 		}
 		return ownerless(w, private)
 	case asGlibc && (value == contended || value&futexWaiters != 0 && !private):
-		if mutex, _ := v.peek(observe.ShapeMutex, args[0], 0); mutex.Known {
+		if mutex := v.peek(observe.ShapeMutex, args[0], 0); mutex.Known {
 			return v.ownedBy(w.infer(graph.Inferred, ""), mutex.Owner, private)
 		}
 		if command == futexWait && value == contended && v.meaning() == nothingKnown && v.program().hides != hidesThreads && !v.onOwnStack() {

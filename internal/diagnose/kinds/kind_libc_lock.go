@@ -20,7 +20,7 @@ const rwlockWaited = 3
 // rwlock returns w as the wait for a glibc rwlock, or nil if it is none.
 func (v view) rwlock(w *Wait, private bool) *Wait {
 	addr := libc.RWLockAt(v.call.Args[0])
-	lock, _ := v.peek(observe.ShapeRWLock, addr, 0)
+	lock := v.peek(observe.ShapeRWLock, addr, 0)
 	// Without frames that say so, it takes a thread's ID in the right place to tell it from any other futex.
 	if !lock.Known || v.meaning() != takesLock && v.threadByNSTID(lock.Owner) == nil {
 		return nil
@@ -35,7 +35,7 @@ func (v view) rwlock(w *Wait, private bool) *Wait {
 // muslMutex returns w as the wait for a mutex of musl, or nil if it is none.
 func (v view) muslMutex(w *Wait, private bool) *Wait {
 	addr := libc.MuslMutexAt(v.call.Args[0])
-	mutex, _ := v.peek(observe.ShapeMuslMutex, addr, 0)
+	mutex := v.peek(observe.ShapeMuslMutex, addr, 0)
 	if !mutex.Known {
 		return nil
 	}

@@ -70,7 +70,7 @@ func (v view) addSet(c *pollCall, shape observe.Shape, addr uint64, count int, e
 	if addr == 0 || count == 0 {
 		return
 	}
-	set, _ := v.peek(shape, addr, count)
+	set := v.peek(shape, addr, count)
 	for _, watch := range set.Watches {
 		c.watches = append(c.watches, observe.Watch{FD: watch.FD, Events: watch.Events | events})
 	}
@@ -177,7 +177,7 @@ func (v view) sort(d observe.Descriptor, watch observe.Watch, rest *others) {
 		rest.wakers++
 	case d.IsSocket() && v.p.Sockets[d.Inode].Protocol != "": // both ends are its own
 		rest.wakers++
-	case watch.Events&^(eventOut|edgeTriggered) != 0 && !(d.IsPath() && v.onDisk(d)):
+	case watch.Events&^(eventOut|edgeTriggered) != 0 && (!d.IsPath() || !v.onDisk(d)):
 		rest.events++
 	}
 }

@@ -61,7 +61,7 @@ func socket(v view) *Wait {
 	}
 	connecting := v.calls("connect") && s.Protocol == "unix"
 	if connecting {
-		address, _ := v.peek(observe.ShapeUnixAddress, v.call.Args[1], int(uint32(v.call.Args[2])))
+		address := v.peek(observe.ShapeUnixAddress, v.call.Args[1], int(uint32(v.call.Args[2])))
 		s.Remote, s.Peer = address.Text, listenerAt(s.FullListeners, address.Text)
 	}
 	w := v.socketWait(d, s, writing)

@@ -241,12 +241,13 @@ func (v view) addTaskHolders(w *Wait, tw observe.TaskWait) {
 		}
 	}
 	w.Unread = slices.DeleteFunc(w.Unread, func(pid int) bool { return pid == v.p.PID })
-	switch {
-	case tw.Certainty == observe.Candidates:
+	switch tw.Certainty {
+	case observe.Candidates:
 		w.infer(graph.Inferred, DoubtCandidates).onlyIfStuck().Escape = max(w.Escape, graph.ByEvent)
 		w.Fault = graph.OfProcess
-	case tw.Certainty == observe.Deduced:
+	case observe.Deduced:
 		w.infer(graph.Inferred, "")
+	default:
 	}
 	switch {
 	case len(w.Holders) == 0 && tw.Elsewhere:

@@ -33,11 +33,21 @@ func Moved(p *observe.Process, t *observe.Thread) bool {
 
 func (v view) moved() bool { return Moved(v.p, v.t) }
 
-// seldomWakes reports whether a later look found an uninterruptible thread in that state again, having hardly left it.
+// seldomWakes reports whether an uninterruptible thread has hardly left that state. Until a later look has been
+// taken, it has not.
 func (v view) seldomWakes() bool {
 	glance, looked := v.p.Again[v.t.TID]
-	return looked && !glance.Gone && !glance.Running && v.t.State == 'D' && glance.State == 'D' &&
+	if !looked {
+		return v.t.State == 'D' && v.p.Readings.Find(observe.SecondLook) == nil
+	}
+	return !glance.Gone && v.t.State == 'D' && (glance.State == 'D' && !glance.Running || v.caughtAwake()) &&
 		glance.Switches-v.t.Switches <= resendSwitches+uint64(v.p.AgainAfter/resendPeriod)
+}
+
+// caughtAwake reports whether the last look found a thread out of its sleep, and there is time for another.
+func (v view) caughtAwake() bool {
+	glance, looked := v.p.Again[v.t.TID]
+	return looked && (glance.Running || glance.State == 'R') && v.World.Rereads < MaxRereads && v.World.Patience >= resendPeriod
 }
 
 // settle keeps "waits" apart from "is stuck". A thread that has run since it was read is making
@@ -56,6 +66,9 @@ func (v view) settle() *Wait {
 	case w.Posture <= graph.Unsure:
 		return v.wokeAtRest(w)
 	case w.Waking == Resends && v.seldomWakes():
+		if v.caughtAwake() {
+			w.Unripe = resendPeriod / 2
+		}
 		return w.infer(graph.Inferred, DoubtResent)
 	case w.Waking == Silent && w.Escape != graph.NoEscape: // the kernel says that nothing came
 		return w

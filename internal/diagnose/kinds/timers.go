@@ -70,7 +70,7 @@ func (s *Survey) Due(p *observe.Process, t *observe.Thread) (left time.Duration,
 	if addr == 0 || v.call.Compat {
 		return 0, false
 	}
-	timeout, _ := v.peek(shape, addr, 0)
+	timeout := v.peek(shape, addr, 0)
 	if clock != 0 {
 		return max(0, timeout.Time-clock), timeout.Known
 	}
