@@ -140,3 +140,15 @@ func TestOnlyASecondLookProvesADeadlock(t *testing.T) {
 func withoutLockOf(pid int, locks []observe.Lock) []observe.Lock {
 	return slices.DeleteFunc(locks, func(l observe.Lock) bool { return l.PID == pid && !l.Waiting })
 }
+
+func TestAPromptIsNoFaultWithoutItsStack(t *testing.T) {
+	p := &observe.Process{
+		Identity:    observe.Identity{PID: 7, Name: "bash"},
+		Threads:     []observe.Thread{{PID: 7, TID: 7, State: 'S', Call: observe.Call{Known: true, Name: "read"}}},
+		Descriptors: map[int]observe.Descriptor{0: {Target: "/dev/pts/3"}},
+	}
+	p.Readings.Put(observe.Reading{ID: observe.UserStack, Outcome: observe.Fail(evidence.StatusTimeout, "deadline", "")})
+	if a := diagnose.Analyse(worldOf(p)); !a.Verdict(a.World.Seeds[0]).Unsure() {
+		t.Errorf("got %s", conclude(a.World).Diagnosis.Summary)
+	}
+}

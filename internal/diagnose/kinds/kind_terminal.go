@@ -14,6 +14,7 @@ import (
 const (
 	Prompt        Situation = "prompt"
 	AwaitsCommand Situation = "awaits_command"
+	UnknownPrompt Situation = "unknown_prompt"
 	TerminalFull  Situation = "terminal_full"
 	// The master side waits for output, and the terminal's session is alive or has ended.
 	AwaitsOutput     Situation = "awaits_output"
@@ -50,6 +51,9 @@ func (v view) terminalWait(d observe.Descriptor, writing bool) *Wait {
 		w.as(TerminalFull, graph.Blocked).Waking = Writes
 	case v.isInteractive():
 		return w.atRest(AwaitsCommand, graph.Serves)
+	case v.lostStack(): // only that tells a script's question from a shell's prompt
+		w.atRest(UnknownPrompt, graph.Unsure).Kind = evidence.KindUnclassified
+		return w
 	}
 	// What has the master side only passes on what a person types, or fails to.
 	w.ownFault().onlyIfStuck().Escape = graph.ByEvent
@@ -102,4 +106,9 @@ func (v view) isInteractive() bool {
 	operand := func(arg string) bool { return !strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "+") }
 	bare := len(v.p.Cmdline) > 0 && !slices.ContainsFunc(v.p.Cmdline[1:], operand)
 	return slices.Contains(screens, v.p.Name) || slices.Contains(shells, v.p.Name) && bare
+}
+
+// lostStack reports whether the thread's user stack was asked for, and could not be had.
+func (v view) lostStack() bool {
+	return v.t != nil && v.t.UserStack == nil && v.p.Readings.Find(observe.UserStack) != nil
 }
