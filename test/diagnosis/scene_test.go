@@ -124,7 +124,7 @@ func (s scene) start(t *testing.T, as *syscall.Credential) *stage {
 
 var goProgram = sync.OnceValues(func() (string, error) {
 	out := filepath.Join(lab.Root(), "bin", "test", "gowait")
-	build := exec.Command("go", "build", "-o", out, "./testdata/waits/gowait")
+	build := exec.Command("go", "build", "-trimpath", "-o", out, "./testdata/waits/gowait")
 	build.Dir, build.Env = lab.Root(), append(os.Environ(), "CGO_ENABLED=0")
 	if text, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, text)
