@@ -81,6 +81,8 @@ type Findings struct {
 	States string
 	// Read counts the processes that were read.
 	Read int
+	// PassCost is the CPU time of the cheap pass.
+	PassCost time.Duration
 	// Status is ok only if every process was seen; otherwise Reason says what went wrong.
 	Status evidence.Status
 	Reason string
@@ -110,6 +112,7 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 		return Findings{}, err
 	}
 	defer j.cancel()
+	before := cpuTime()
 	session, reader := j.newReader()
 	pass := j.takePulses(reader)
 	findings := Findings{Causes: s.causes, Unread: map[string]bool{}, States: pass.states(), Status: evidence.StatusOK}
@@ -131,6 +134,7 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 	sifter := j.newSifter(pass, func(*observe.World, []int) {})
 	suspects := sifter.choose(reader, func(p *observe.Pulse) bool { return due[p.PID] })
 	session.Close()
+	findings.PassCost = cpuTime() - before
 	if err := sifter.sift(suspects); err != nil {
 		return Findings{}, err
 	}

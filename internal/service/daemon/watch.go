@@ -25,6 +25,8 @@ const (
 	triageRule = "triage"
 	// Several captures run at once, so that one which stalls does not make the others late.
 	capturesAtOnce = 3
+	// On a large host on which nothing is stuck, looks are spaced out a little, to take this part of a core.
+	passShare = 300
 	// A look that is brought forward still waits for this part of the interval.
 	earlyLookShare = 4
 	// After a look has run out of time, as on a host that lacks CPU, the next gets this many times as much.
@@ -79,6 +81,9 @@ func (d *daemon) watchLoop(ctx context.Context) {
 			}
 			sentry.Resume(inherited)
 			last = d.look(ctx, options, sentry)
+			if len(last.Causes) == 0 {
+				next = began.Add(min(max(interval, last.PassCost*passShare), interval+interval/2))
+			}
 			// Something new gets a second look soon, so that a short stall is not missed. A host on which there is
 			// always something new gets no more than twice the looks.
 			early = last.Unsettled && !early
@@ -151,7 +156,7 @@ func (d *daemon) nothingToScan(c *config.Config, states string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	l := d.lastLook
-	fresh := l.err == nil && time.Since(l.began) < interval+interval/2
+	fresh := l.err == nil && time.Since(l.began) < 2*interval
 	return fresh && states != "all" && !strings.ContainsAny(l.states, states)
 }
 
