@@ -9,18 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
 )
-
-// A process that keeps running can get stuck where the cheap pass does not see it, as inside a runtime. So it is read
-// again after a while, which grows each time that it is found healthy.
-const firstRecheck, lastRecheck = 20 * time.Second, 5 * time.Minute
-
-// A waiter that was stuck, and of which it can no longer be told, keeps its cause for this long. On a busy host one
-// reading may well be unsure.
-const doubtLasts = time.Minute
 
 // roundShare is the part of a core that may go into reading all such processes sooner than that.
 const roundShare = 1000
@@ -43,29 +34,6 @@ type Sentry struct {
 	lasting     []surfaces.SocketMark        // those that two passes have found
 	owners      map[uint64][]int
 	nextSockets time.Time
-}
-
-type processKey struct {
-	pid   int
-	start uint64
-}
-
-// signs is what of a pulse can show that a process has changed.
-type signs struct{ places, sockets, acute, switches uint64 }
-
-type acquaintance struct {
-	last  signs
-	since time.Time // of the first look that found these signs
-	// judged is its signs when it was last read, and healthy some of the places in which it was then found well.
-	judged  signs
-	healthy []uint64
-	// firm says that two looks had found those signs. A wait that has only just begun is not called stuck.
-	firm bool
-	// retry asks for one more reading, after one that was cut short or left a likely suspect in doubt.
-	retry   bool
-	stuckAt time.Time
-	readAt  time.Time
-	recheck time.Duration
 }
 
 // Findings is the result of one look at the host.
@@ -162,19 +130,6 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 	return findings, nil
 }
 
-// narrow leaves only the likely suspects due, if there are any, so that on a host which lacks CPU they get all of
-// one look's time.
-func narrow(pass *pulses, due map[int]bool) bool {
-	likely := func(p *observe.Pulse) bool { return due[p.PID] && diagnose.Suspect(p) == diagnose.Likely }
-	if !slices.ContainsFunc(pass.all, likely) {
-		return false
-	}
-	for _, p := range pass.all {
-		due[p.PID] = likely(p)
-	}
-	return true
-}
-
 // cutShort reports that the time ran out, so that verdicts may rest on too little.
 func (s *sifter) cutShort() bool { return s.reading.Err() != nil }
 
@@ -237,193 +192,4 @@ func (s *Sentry) readSockets(j *job, reader *surfaces.Reader) observe.Outcome {
 		s.owners, _ = reader.Owners(j.reading, s.lasting) // an owner that was missed is found by its own pulse, or by a client's
 	}
 	return observe.OK
-}
-
-func signsOf(p *observe.Pulse) signs {
-	now := signs{places: p.Places, sockets: p.Sockets, switches: p.Switches()}
-	for _, stance := range p.Stances {
-		if diagnose.Acute(stance) {
-			now.acute += stance.Switches + 1
-		}
-	}
-	return now
-}
-
-// sort returns the processes that are due to be read. In a round, those are all that have moved.
-func (s *Sentry) sort(at time.Time, pass *pulses, round bool, findings *Findings) (due map[int]bool) {
-	due = map[int]bool{}
-	known := make(map[processKey]*acquaintance, len(pass.all))
-	for _, p := range pass.all {
-		key, now := processKey{p.PID, p.StartTicks}, signsOf(p)
-		one := s.known[key]
-		if one == nil {
-			one = &acquaintance{recheck: firstRecheck, since: at}
-		} else if one.isDue(now, round) {
-			due[p.PID] = true
-		}
-		if now != one.last {
-			one.since = at
-		}
-		if !due[p.PID] && (now.acute != 0 && one.last.acute == 0 || s.known == nil) {
-			findings.Unsettled = true
-		}
-		one.last, known[key] = now, one
-	}
-	s.known = known
-	return due
-}
-
-// standing returns the causes in which nothing has moved. It makes the waiters of the others due, and those of the
-// causes that have just gone, as one look can fall between two tries of a loop.
-func (s *Sentry) standing(due map[int]bool) map[string]bool {
-	standing := map[string]bool{}
-	for _, cause := range s.causes {
-		parties := slices.Concat(cause.Waiters, cause.Culprits)
-		standing[cause.ID] = !s.unread[cause.ID] && !slices.ContainsFunc(parties, func(party evidence.Party) bool {
-			one := s.of(party)
-			return one == nil || one.last != one.judged
-		})
-	}
-	for _, cause := range slices.Concat(s.causes, s.lapsed) {
-		for _, party := range cause.Waiters {
-			if !standing[cause.ID] && s.of(party) != nil {
-				due[party.PID] = true
-			}
-		}
-	}
-	return standing
-}
-
-func (s *Sentry) of(party evidence.Party) *acquaintance {
-	return s.known[processKey{party.PID, party.StartTicks}]
-}
-
-func (one *acquaintance) isDue(now signs, round bool) bool {
-	switch {
-	case one.readAt.IsZero(), one.retry, now.sockets != one.judged.sockets && now.sockets != 0:
-		return true
-	case now == one.judged:
-		return !one.firm
-	case now.acute != 0 && now.acute == one.last.acute && now.acute != one.judged.acute:
-		return true
-	case now.places == one.last.places && !slices.Contains(one.healthy, now.places):
-		return true
-	}
-	return time.Since(one.readAt) >= one.recheck || round && time.Since(one.readAt) >= firstRecheck
-}
-
-// remember notes what was judged. A process that was due and is no suspect needs no reading.
-func (s *Sentry) remember(at time.Time, sifter *sifter, due, unsure map[int]bool, suspects []*observe.Pulse) {
-	const placesKept = 8
-	read := map[int]bool{}
-	for _, p := range suspects {
-		read[p.PID] = true
-	}
-	for _, p := range sifter.pass.all {
-		one := s.known[processKey{p.PID, p.StartTicks}]
-		if due[p.PID] {
-			doubt := unsure[p.PID] && diagnose.Suspect(p) == diagnose.Likely || read[p.PID] && sifter.cutShort()
-			one.retry = doubt && !one.retry
-		}
-		switch stuck := sifter.causes.Waits(p.PID); {
-		case !due[p.PID] && !stuck, read[p.PID] && !sifter.judged[p.PID] && sifter.missed > 0:
-			continue
-		case stuck:
-			one.healthy, one.recheck, one.stuckAt = nil, firstRecheck, at
-		case read[p.PID] && (!sifter.judged[p.PID] || sifter.cutShort()):
-			// What could not be read is not known to be healthy, and is tried again after a while.
-			one.judged, one.readAt, one.recheck = signs{}, at, min(2*one.recheck, lastRecheck)
-			one.judged.acute, one.judged.sockets, one.healthy = one.last.acute, one.last.sockets, []uint64{p.Places}
-			continue
-		default:
-			if !one.readAt.IsZero() {
-				one.recheck = min(2*one.recheck, lastRecheck)
-			}
-			one.healthy = append(one.healthy[max(0, len(one.healthy)-placesKept):], p.Places)
-		}
-		one.judged, one.readAt, one.firm = one.last, at, one.since.Before(at)
-	}
-}
-
-// merge joins what was found with the causes that stand, and with those whose waiters could not be read again.
-func (s *Sentry) merge(sifter *sifter, causes []evidence.Cause, standing map[string]bool, unsure map[int]bool, unread map[string]bool) {
-	pass, now := sifter.pass, time.Now()
-	for i, cause := range causes {
-		for _, party := range cause.Culprits {
-			if one := s.of(party); one != nil {
-				one.judged = one.last
-			}
-		}
-		causes[i].ForMS = max(cause.ForMS, s.stillFor(cause, now).Milliseconds())
-		if sifter.cutShort() && !s.bearsOut(pass, cause) {
-			unread[cause.ID] = true
-		}
-	}
-	unjudged := func(party evidence.Party) bool {
-		p := pass.byPID[party.PID]
-		if p == nil {
-			return !pass.reading.IsOK()
-		}
-		if one := s.of(party); one != nil && unsure[p.PID] && now.Sub(one.stuckAt) < doubtLasts {
-			return true
-		}
-		// The first look knows nothing yet of the work that stays in sockets.
-		suspect := diagnose.Suspect(p) > diagnose.Doubtful || s.lookedAt.IsZero()
-		return (p.Stalled || p.StartTicks == party.StartTicks) && suspect && (!sifter.judged[p.PID] || sifter.cutShort())
-	}
-	s.lapsed = nil
-	for _, old := range s.causes {
-		if standing[old.ID] {
-			old.ForMS += now.Sub(s.lookedAt).Milliseconds()
-		}
-		switch i := slices.IndexFunc(causes, func(c evidence.Cause) bool { return c.ID == old.ID }); {
-		case i >= 0 && standing[old.ID]:
-			causes[i] = withWaiters(old, causes[i])
-		case i >= 0:
-		case standing[old.ID]:
-			causes = append(causes, old)
-		case slices.ContainsFunc(old.Waiters, unjudged):
-			causes, unread[old.ID] = append(causes, old), true
-		default:
-			s.lapsed = append(s.lapsed, old)
-		}
-	}
-	slices.SortStableFunc(causes, func(x, y evidence.Cause) int { return y.Waiting - x.Waiting })
-	s.causes, s.unread, s.lookedAt = causes, unread, now
-}
-
-// bearsOut reports whether a cause can be believed although the time to judge it ran out: it was found before, and a
-// waiter's pulse alone shows trouble. An idle shell, half read, looks like a program stuck at a prompt.
-func (s *Sentry) bearsOut(pass *pulses, cause evidence.Cause) bool {
-	return slices.ContainsFunc(s.causes, func(old evidence.Cause) bool { return old.ID == cause.ID }) &&
-		slices.ContainsFunc(cause.Waiters, func(party evidence.Party) bool {
-			p := pass.byPID[party.PID]
-			return p != nil && diagnose.Suspect(p) == diagnose.Likely
-		})
-}
-
-// stillFor returns for how long the looks have seen no change in the first waiter of a cause, nor in its culprits.
-func (s *Sentry) stillFor(cause evidence.Cause, now time.Time) time.Duration {
-	var latest time.Time
-	for _, party := range slices.Concat(cause.Waiters[:1], cause.Culprits) {
-		one := s.of(party)
-		if one == nil {
-			return 0
-		}
-		if one.since.After(latest) {
-			latest = one.since
-		}
-	}
-	return now.Sub(latest)
-}
-
-// withWaiters adds to a cause the waiters that have come to it.
-func withWaiters(cause, more evidence.Cause) evidence.Cause {
-	cause.Waiters = slices.Clone(cause.Waiters)
-	for _, party := range more.Waiters {
-		if !slices.ContainsFunc(cause.Waiters, func(known evidence.Party) bool { return known.PID == party.PID }) {
-			cause.Waiters, cause.WaiterCount, cause.Waiting = append(cause.Waiters, party), cause.WaiterCount+1, cause.Waiting+1
-		}
-	}
-	return cause
 }

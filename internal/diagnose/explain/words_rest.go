@@ -28,7 +28,7 @@ var restWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		}
 	},
 	kinds.UnknownFutex: func(w *kinds.Wait) phrase {
-		return onStack(w, "a futex", threads(w, "waits", "wait")+" on a futex"+calledFrom(w)+", which may be a lock or a queue of work")
+		return onStack(w, "a lock or a queue", threads(w, "waits", "wait")+" on a futex"+calledFrom(w)+", which may be a lock or a queue of work")
 	},
 	kinds.AwaitsWakeUp: func(w *kinds.Wait) phrase {
 		return onStack(w, "another thread", threads(w, "waits", "wait")+calledFrom(w)+" to be woken, and no thread waits for work from outside")

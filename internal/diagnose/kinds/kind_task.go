@@ -1,9 +1,6 @@
 package kinds
 
 import (
-	"slices"
-	"time"
-
 	"github.com/procwitness/procwitness/evidence"
 	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -19,9 +16,6 @@ const (
 	TaskUnknown   Situation = "task_unknown"
 	TaskAwaitsEnd Situation = "task_awaits_end"
 )
-
-// DoubtCandidates is for holders that a runtime does not record, and that a search of memory found.
-const DoubtCandidates Doubt = "candidates"
 
 // tasks is the tasks of a runtime by their IDs and by their threads.
 type tasks struct {
@@ -85,17 +79,6 @@ func runtimeThread(v view) *Wait {
 	}
 }
 
-// gotOn reports whether a task whose wait says little has been seen in another. Its thread's call is then out of date.
-func (v view) gotOn(task *observe.Task) bool {
-	now := task.Wait.State
-	if task.Wait.Moving || v.p.FirstRuntime == nil {
-		return task.Wait.Moving
-	}
-	then := v.tasksOf(v.p.FirstRuntime).byID[task.ID]
-	return then != nil && (then.Wait.State != now || then.Wait.Moving) && v.moved() &&
-		(now == observe.TaskSleeps || now == observe.TaskUnknown || now == observe.TaskInThread)
-}
-
 // runtimeTasks gives each task that has no thread a wait of its own.
 func runtimeTasks(v view, n *Node) (waits []*Wait) {
 	n.byTask = map[uint64]*Wait{}
@@ -113,32 +96,6 @@ func runtimeTasks(v view, n *Node) (waits []*Wait) {
 		waits, n.byTask[waiter.Task] = append(waits, w), w
 	}
 	return waits
-}
-
-// ripenTask keeps the wait of a task only if it lasts. A task has no switch counter, so it must be found in the
-// same wait twice.
-func (v view) ripenTask(w *Wait, task *observe.Task) *Wait {
-	seen := task.Wait.Age
-	if v.p.FirstRuntime != nil {
-		then := v.tasksOf(v.p.FirstRuntime).byID[task.ID]
-		if then == nil || !sameTaskWait(then, task) {
-			moves := v.works(Moves)
-			moves.Waiters, moves.Task = w.Waiters, task
-			return moves
-		}
-		seen = max(seen, v.p.Readings.Find(observe.RuntimeTasks).At-v.p.FirstRuntimeAt)
-	}
-	w.For = max(w.For, seen)
-	// The first in a long line has waited long, though the line moves.
-	if v.p.FirstRuntime == nil && v.World.Patience >= ripeAfter {
-		seen = min(seen, ripeAfter/2)
-	}
-	return v.ripen(w, seen)
-}
-
-func sameTaskWait(then, now *observe.Task) bool {
-	x, y := then.Wait, now.Wait
-	return x.State == y.State && x.Object == y.Object && x.Turn == y.Turn && slices.Equal(then.Frames, now.Frames)
 }
 
 func (v view) taskWait(task *observe.Task) *Wait {
@@ -211,127 +168,4 @@ func (v view) taskOnDescriptor(task *observe.Task) *Wait {
 	}
 	w.Escape, w.attends = max(w.Escape, graph.ByEvent), nil
 	return w.timed(task.Wait.Timed).cite(observe.RuntimeTasks)
-}
-
-func (v view) addTaskHolders(w *Wait, tw observe.TaskWait) {
-	if tw.AnyHolder {
-		w.Release = graph.AnyHolder
-	}
-	if tw.Turn != 0 {
-		w.Waking = Stamped
-	}
-	for _, ref := range tw.Holders {
-		holder := v.tasksOf(&v.p.Runtime).byID[ref.Task]
-		switch {
-		case ref.PID != 0:
-			// A process that waits for its client is at rest with the lock in its hand.
-			w.Follow = graph.Awaits
-			v.addPID(w, v.hostID(ref.PID))
-		case holder == nil:
-			w.Missing++
-		case holder.OwnsThread || holder.TID != 0 && holder.Wait.State == observe.TaskInThread:
-			v.addHolder(w, ActorOf(v.p, holder.TID))
-		default:
-			actor := ActorOf(v.p, 0)
-			actor.Task = uint64(holder.ID)
-			v.addHolder(w, actor)
-		}
-		if tw.State == observe.TaskLocked && tw.Certainty != observe.Candidates {
-			w.Owners = append(w.Owners, ref.PID+int(ref.Task))
-		}
-	}
-	w.Unread = slices.DeleteFunc(w.Unread, func(pid int) bool { return pid == v.p.PID })
-	switch tw.Certainty {
-	case observe.Candidates:
-		w.infer(graph.Inferred, DoubtCandidates).onlyIfStuck().Escape = max(w.Escape, graph.ByEvent)
-		w.Fault = graph.OfProcess
-	case observe.Deduced:
-		w.infer(graph.Inferred, "")
-	default:
-	}
-	switch {
-	case len(w.Holders) == 0 && tw.Elsewhere:
-		w.Fault = graph.OfNobody
-	case len(tw.Holders) == 0:
-		w.Fault = graph.OfProcess
-	}
-}
-
-// judgeTaskHolders amends a wait by what those do who might end it. A worker that has nothing to do does not owe a
-// result, and if all are such the result is lost. One that works, or sleeps until a time, may yet give it.
-func judgeTaskHolders(v view, w *Wait) {
-	if w.Situation != TaskAwaits && w.Doubt != DoubtCandidates || len(w.Holders) == 0 {
-		return
-	}
-	if w.Situation == TaskAwaits && w.Task.Wait.Certainty != observe.Candidates && !w.Task.Wait.Timed {
-		owing := slices.DeleteFunc(slices.Clone(w.Holders), func(h graph.Holder) bool { return v.hasNoWork(h.Actor) })
-		if len(owing) > 0 {
-			w.Holders = owing
-		} else if w.Missing == 0 {
-			w.as(TaskLost, graph.Blocked).infer(graph.Inferred, "").Fault = graph.OfProcess
-			w.Search = NoSearch
-			return
-		}
-	}
-	for _, h := range w.Holders {
-		for _, theirs := range v.waitsOf(h.Actor) {
-			if theirs.Posture == graph.Works || theirs.Conduct >= graph.Toils || w.Situation == TaskAwaits && theirs.Role == Sleeper {
-				w.Fault = graph.OfNobody
-			}
-		}
-	}
-}
-
-func (v view) waitsOf(a graph.Actor) []*Wait {
-	switch n := v.Nodes[a.Process.PID]; {
-	case n == nil:
-		return nil
-	case a.Whole():
-		return n.Waits
-	case a.Task == 0 && n.ByThread[a.TID] != nil:
-		return []*Wait{n.ByThread[a.TID]}
-	case n.byTask[a.Task] != nil:
-		return []*Wait{n.byTask[a.Task]}
-	}
-	return nil
-}
-
-// hasNoWork reports whether an actor's runtime says that it waits for work, and it has not run since.
-func (v view) hasNoWork(a graph.Actor) bool {
-	return slices.ContainsFunc(v.waitsOf(a), func(w *Wait) bool {
-		return w.Task != nil && w.Conduct == graph.Still && (w.Task.Wait.State == observe.TaskServes ||
-			w.Task.Wait.State == observe.TaskAwaitsWork && !a.Whole())
-	})
-}
-
-// rechecks reports whether a thread waits for a lock in a way that makes it run now and then.
-func (v view) rechecks() bool {
-	task := v.TaskOn(v.p, v.t.TID)
-	return task != nil && task.Wait.Rechecks && task.Wait.State == observe.TaskLocked
-}
-
-// taskGetsOn reports whether a thread that has run was only caught in a call between the waits that its runtime
-// knows: it was then somewhere else, or it wakes more often than any timeout would make it.
-func (v view) taskGetsOn() bool {
-	const fastestPoll = 20 * time.Millisecond
-	task := v.TaskOn(v.p, v.t.TID)
-	if task == nil || task.Wait.State != observe.TaskInThread {
-		return false
-	}
-	glance, looked := v.p.Again[v.t.TID]
-	return !v.call.Known || !v.sameTurn() || looked && glance.Switches-v.t.Switches > 1+uint64(v.p.AgainAfter/fastestPoll)
-}
-
-// sameTurn reports whether a thread's runtime has it in the very wait in which it was first found.
-func (v view) sameTurn() bool {
-	const firstRechecks = 4 // they begin quickly, and slow down
-	if glance, looked := v.p.Again[v.t.TID]; looked && v.rechecks() &&
-		glance.Switches-v.t.Switches > firstRechecks+uint64(v.p.AgainAfter/resendPeriod) {
-		return false
-	}
-	if v.p.FirstRuntime == nil {
-		return true
-	}
-	then := v.tasksOf(v.p.FirstRuntime).byTID[v.t.TID]
-	return then != nil && sameTaskWait(then, v.TaskOn(v.p, v.t.TID))
 }

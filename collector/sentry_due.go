@@ -1,0 +1,135 @@
+package collector
+
+import (
+	"slices"
+	"time"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// A process that keeps running can get stuck where the cheap pass does not see it, as inside a runtime. So it is read
+// again after a while, which grows each time that it is found healthy.
+const firstRecheck, lastRecheck = 20 * time.Second, 5 * time.Minute
+
+type processKey struct {
+	pid   int
+	start uint64
+}
+
+// signs is what of a pulse can show that a process has changed.
+type signs struct{ places, sockets, acute, switches uint64 }
+
+type acquaintance struct {
+	last  signs
+	since time.Time // of the first look that found these signs
+	// judged is its signs when it was last read, and healthy some of the places in which it was then found well.
+	judged  signs
+	healthy []uint64
+	// firm says that two looks had found those signs. A wait that has only just begun is not called stuck.
+	firm bool
+	// retry asks for one more reading, after one that was cut short or left a likely suspect in doubt.
+	retry   bool
+	stuckAt time.Time
+	readAt  time.Time
+	recheck time.Duration
+}
+
+func signsOf(p *observe.Pulse) signs {
+	now := signs{places: p.Places, sockets: p.Sockets, switches: p.Switches()}
+	for _, stance := range p.Stances {
+		if diagnose.Acute(stance) {
+			now.acute += stance.Switches + 1
+		}
+	}
+	return now
+}
+
+// sort returns the processes that are due to be read. In a round, those are all that have moved.
+func (s *Sentry) sort(at time.Time, pass *pulses, round bool, findings *Findings) (due map[int]bool) {
+	due = map[int]bool{}
+	known := make(map[processKey]*acquaintance, len(pass.all))
+	for _, p := range pass.all {
+		key, now := processKey{p.PID, p.StartTicks}, signsOf(p)
+		one := s.known[key]
+		if one == nil {
+			one = &acquaintance{recheck: firstRecheck, since: at}
+		} else if one.isDue(now, round) {
+			due[p.PID] = true
+		}
+		if now != one.last {
+			one.since = at
+		}
+		if !due[p.PID] && (now.acute != 0 && one.last.acute == 0 || s.known == nil) {
+			findings.Unsettled = true
+		}
+		one.last, known[key] = now, one
+	}
+	s.known = known
+	return due
+}
+
+// narrow leaves only the likely suspects due, if there are any, so that on a host which lacks CPU they get all of
+// one look's time.
+func narrow(pass *pulses, due map[int]bool) bool {
+	likely := func(p *observe.Pulse) bool { return due[p.PID] && diagnose.Suspect(p) == diagnose.Likely }
+	if !slices.ContainsFunc(pass.all, likely) {
+		return false
+	}
+	for _, p := range pass.all {
+		due[p.PID] = likely(p)
+	}
+	return true
+}
+
+func (s *Sentry) of(party evidence.Party) *acquaintance {
+	return s.known[processKey{party.PID, party.StartTicks}]
+}
+
+func (one *acquaintance) isDue(now signs, round bool) bool {
+	switch {
+	case one.readAt.IsZero(), one.retry, now.sockets != one.judged.sockets && now.sockets != 0:
+		return true
+	case now == one.judged:
+		return !one.firm
+	case now.acute != 0 && now.acute == one.last.acute && now.acute != one.judged.acute:
+		return true
+	case now.places == one.last.places && !slices.Contains(one.healthy, now.places):
+		return true
+	}
+	return time.Since(one.readAt) >= one.recheck || round && time.Since(one.readAt) >= firstRecheck
+}
+
+// remember notes what was judged. A process that was due and is no suspect needs no reading.
+func (s *Sentry) remember(at time.Time, sifter *sifter, due, unsure map[int]bool, suspects []*observe.Pulse) {
+	const placesKept = 8
+	read := map[int]bool{}
+	for _, p := range suspects {
+		read[p.PID] = true
+	}
+	for _, p := range sifter.pass.all {
+		one := s.known[processKey{p.PID, p.StartTicks}]
+		if due[p.PID] {
+			doubt := unsure[p.PID] && diagnose.Suspect(p) == diagnose.Likely || read[p.PID] && sifter.cutShort()
+			one.retry = doubt && !one.retry
+		}
+		switch stuck := sifter.causes.Waits(p.PID); {
+		case !due[p.PID] && !stuck, read[p.PID] && !sifter.judged[p.PID] && sifter.missed > 0:
+			continue
+		case stuck:
+			one.healthy, one.recheck, one.stuckAt = nil, firstRecheck, at
+		case read[p.PID] && (!sifter.judged[p.PID] || sifter.cutShort()):
+			// What could not be read is not known to be healthy, and is tried again after a while.
+			one.judged, one.readAt, one.recheck = signs{}, at, min(2*one.recheck, lastRecheck)
+			one.judged.acute, one.judged.sockets, one.healthy = one.last.acute, one.last.sockets, []uint64{p.Places}
+			continue
+		default:
+			if !one.readAt.IsZero() {
+				one.recheck = min(2*one.recheck, lastRecheck)
+			}
+			one.healthy = append(one.healthy[max(0, len(one.healthy)-placesKept):], p.Places)
+		}
+		one.judged, one.readAt, one.firm = one.last, at, one.since.Before(at)
+	}
+}
