@@ -33,8 +33,8 @@ func TestOnlyWhatTwoReadsAgreeOnIsKept(t *testing.T) {
 	}, func() {})
 	want := []observe.Task{
 		{ID: 1, Wait: locked(2), Frames: stack("a", 5)},
-		{ID: 2, OwnsThread: true, Wait: observe.TaskWait{State: observe.TaskInThread}, Frames: stack("a", 6)[1:]},
-		{ID: 3, Wait: observe.TaskWait{State: observe.TaskRunnable}},
+		{ID: 2, OwnsThread: true, Wait: observe.TaskWait{State: observe.TaskInThread, Moving: true}, Frames: stack("a", 6)[1:]},
+		{ID: 3, Wait: observe.TaskWait{State: observe.TaskRunnable, Moving: true}},
 	}
 	if err != nil || !reflect.DeepEqual(got.Tasks, want) {
 		t.Errorf("%+v, %v", got.Tasks, err)
