@@ -17,6 +17,9 @@ const (
 	DescriptorLimit Situation = "descriptor_limit"
 )
 
+// clockTick is the longest tick of the clock by which the kernel tells the age of a connection.
+const clockTick = 10 * time.Millisecond
+
 // unserved finds the connections that stay in a listener's queue, and the requests that stay unread. A queue that
 // fills and drains is health, so each is read twice.
 func unserved(v view, n *Node) (waits []*Wait) {
@@ -64,13 +67,14 @@ func (v view) stays(s observe.Socket) bool {
 	case then.RecvQ == 0:
 		return false
 	case s.Listening && s.Oldest != 0 && then.Oldest != 0:
-		return s.Oldest == then.Oldest
+		// Of clients that came in one tick of the clock, any may be taken for the oldest.
+		return s.Oldest == then.Oldest || s.OldestFor > v.p.Readings.Find(observe.Sockets).At-v.p.FirstSocketsAt+clockTick
 	case s.Protocol == "tcp" && !s.Listening:
 		return s.TCP.BytesRecv-uint64(s.RecvQ) == then.TCP.BytesRecv-uint64(then.RecvQ)
 	}
 	// Only the length is known, which a server that is hard at work can keep up.
 	n := v.Nodes[v.p.PID]
-	return s.RecvQ >= then.RecvQ && !n.has(graph.Works) && n.attends(s.Inode) == nil
+	return s.RecvQ >= then.RecvQ && (s.Listening && v.atFileLimit() || !n.has(graph.Works) && n.attends(s.Inode) == nil)
 }
 
 // queue starts the wait of a server's clients for the server.
@@ -111,8 +115,10 @@ func unanswered(v view, n *Node) (waits []*Wait) {
 	return waits
 }
 
+func (v view) atFileLimit() bool { return v.p.FileLimit > 0 && v.p.FilesOpen >= v.p.FileLimit }
+
 func descriptorLimit(v view, _ *Node) []*Wait {
-	if v.p.FileLimit == 0 || v.p.FilesOpen < v.p.FileLimit {
+	if !v.atFileLimit() {
 		return nil
 	}
 	w := v.task(evidence.KindDescriptorLimit, DescriptorLimit, graph.Blocked, 0).cite(observe.FDs, observe.Limits).ownFault()

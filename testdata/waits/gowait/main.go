@@ -22,8 +22,7 @@ func main() {
 			}
 		}
 	case "run":
-		_, err := exec.Command(args[0], args[1:]...).Output()
-		log.Fatal(err)
+		log.Fatal(exec.Command(args[0], args[1:]...).Run())
 	case "get":
 		_, err := http.Get("http://127.0.0.1:" + args[0])
 		log.Fatal(err)
