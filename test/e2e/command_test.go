@@ -29,7 +29,7 @@ func TestRefusalsAreOneClearLine(t *testing.T) {
 		says string
 	}{
 		{"collect 4194304", 1, "PID 4194304: no such process"},
-		{"collect 0", 2, "no PID"},
+		{"collect 0", 2, "not a PID"},
 		{"collect nginx", 2, "use --name"},
 		{"collect 99999999999", 2, "from 1 to"},
 		{"collect", 2, "exactly one of"},

@@ -95,7 +95,8 @@ func (v view) works(situation Situation) *Wait {
 
 // wokeAtRest settles a thread that was waiting for nothing in particular, and has run.
 func (v view) wokeAtRest(w *Wait) *Wait {
-	if w.Agency == graph.Parked && w.Role != Chore && w.Kind != evidence.KindChild { // only another thread can have woken it
+	untimed := w.Agency == graph.Parked || w.Situation == UnknownFutex && w.Escape != graph.ByTimer
+	if untimed && w.Role != Chore && w.Kind != evidence.KindChild { // only another thread can have woken it
 		return v.works(Moves)
 	}
 	if w.Posture == graph.Unsure && w.Role == NoRole && v.taskGetsOn() {
