@@ -85,6 +85,8 @@ func multiplexed(v view) *Wait {
 	switch {
 	case !isCall:
 		return nil
+	case v.calls("ppoll") && v.call.Args[1] == 0 && !c.timed: // pause, where the kernel has no such call
+		return v.wait(evidence.KindIdle, AwaitsSignal, graph.Sleeps)
 	case c.unread:
 		return v.wait(evidence.KindUnclassified, UnreadSet, graph.Unsure).timed(c.timed)
 	case c.large:

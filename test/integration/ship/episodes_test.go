@@ -64,7 +64,9 @@ func TestEpisodesArriveAfterAnOutageAndTheQueriesAnswer(t *testing.T) {
 		{CulpritName: lock.Culprits[0].Name, Kind: "file_lock", Episodes: 1, Hosts: 1},
 		{CulpritName: pipe.Culprits[0].Name, Kind: "pipe", Episodes: 1, Hosts: 1},
 	}
-	if got := ask(t, dir, view+queries[longest]); !slices.Equal(got, want) {
+	// As it starts, the S3 server keeps trying to reach a part of itself, which is an episode too.
+	ofServer := func(row answer) bool { return row.Kind == string(evidence.KindRetry) }
+	if got := slices.DeleteFunc(ask(t, dir, view+queries[longest]), ofServer); !slices.Equal(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }
