@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/test/lab"
@@ -75,6 +76,8 @@ func start(t testing.TB, cmd *exec.Cmd) (pid int, words []string) {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		_ = cmd.Wait()
 	})
+	limit := time.AfterFunc(3*time.Minute, func() { _ = cmd.Process.Kill() })
+	defer limit.Stop()
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if rest, ready := strings.CutPrefix(lines.Text(), "ready"); ready {
 			return cmd.Process.Pid, strings.Fields(rest)

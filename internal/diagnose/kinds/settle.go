@@ -15,7 +15,7 @@ const (
 	Queues Situation = "queues" // the lock that it wants keeps changing hands
 )
 
-// A thread that only wakes to repeat a request switches at most resendSwitches times, and once more for
+// A thread that only wakes to repeat a request switches at most resendSwitches times, and as often again for
 // each resendPeriod. One whose requests are answered switches once for each answer.
 const (
 	resendSwitches = 2
@@ -41,7 +41,7 @@ func (v view) seldomWakes() bool {
 		return v.t.State == 'D' && v.p.Readings.Find(observe.SecondLook) == nil
 	}
 	return !glance.Gone && v.t.State == 'D' && (glance.State == 'D' && !glance.Running || v.caughtAwake()) &&
-		glance.Switches-v.t.Switches <= resendSwitches+uint64(v.p.AgainAfter/resendPeriod)
+		glance.Switches-v.t.Switches <= resendSwitches*(1+uint64(v.p.AgainAfter/resendPeriod))
 }
 
 // caughtAwake reports whether the last look found a thread out of its sleep, and there is time for another.

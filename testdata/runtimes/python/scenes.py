@@ -257,7 +257,8 @@ def task_awaits_thread():
     async def main():
         await asyncio.get_running_loop().run_in_executor(None, store)  # at: task_awaits_thread
 
-    thread(lock.acquire, name="gone", daemon=True).join()
+    gone = thread(lock.acquire, name="gone", daemon=True)
+    until(lambda: not os.path.exists(f"/proc/self/task/{gone.native_id}"))  # join returns before its stack is free
     thread(time.sleep, 3600, name="heir")  # it gets the address of the one that has ended
     run_loop(main)
 
