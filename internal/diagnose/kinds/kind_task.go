@@ -21,6 +21,8 @@ const (
 type tasks struct {
 	byID  map[observe.TaskID]*observe.Task
 	byTID map[int]*observe.Task
+	// holders are those that may have a lock which another waits for.
+	holders map[observe.TaskID]bool
 }
 
 func (s *Survey) tasksOf(r *observe.Runtime) tasks {
@@ -28,12 +30,15 @@ func (s *Survey) tasksOf(r *observe.Runtime) tasks {
 	if known {
 		return found
 	}
-	found = tasks{map[observe.TaskID]*observe.Task{}, map[int]*observe.Task{}}
+	found = tasks{map[observe.TaskID]*observe.Task{}, map[int]*observe.Task{}, map[observe.TaskID]bool{}}
 	for i := range r.Tasks {
 		task := &r.Tasks[i]
 		// A thread goes by the task that it is, and not by a coroutine that it runs just now.
 		if found.byID[task.ID] = task; task.TID != 0 && (found.byTID[task.TID] == nil || task.OwnsThread) {
 			found.byTID[task.TID] = task
+		}
+		for _, holder := range task.Wait.Holders {
+			found.holders[holder.Task] = found.holders[holder.Task] || task.Wait.State == observe.TaskLocked
 		}
 	}
 	s.index.tasks[r] = found
@@ -163,6 +168,13 @@ func (v view) taskOnDescriptor(task *observe.Task) *Wait {
 		w = v.wait(evidence.KindIdle, AwaitsWakeUp, graph.Rests)
 	case w.Role == Client: // the request is being served by another task, or there is none
 		w.atRest(AwaitsRequest, graph.Rests)
+	case v.tasksOf(&v.p.Runtime).holders[task.ID]:
+		// Who spoke last is not known within one tick of the clock. The peer's own runtime tells whether it is stuck.
+		for _, h := range w.Holders {
+			if peer := v.World.Process(h.Process.PID); peer != nil && peer.Readings.Find(observe.UserStack) == nil {
+				v.Needs.Read(observe.UserStack, peer.PID)
+			}
+		}
 	case w.Kind == evidence.KindSocket && w.Posture <= graph.Awaits && !task.Main: // a connection that is kept for later
 		w.atRest(AwaitsWakeUp, graph.Rests)
 	}
