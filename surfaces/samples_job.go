@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -136,11 +137,17 @@ func (w *window) cpu() (time.Duration, error) {
 	}
 	first, _, _ := bytes.Cut(data, []byte(" "))
 	nanos, err := strconv.ParseInt(string(first), 10, 64)
-	if err == nil && nanos == 0 {
+	if err == nil && nanos == 0 && !fillsSchedstat() {
 		err = errors.New("this kernel does not fill in schedstat")
 	}
 	return time.Duration(nanos), err
 }
+
+// fillsSchedstat tells a thread that has had no CPU yet from a kernel that prints zeros for all, by one that has run.
+var fillsSchedstat = sync.OnceValue(func() bool {
+	data, err := os.ReadFile("/proc/self/schedstat")
+	return err == nil && !bytes.HasPrefix(data, []byte("0 "))
+})
 
 func (w *window) status() (procfile.Status, error) {
 	data, err := w.read("status")
