@@ -61,6 +61,8 @@ type Request struct {
 	Unit             string
 	Cgroup           string
 	Name             string
+	Pod              string // "NAMESPACE/NAME"
+	Container        string // its name, or the start of its ID
 	Port             int    // the processes that listen on a TCP or UDP port, or have accepted a connection there
 	Tree             int    // a process and its descendants
 	Connection       string // "PID:FD"

@@ -60,6 +60,8 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 	flags.StringVar(&req.Unit, "unit", "", "collect every process of a systemd `unit`")
 	flags.StringVar(&req.Cgroup, "cgroup", "", "collect every process in or below a `cgroup`")
 	flags.StringVar(&req.Name, "name", "", "collect every process with exactly this `name`")
+	flags.StringVar(&req.Pod, "pod", "", "collect every process of a pod, given as `NAMESPACE/NAME`")
+	flags.StringVar(&req.Container, "container", "", "collect every process of the container with this `name or ID`")
 	flags.IntVar(&req.Port, "port", 0, "collect every process that serves a TCP or UDP `port`")
 	flags.BoolVar(&tree, "tree", false, "collect PID and all its descendants")
 	flags.StringVar(&req.Connection, "connection", "", "collect the TCP connection behind a descriptor, given as `PID:FD`")
