@@ -3,6 +3,8 @@ package evidence
 import (
 	"slices"
 	"time"
+
+	"github.com/procwitness/procwitness/internal/origin"
 )
 
 const diffSchema = "procwitness.diff/1"
@@ -22,6 +24,7 @@ const (
 	ChangeLeftSelection Change = "left_selection"
 	ChangeCleared       Change = "cleared"
 	ChangePersists      Change = "persists"
+	ChangeRecurred      Change = "recurred" // other processes hang in the same way
 	ChangeAltered       Change = "changed"
 	ChangeFalsified     Change = "falsified"
 	ChangeReopened      Change = "reopened"
@@ -41,6 +44,8 @@ type Diff struct {
 	// VanishedHypotheses holds the IDs of the hypotheses and inferences that the later bundle does not keep.
 	VanishedHypotheses []string        `json:"vanished_hypotheses"`
 	Warnings           []string        `json:"warnings"`
+	Causes             []CauseChange   `json:"causes,omitempty"`
+	Processes          []ProcessChange `json:"processes,omitempty"`
 	ThreadCounts       map[Change]int  `json:"thread_counts"`
 	Threads            []ThreadChange  `json:"threads"`
 	Tasks              []TaskChange    `json:"tasks,omitempty"`
@@ -126,7 +131,9 @@ func Compare(before, after *Bundle, contract *Contract) (*Diff, error) {
 	}
 	d := &Diff{Schema: diffSchema, Subject: after.Subject, Before: earlier.side(), After: later.side(), Transition: before.Transition}
 	// A process is its own universe. Any other subject can be looked at through different selectors.
-	if kind := after.Subject.Kind; kind != SubjectProcess && kind != SubjectThread && before.Universe.Selector != after.Universe.Selector {
+	sameSelector := after.Subject.Kind == SubjectProcess || after.Subject.Kind == SubjectThread ||
+		plainSelector(before.Universe.Selector) == plainSelector(after.Universe.Selector)
+	if !sameSelector {
 		earlier.covers, later.covers = false, false
 		d.Warnings = append(d.Warnings, "the selectors differ, so what one bundle lacks counts as not observed")
 	}
@@ -135,7 +142,13 @@ func Compare(before, after *Bundle, contract *Contract) (*Diff, error) {
 	} else if after.FinishedAt.Before(before.FinishedAt) {
 		d.Warnings = append(d.Warnings, "the later bundle is dated earlier: the two are swapped, or a clock stepped")
 	}
+	if later.followUp.Gone {
+		d.Warnings = append(d.Warnings, "the later bundle found nothing left to read, which does not show that the cause is gone")
+	}
 	d.Receipt = receiptFor(earlier, later)
+	d.contradictions(earlier, later)
+	d.causes(earlier, later, sameSelector)
+	d.members(earlier, later)
 	d.threads(earlier, later)
 	d.tasks(earlier, later)
 	d.waits(earlier, later)
@@ -158,11 +171,13 @@ type view struct {
 	contract *Contract
 	index    surfaceIndex
 	covers   bool // what it lacks was not there
+	followUp FollowUpFacts
 }
 
 func newView(b *Bundle, given *Contract) (*view, error) {
 	c, err := sealedWith(b, given)
-	return &view{b, c, indexSurfaces(b), b.Completeness == Complete}, err
+	followUp, _ := FactsOf[FollowUpFacts](b, origin.FollowUp)
+	return &view{b, c, indexSurfaces(b), b.Completeness == Complete, followUp}, err
 }
 
 func (v *view) side() DiffSide {
@@ -181,7 +196,7 @@ func receiptFor(earlier, later *view) Proof {
 	c, t := earlier.contract, earlier.Transition
 	if spec, _ := lookup(c.spec.Receipts, t.SuccessReceipt); spec.LaterBundle {
 		p := Proof{Kind: spec.Name, Proves: spec.Proves, Status: ReceiptPresent}
-		if later.raced() {
+		if later.raced() || later.followUp.Gone && later.Subject.Kind != SubjectHost {
 			p.Status = ReceiptMissing
 		} else if later.StartedAt.Before(earlier.FinishedAt) || later.Seal.Digest == earlier.Seal.Digest {
 			p.Status = ReceiptStale
@@ -190,8 +205,25 @@ func receiptFor(earlier, later *view) Proof {
 		return p
 	}
 	// A receipt from before the transition was named does not prove it, unless it was already in hand.
-	inHand := c.proof(t, earlier.Bundle, time.Time{}).Status == ReceiptPresent
-	return c.proof(t, later.Bundle, pick(inHand, time.Time{}, earlier.StartedAt))
+	inHand := c.proof(t, earlier.Bundle, noTime).Status == ReceiptPresent
+	return c.proof(t, later.Bundle, pick(inHand, noTime, earlier.StartedAt))
+}
+
+// contradictions lets a bundle that contradicts itself complete no transition, whichever of the two it is.
+func (d *Diff) contradictions(earlier, later *view) {
+	var all findings
+	for _, v := range []*view{later, earlier} {
+		side := pick(v == later, "the later", "the earlier")
+		for _, found := range v.contract.contradictions(v.Bundle).found.Violations {
+			all.add(found.Rule, pointer(found.Pointer), "in "+side+" bundle, "+found.Message, found.Remedy)
+		}
+	}
+	// A later bundle cannot have the earlier transition as its own while it is blocked, and cannot complete it either.
+	if id := later.blockers()[d.Transition.Name]; id != "" && d.Receipt.Complete {
+		all.add("transition.blocked", at("unknowns"), "in the later bundle, the unknown "+quote(id)+" blocks "+d.Transition.Name, "resolve it first")
+	}
+	d.Receipt.Contradictions = all.found.Violations
+	d.Receipt.Complete = d.Receipt.Complete && all.count() == 0
 }
 
 func (d *Diff) surfaces(earlier, later *view) {
@@ -207,7 +239,7 @@ func (d *Diff) claims(earlier, later *view) {
 	for was, is := range pairs(earlier.Claims, later.Claims, func(c *Claim) string { return c.ID }) {
 		var change Change
 		switch {
-		case is == nil && was.tentative():
+		case is == nil && was.tentative() && !later.retired(was):
 			change, d.VanishedHypotheses = later.lacks(ChangeVanished), append(d.VanishedHypotheses, was.ID)
 		case is == nil:
 			change = later.lacks(ChangeNotRestated)

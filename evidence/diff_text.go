@@ -23,14 +23,29 @@ func (d *Diff) Text() []byte {
 	row("subject", "%s", d.Subject)
 	row("before", "%s", d.Before.describe())
 	row("after", "%s", d.After.describe())
-	r := d.Receipt
-	row("transition", "%s is %s: receipt %s is %s%s", d.Transition.Name, pick(r.Complete, "complete", "not complete"), r.Kind, r.Status,
-		pick(len(r.AlsoNeeds) > 0, "; also needs "+strings.Join(r.AlsoNeeds, ", "), ""))
+	row("transition", "%s is %s", d.Transition.Name, d.Receipt)
+	for _, v := range d.Receipt.Contradictions {
+		row("warning", "contradiction: %s [%s]", v.Message, v.Rule)
+	}
 	for _, warning := range d.Warnings {
 		row("warning", "%s", warning)
 	}
 	if ids := d.VanishedHypotheses; len(ids) > 0 {
 		row("warning", "dropped, and not kept as falsified: %s", strings.Join(ids, ", "))
+	}
+	for _, c := range d.Causes {
+		row("cause", "%s: %s: %s", c.Change.words(), c.Kind, c.Summary)
+		if c.Detail != "" {
+			row("", "now: %s", c.Detail)
+		}
+	}
+	pids := make(map[Change][]string)
+	for _, p := range d.Processes {
+		pids[p.Change] = append(pids[p.Change], itoa(p.PID))
+	}
+	for _, change := range slices.Sorted(maps.Keys(pids)) {
+		n := len(pids[change])
+		row("processes", "%d %s: %s%s", n, change.words(), strings.Join(pids[change][:min(n, threadsListed)], ", "), pick(n > threadsListed, ", …", ""))
 	}
 	for _, change := range slices.Sorted(maps.Keys(d.ThreadCounts)) {
 		var listed []string

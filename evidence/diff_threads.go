@@ -88,6 +88,8 @@ func threadChange(earlier, later *view, was, is *sighting) (change Change, basis
 	switch {
 	case is == nil && was.related: // it is read only while it is on the wait chain
 		return ChangeNotObserved, ""
+	case is == nil && later.followUp.Gone:
+		return ChangeGone, ""
 	case is == nil:
 		return later.lacks(pick(later.Subject.Kind == SubjectHost, ChangeLeftSelection, ChangeGone)), ""
 	case !is.trusted:
@@ -166,6 +168,8 @@ func (d *Diff) waits(earlier, later *view) {
 		switch {
 		case was == nil:
 			change = earlier.lacked()
+		case is == nil && later.followUp.Gone && was.Waiter.PID == later.Subject.PID:
+			change = ChangeGone
 		case is == nil:
 			change = pick(canShowCleared(earlier, later, was, waiters[was.Waiter]), later.lacks(ChangeCleared), ChangeNotObserved)
 		case later.raced():

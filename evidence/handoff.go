@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/procwitness/procwitness/internal/origin"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -65,6 +66,8 @@ type HandoffFact struct {
 	Evidence        []string  `json:"evidence"`
 	NegativeControl string    `json:"negative_control,omitzero"`
 	Closure         string    `json:"closure,omitzero"`
+	// Contradicted stands in place of a Closure that the bundle does not bear out.
+	Contradicted string `json:"contradicted,omitzero"`
 }
 
 // HandoffHypothesis is an open hypothesis or inference, with what would kill it.
@@ -84,13 +87,14 @@ type HandoffUnknown struct {
 
 // HandoffOmitted counts what the bundle has and the handoff does not.
 type HandoffOmitted struct {
-	Gaps       int `json:"gaps"`
-	Culprits   int `json:"culprits"`
-	Facts      int `json:"facts"`
-	Hypotheses int `json:"hypotheses"`
-	Unknowns   int `json:"unknowns"`
-	Falsified  int `json:"falsified"` // claims, which a handoff never lists
-	Clipped    int `json:"clipped"`   // texts and short lists that end in "…"
+	Gaps           int `json:"gaps"`
+	Culprits       int `json:"culprits"`
+	Facts          int `json:"facts"`
+	Hypotheses     int `json:"hypotheses"`
+	Unknowns       int `json:"unknowns"`
+	Falsified      int `json:"falsified"` // claims, which a handoff never lists
+	Clipped        int `json:"clipped"`   // texts and short lists that end in "…"
+	Contradictions int `json:"contradictions,omitzero"`
 }
 
 // HandoffOptions are the optional inputs of NewHandoff.
@@ -149,6 +153,7 @@ func line[T *Handoff | *Diff | *Verification](v T) []byte {
 type draft struct {
 	h                *Handoff
 	textLimit, limit int
+	contradicted     map[string]bool // the pointers of the bundle's contradictions
 	alsoFits         func(*Handoff) bool
 }
 
@@ -186,13 +191,14 @@ func (d *draft) frame(c *Contract, b *Bundle, opts HandoffOptions) {
 			AgeSeconds: int64(opts.Now.Sub(b.FinishedAt) / time.Second), Completeness: b.Completeness,
 		},
 		Transition: b.Transition,
-		Receipt:    c.proof(b.Transition, b, time.Time{}),
+		Receipt:    c.Prove(b),
 		Programme:  c.progress(b),
 	}
 	h, s := d.h, &d.h.Subject
 	for _, field := range append(s.texts(), &h.Transition.SuccessReceipt, &h.Transition.Revision, &h.Receipt.Kind, &h.Receipt.Proves) {
 		*field = d.clip(*field)
 	}
+	d.contradictions()
 	s.Nodes, s.Labels = d.clipAll(s.Nodes), maps.Clone(s.Labels)
 	for name, value := range s.Labels {
 		s.Labels[name] = d.clip(value)
@@ -214,16 +220,36 @@ func (d *draft) frame(c *Contract, b *Bundle, opts HandoffOptions) {
 	}
 }
 
+// contradictions keeps the first few. One is enough to say that nothing is proved.
+func (d *draft) contradictions() {
+	all := d.h.Receipt.Contradictions
+	d.contradicted = make(map[string]bool, len(all))
+	for _, v := range all {
+		d.contradicted[v.Pointer] = true
+	}
+	kept := all[:min(len(all), max(d.textLimit/100, 1), 4)]
+	for i := range kept {
+		kept[i].Message, kept[i].Remedy = d.clip(kept[i].Message), d.clip(kept[i].Remedy)
+	}
+	d.h.Receipt.Contradictions, d.h.Omitted.Contradictions = kept, len(all)-len(kept)
+}
+
 // fill adds entries to each list in turn, so that a long list cannot crowd out another.
 func (d *draft) fill(c *Contract, b *Bundle) {
 	h := d.h
 	var facts, hypotheses []*Claim
+	unproved := make(map[*Claim]bool)
 	for i := range b.Claims {
 		if claim := &b.Claims[i]; !claim.tentative() {
+			unproved[claim] = claim.Closure != "" && (d.contradicted[string(at("claims", i, "closure"))] || len(d.contradicted) >= maxViolations)
 			facts = append(facts, claim)
 		} else if claim.State == Open {
 			hypotheses = append(hypotheses, claim)
 		}
+	}
+	// What the user added, and above all a closure, is the last to be left out.
+	for _, claims := range [][]*Claim{facts, hypotheses} {
+		slices.SortStableFunc(claims, func(x, y *Claim) int { return y.weight() - x.weight() })
 	}
 	var lists []func() bool
 	if h.Verdict != nil {
@@ -244,12 +270,17 @@ func (d *draft) fill(c *Contract, b *Bundle) {
 			return HandoffHypothesis{d.clip(c.ID), c.Type, d.clip(c.Statement), valueOf(c.Confidence), d.clip(valueOf(c.Falsifier))}
 		}),
 		adder(d, facts, &h.Facts, &h.Omitted.Facts, func(c *Claim) HandoffFact {
-			return HandoffFact{d.clip(c.ID), c.Type, d.clip(c.Statement), d.clipAll(c.Evidence), d.clip(valueOf(c.NegativeControl)), c.Closure}
+			return HandoffFact{
+				d.clip(c.ID), c.Type, d.clip(c.Statement), d.clipAll(c.Evidence), d.clip(valueOf(c.NegativeControl)),
+				pick(unproved[c], "", c.Closure), pick(unproved[c], c.Closure, ""),
+			}
 		}))
 	for len(lists) > 0 {
 		lists = slices.DeleteFunc(lists, func(add func() bool) bool { return !add() })
 	}
 }
+
+func (c *Claim) weight() int { return pick(c.Closure != "", 2, pick(origin.Claim(c.ID), 0, 1)) }
 
 // adder returns a function that moves the next of from into the handoff, if there is one and it fits.
 func adder[From, To any](d *draft, from []From, to *[]To, omitted *int, convert func(From) To) func() bool {

@@ -36,7 +36,8 @@ func (h *Handoff) Markdown() []byte {
 
 	m.section("3. Direct facts", len(h.Facts)+h.Omitted.Facts)
 	for _, f := range h.Facts {
-		m.line("- %s: %s, from %s%s%s", code(f.ID), code(f.Statement), codes(f.Evidence), optionalCode(", control ", f.NegativeControl), optionalCode(", proves ", f.Closure))
+		m.line("- %s: %s, from %s%s%s%s", code(f.ID), code(f.Statement), codes(f.Evidence), optionalCode(", control ", f.NegativeControl),
+			optionalCode(", proves ", f.Closure), optionalCode(", **contradicted**, so it does not prove ", f.Contradicted))
 	}
 	m.more(h.Omitted.Facts)
 
@@ -67,6 +68,10 @@ func (h *Handoff) Markdown() []byte {
 	r := h.Receipt
 	m.line("\n## 7. Receipt\n\n%s%s. Status: %s.%s The transition is %s.", code(r.Kind), optionalCode(": ", r.Proves), r.Status,
 		pick(len(r.AlsoNeeds) > 0, " Also needed: "+codes(r.AlsoNeeds)+".", ""), pick(r.Complete, "complete", "not complete"))
+	for _, v := range r.Contradictions {
+		m.line("- **Contradiction** (%s): %s", code(v.Rule), code(v.Message))
+	}
+	m.more(h.Omitted.Contradictions)
 	if n := h.Omitted.Clipped; n > 0 {
 		m.line("\nTexts cut short, and whole in the bundle: %d.", n)
 	}

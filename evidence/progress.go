@@ -3,7 +3,10 @@ package evidence
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // ReceiptStatus says whether the named receipt is there and counts.
@@ -14,6 +17,7 @@ const (
 	ReceiptMissing       ReceiptStatus = "missing"
 	ReceiptOtherRevision ReceiptStatus = "other_revision"
 	ReceiptStale         ReceiptStatus = "stale"
+	ReceiptContradicted  ReceiptStatus = "contradicted"
 	ReceiptPresent       ReceiptStatus = "present"
 )
 
@@ -28,14 +32,33 @@ type Proof struct {
 	Status ReceiptStatus `json:"status"`
 	// AlsoNeeds holds the other receipts of the transition's closure that do not count yet.
 	AlsoNeeds []string `json:"also_needs,omitempty"`
-	Complete  bool     `json:"complete"`
+	// Contradictions are the receipts and closures that the bundle's own fields do not bear out. With any,
+	// no transition is complete.
+	Contradictions []Violation `json:"contradictions,omitempty"`
+	Complete       bool        `json:"complete"`
+}
+
+// Prove says how far a bundle proves its own transition. The bundle must have passed Seal or Verify.
+func (c *Contract) Prove(b *Bundle) Proof { return c.proof(b.Transition, b, noTime) }
+
+// String says in words whether the transition is complete, and what it lacks.
+func (p Proof) String() string {
+	words := pick(p.Complete, "complete", "not complete") + ": receipt " + p.Kind + " is " + string(p.Status)
+	if len(p.AlsoNeeds) > 0 {
+		words += "; also needs " + strings.Join(p.AlsoNeeds, ", ")
+	}
+	return text.Printable(words + pick(len(p.Contradictions) > 0, "; the evidence contradicts itself", ""))
 }
 
 // proof judges t by the receipts of b. The named receipt must not be from before since.
 func (c *Contract) proof(t Transition, b *Bundle, since time.Time) Proof {
-	held := c.ledger(b)
+	contradicted := c.contradictions(b)
+	held := c.ledgerWithout(b, contradicted.void)
 	receipt, _ := lookup(c.spec.Receipts, t.SuccessReceipt)
 	p := Proof{Kind: t.SuccessReceipt, Proves: receipt.Proves, Status: held.best([]string{t.SuccessReceipt}, t.Revision, since).status()}
+	if p.Status == ReceiptMissing && slices.ContainsFunc(b.Receipts, func(r Receipt) bool { return r.Kind == p.Kind }) {
+		p.Status = ReceiptContradicted
+	}
 	spec, _ := lookup(c.spec.Transitions, t.Name)
 	for _, name := range spec.Closures {
 		closure, _ := lookup(c.spec.Closures, name)
@@ -47,12 +70,13 @@ func (c *Contract) proof(t Transition, b *Bundle, since time.Time) Proof {
 			revision = t.Revision
 		}
 		for _, group := range closure.Needs {
-			if !slices.Contains(group, t.SuccessReceipt) && held.best(group, revision, time.Time{}) != standingGood {
+			if !slices.Contains(group, t.SuccessReceipt) && held.best(group, revision, noTime) != standingGood {
 				p.AlsoNeeds = append(p.AlsoNeeds, group[0])
 			}
 		}
 	}
-	p.Complete = p.Status == ReceiptPresent && len(p.AlsoNeeds) == 0
+	p.Contradictions = contradicted.found.Violations
+	p.Complete = p.Status == ReceiptPresent && len(p.AlsoNeeds)+len(p.Contradictions) == 0
 	return p
 }
 
@@ -83,7 +107,7 @@ func (c *Contract) progress(b *Bundle) *Progress {
 		case edge.Coverage:
 			shown = !slices.ContainsFunc(b.Universe.CoverageSurfaces, func(id string) bool { return surfaces.status(id) != StatusOK })
 		default:
-			shown = held.best([]string{edge.Name}, "", time.Time{}) == standingGood
+			shown = held.best([]string{edge.Name}, "", noTime) == standingGood
 			if receipt, _ := lookup(c.spec.Receipts, edge.Name); shown && len(receipt.States) > 0 {
 				p.States[edge.Name] = held.latest[ledgerKey{edge.Name, ""}].State
 			}

@@ -8,7 +8,7 @@ import (
 )
 
 // checker applies every rule to one bundle. Rules are part of the format: a bundle that passed once
-// must pass for ever, so a stricter rule needs a switch in a new contract.
+// must pass for ever. A stricter rule is one of the contradictions, which only Seal refuses.
 type checker struct {
 	findings
 	c        *Contract

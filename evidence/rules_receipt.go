@@ -88,11 +88,11 @@ func (k *checker) closures() {
 			continue
 		}
 		if held.latest == nil {
-			held = k.c.ledger(k.b)
+			held = k.c.ledgerWithout(k.b, nil)
 		}
 		for _, group := range spec.Needs {
 			need := spec.Name + " needs a receipt of kind " + strings.Join(group, " or ")
-			switch held.best(group, c.Revision, time.Time{}) {
+			switch held.best(group, c.Revision, noTime) {
 			case standingMissing:
 				k.add("closure.receipt", where.at("closure"), need, "add it; another layer's receipt never stands in")
 			case standingOtherRevision:
@@ -124,9 +124,18 @@ type ledger struct {
 
 type ledgerKey struct{ kind, revision string }
 
-func (c *Contract) ledger(b *Bundle) ledger {
+// noTime puts no bound on how early a receipt may be.
+var noTime time.Time
+
+// ledger holds the receipts that count.
+func (c *Contract) ledger(b *Bundle) ledger { return c.ledgerWithout(b, c.contradictions(b).void) }
+
+func (c *Contract) ledgerWithout(b *Bundle, void map[int]bool) ledger {
 	l := ledger{c, b.FinishedAt, make(map[ledgerKey]*Receipt)}
 	for i := range b.Receipts {
+		if void[i] {
+			continue
+		}
 		r := &b.Receipts[i]
 		for _, key := range []ledgerKey{{r.Kind, ""}, {r.Kind, r.Revision}} {
 			if have := l.latest[key]; have == nil || !r.At.Before(have.At) {
@@ -135,6 +144,16 @@ func (c *Contract) ledger(b *Bundle) ledger {
 		}
 	}
 	return l
+}
+
+// lacks returns a kind of receipt that a closure needs and the ledger does not hold, if there is one.
+func (l ledger) lacks(closure closureSpec, revision string) string {
+	for _, group := range closure.Needs {
+		if l.best(group, revision, noTime) != standingGood {
+			return strings.Join(group, " or ")
+		}
+	}
+	return ""
 }
 
 // best returns the standing of the best receipt among kinds. One from before since is stale.

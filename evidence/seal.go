@@ -62,6 +62,11 @@ func (c *Contract) seal(b *Bundle, doc []byte, opts SealOptions) ([]byte, error)
 	}
 	c.derive(b)
 	k.run()
+	contradicted := c.contradictions(b).found
+	for _, v := range contradicted.Violations {
+		k.add(v.Rule, pointer(v.Pointer), v.Message, v.Remedy)
+	}
+	k.found.Omitted += contradicted.Omitted
 	if err := k.refusal(doc); err != nil {
 		return nil, err
 	}

@@ -24,6 +24,8 @@ type Verification struct {
 	Trusted        bool         `json:"trusted"` // signed by a key that the receiver gave
 	Violations     []Violation  `json:"violations"`
 	Omitted        int          `json:"omitted,omitzero"` // further violations
+	// Contradictions are the receipts and closures of a valid bundle that prove nothing, as in a Proof.
+	Contradictions []Violation `json:"contradictions,omitempty"`
 }
 
 // NewVerification describes what Verify returned for opts.
@@ -38,6 +40,9 @@ func NewVerification(b *Bundle, err error, opts VerifyOptions) *Verification {
 		v.Subject, v.Completeness, v.FinishedAt = &b.Subject, b.Completeness, b.FinishedAt
 		v.AgeSeconds = new(int64(orNow(opts.Now).Sub(b.FinishedAt) / time.Second))
 		v.Signed, v.Trusted = b.Seal.Signature != nil, len(opts.Trust) > 0
+		if c := contractOf(b, opts.Contract); c != nil {
+			v.Contradictions = c.contradictions(b).found.Violations
+		}
 	}
 	return v
 }
