@@ -24,12 +24,15 @@ func collectCommand(g *globals) *cobra.Command {
 		Long: `Collect reads a process without stopping, waking or signalling it, follows its wait to the root
 cause, and prints a report. It always returns by its deadline, and says what it could not read.
 
-Exit 0: the evidence is complete. 3: it is partial. 4: the process changed identity meanwhile.`,
+Exit 0: the evidence is complete. 3: it is partial. 4: the process changed identity or, with --follows, is gone.`,
 		Example: `  procwitness collect 812
   procwitness collect 812 --output hang.json
   procwitness collect --unit postgresql --json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if shared.follows != "" {
+				return shared.follow(cmd, g, args, req.Ptrace)
+			}
 			if len(args) == 1 {
 				pid, err := strconv.Atoi(args[0])
 				if err != nil || pid < 1 {
@@ -67,6 +70,7 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 	flags.StringVar(&req.Connection, "connection", "", "collect the TCP connection behind a descriptor, given as `PID:FD`")
 	flags.Uint64Var(&startTicks, "expect-start-ticks", 0, "refuse unless the process started at these `ticks`, as an earlier bundle gives them")
 	flags.BoolVar(&req.Ptrace, "ptrace", false, "briefly pause running threads, which gives their user stacks too")
+	flags.Var(pathValue{&shared.follows}, "follows", "collect the subject of this `bundle` again, and say what became of its causes")
 	shared.register(cmd)
 	return cmd
 }

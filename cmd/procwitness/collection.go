@@ -26,6 +26,8 @@ type collectionFlags struct {
 	output, sign, contract string
 	record                 string
 	remote                 remoteFlags
+	follows                string
+	before                 *evidence.Bundle // the bundle at follows
 }
 
 func (f *collectionFlags) register(cmd *cobra.Command) {
@@ -42,7 +44,7 @@ func (f *collectionFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.options.FullCommandLines, "full-command-lines", false, fullCommandLinesHelp)
 	flags.StringVar(&f.record, "record", "", "save what the verdict was drawn from in a `file`, for a bug report")
 	f.remote.register(cmd)
-	for _, local := range []string{"raw", "sign", "contract", "leak-budget", "full-command-lines", "record"} {
+	for _, local := range []string{"raw", "contract", "leak-budget", "full-command-lines", "record"} {
 		cmd.MarkFlagsMutuallyExclusive("remote", local)
 	}
 	cmd.MarkFlagsMutuallyExclusive("raw", "sign")
@@ -52,6 +54,9 @@ func (f *collectionFlags) register(cmd *cobra.Command) {
 func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan) error {
 	if f.options.Timeout <= 0 || f.options.SurfaceTimeout <= 0 || f.leakBudget < 1 {
 		return usageError(errors.New("--timeout, --surface-timeout and --leak-budget must be above 0"))
+	}
+	if f.remote.wanted() && f.sign != "" && f.before == nil {
+		return usageError(errors.New("with --remote the daemon signs, so --sign goes only with --follows"))
 	}
 	// What the user did not choose is left to the collector, or to the daemon's config.
 	if cmd.Flags().Changed("timeout") {
@@ -66,7 +71,7 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 	plan.FullCommandLines = f.options.FullCommandLines
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
 	progress := startProgress(os.Stderr)
-	out := &bundleWriter{printJSON: f.json || f.output == stdio, inputs: []string{f.sign, f.contract}}
+	out := &bundleWriter{printJSON: f.json || f.output == stdio, inputs: []string{f.sign, f.contract, f.follows}}
 	out.selects = plan.PID == 0 && plan.Connection == ""
 	out.stdout = &spool{write: func(data []byte) error {
 		defer progress.pause()()
@@ -77,9 +82,12 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 		out.path = f.output
 	}
 	var err error
-	if f.remote.wanted() {
+	switch {
+	case f.remote.wanted() && f.before != nil:
+		err = f.followRemote(cmd, plan, out)
+	case f.remote.wanted():
 		err = f.remote.collect(cmd.Context(), cmd, plan, out.write)
-	} else {
+	default:
 		plan.Progress = progress.doing
 		err = f.runHere(cmd, g, plan, out)
 	}
@@ -110,7 +118,7 @@ func (f *collectionFlags) runHere(cmd *cobra.Command, g *globals, plan request.P
 		return err
 	}
 	defer c.Close()
-	return plan.Run(cmd.Context(), c, func(b *evidence.Bundle) (digest string, err error) {
+	return f.collectWith(cmd.Context(), c, plan, func(b *evidence.Bundle) (digest string, err error) {
 		data, err := f.encode(b, contract, key)
 		if err != nil {
 			return "", errors.Join(err, out.write(b, nil))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/origin"
 	"github.com/procwitness/procwitness/internal/report"
 )
 
@@ -100,6 +101,9 @@ func isDevice(f *os.File) bool {
 }
 
 func exitCodeOf(b *evidence.Bundle) int {
+	if facts, _ := evidence.FactsOf[evidence.FollowUpFacts](b, origin.FollowUp); facts.Gone || facts.OtherSubject {
+		return exitIdentity
+	}
 	for _, s := range b.Surfaces {
 		if s.ID == observe.Recheck && s.Status == evidence.StatusIdentityRace {
 			return exitIdentity

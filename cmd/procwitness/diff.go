@@ -21,6 +21,9 @@ that changed, waits that cleared, claims added, falsified or dropped, unknowns
 resolved, and whether the earlier transition got its receipt. What a partial
 bundle lacks is "not observed", never "gone".
 
+Two selections or triages are compared by root cause, so a restart in between
+does not matter. Their processes are never taken for one another.
+
 It exits with 4, and writes nothing, if the subjects differ.`,
 		Example: "  procwitness diff --before current.json --after after.json --output delta.json",
 		Args: func(_ *cobra.Command, args []string) error {

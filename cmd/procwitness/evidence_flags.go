@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
@@ -182,14 +183,40 @@ func (d document) verify(opts evidence.VerifyOptions) (*evidence.Bundle, error) 
 	return b, nil
 }
 
-// readVerified returns the one bundle in a file.
+// readVerified returns the one bundle in a file or, if the file holds a selection, its host bundle.
 func readVerified(ctx context.Context, path string, opts evidence.VerifyOptions) (*evidence.Bundle, error) {
 	docs, err := readDocuments(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	if len(docs) > 1 {
+	if !isSelection(docs) && len(docs) > 1 {
 		return nil, fmt.Errorf("%s has %d bundles, one a line; choose one, as with 'sed -n 1p'", inputName(path), len(docs))
 	}
-	return docs[0].verify(opts)
+	var last *evidence.Bundle
+	for _, doc := range docs {
+		if last, err = doc.verify(opts); err != nil {
+			return nil, err
+		}
+	}
+	return last, nil
+}
+
+// isSelection reports whether the last of several bundles names all the others as its members. It verifies nothing.
+func isSelection(docs []document) bool {
+	type outline struct {
+		Links []evidence.Link `json:"links"`
+		Seal  evidence.Seal   `json:"seal"`
+	}
+	var host outline
+	if len(docs) < 2 || json.Unmarshal(docs[len(docs)-1].data, &host) != nil {
+		return false
+	}
+	members := make(map[string]bool, len(host.Links))
+	for _, link := range host.Links {
+		members[link.Digest] = link.Relation == "member"
+	}
+	return !slices.ContainsFunc(docs[:len(docs)-1], func(doc document) bool {
+		var member outline
+		return json.Unmarshal(doc.data, &member) != nil || !members[member.Seal.Digest]
+	})
 }

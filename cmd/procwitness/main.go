@@ -49,6 +49,8 @@ func newRoot() *cobra.Command {
 	group("On this host", triageCommand(&g), collectCommand(&g), scanCommand(&g), leaksCommand(&g), doctorCommand(&g))
 	group("On bundles", showCommand(), verifyCommand(), sealCommand(), handoffCommand(), diffCommand(),
 		templateCommand(), contractCommand(), schemaCommand(), keygenCommand())
+	group("On an incident, each giving the next bundle", hypothesisCommand(), falsifyCommand(), unknownCommand(), resolveCommand(),
+		attachCommand(), receiptCommand(), transitionCommand())
 	group("Services and their clients", daemonCommand(&g), historyCommand(&g), listCommand(&g), pullCommand(&g), mcpCommand(&g))
 	root.AddCommand(manualCommands()...)
 	return root

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"os"
@@ -21,15 +22,15 @@ func mcpCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcp",
 		Short: "Serve incident agents over the Model Context Protocol, on standard input and output",
-		Long: `Mcp gives an agent the tools triage, history, scan, collect, list, handoff, read, diff and verify.
-It collects by itself, or asks the daemon at --remote. Every answer stays under
+		Long: `Mcp gives an agent the tools to go from triage to a closed incident. It collects by itself, or asks the
+daemon at --remote. No tool runs a command, or reads a file outside --bundle-dir. Every answer stays under
 16 KiB, and text from a target is marked as untrusted data.`,
 		Example: "  procwitness mcp --remote /run/procwitness/api.sock\n  procwitness mcp --bundle-dir ./evidence",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			switch {
-			case remote.wanted() && (keyPath != "" || cmd.Flags().Changed("leak-budget")):
-				return usageError(errors.New("with --remote, the daemon's configuration decides --sign and --leak-budget"))
+			case remote.wanted() && cmd.Flags().Changed("leak-budget"):
+				return usageError(errors.New("with --remote, the daemon's configuration decides --leak-budget"))
 			case leakBudget < 1:
 				return usageError(errors.New("--leak-budget must be at least 1"))
 			case contractPath == stdio || contractPath != "" && config.Dir == "":
@@ -45,7 +46,7 @@ It collects by itself, or asks the daemon at --remote. Every answer stays under
 			}
 			if config.Dir != "" {
 				config.Dir = absolute(config.Dir)
-				if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+				if err := mcp.MakeDir(config.Dir); err != nil {
 					return fmt.Errorf("--bundle-dir: %w", err)
 				}
 			}
@@ -57,6 +58,9 @@ It collects by itself, or asks the daemon at --remote. Every answer stays under
 				if remote.trust != "" {
 					if config.Demands.Trust, err = keys.LoadPublic(remote.trust); err != nil {
 						return err
+					}
+					if config.Key != nil { // what an earlier server with this key added to an incident
+						config.Demands.Trust = append(config.Demands.Trust, ed25519.PublicKey(config.Key[ed25519.SeedSize:]))
 					}
 				}
 			} else {
@@ -84,7 +88,7 @@ It collects by itself, or asks the daemon at --remote. Every answer stays under
 	contractFlag(cmd, &contractPath)
 	flags := cmd.Flags()
 	flags.Var(pathValue{&config.Dir}, "bundle-dir", "save bundles in this `directory`, and let tools name the files in it")
-	flags.Var(pathValue{&keyPath}, "sign", "sign with the private key in this `file`")
+	flags.Var(pathValue{&keyPath}, "sign", "sign what this server seals with the private key in this `file`")
 	flags.IntVar(&leakBudget, "leak-budget", collector.DefaultLeakBudget, "the most `helpers`, live and leaked, that may exist on the host")
 	flags.BoolVar(&config.AllowPtrace, "allow-ptrace", false, "let the collect tool use ptrace, which briefly stops threads")
 	return cmd

@@ -17,8 +17,9 @@ func sealCommand() *cobra.Command {
 		Use:   "seal [RAW]",
 		Short: "Check a raw bundle against every rule, and seal it",
 		Long: `Seal checks every rule of the contract, fills in what is derived, and writes the
-sealed bundle. It lists all violations at once, and then writes nothing. The
-same input and key always give the same bytes.
+sealed bundle. It also refuses a receipt or a closure that the bundle does not
+bear out. It lists all violations at once, and then writes nothing. The same
+input and key always give the same bytes.
 
 It exits with 3 if the bundle that it wrote is partial.`,
 		Example: "  procwitness seal --input current.raw.json --output current.json --sign team.key",
@@ -56,9 +57,7 @@ It exits with 3 if the bundle that it wrote is partial.`,
 			if err := writeResult(outputPath, all, slices.Concat(files, []string{input, contractPath, keyPath})...); err != nil {
 				return err
 			}
-			if len(files) > 0 && outputPath != "" && outputPath != stdio && absolute(filepath.Dir(outputPath)) != absolute(docs[0].dir) {
-				warn(cmd, "copy the file: artifacts from %s to %s, or the bundle will not verify there", docs[0].dir, filepath.Dir(outputPath))
-			}
+			warnOfMovedFiles(cmd, files, docs[0].dir, outputPath)
 			if len(partial) > 0 {
 				warn(cmd, "sealed, but partial ('procwitness handoff' says why): %s", strings.Join(partial, ", "))
 				return &exitError{code: exitPartial}
@@ -71,6 +70,12 @@ It exits with 3 if the bundle that it wrote is partial.`,
 	outputFlag(cmd, &outputPath)
 	cmd.Flags().Var(pathValue{&keyPath}, "sign", "sign with the private key in this `file`")
 	return cmd
+}
+
+func warnOfMovedFiles(cmd *cobra.Command, files []string, dir, output string) {
+	if len(files) > 0 && output != "" && output != stdio && absolute(filepath.Dir(output)) != absolute(dir) {
+		warn(cmd, "copy the file: artifacts from %s to %s, or the bundle will not verify there", dir, filepath.Dir(output))
+	}
 }
 
 // artifactFiles returns the paths of a bundle's file: artifacts, which an output must not replace.

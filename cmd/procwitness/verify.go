@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,8 +24,9 @@ func verifyCommand() *cobra.Command {
 rule again. It works offline and without root. A file with one bundle a line is
 checked line by line.
 
-It exits with 0 if every bundle is valid, whether complete or partial. Anyone
-can seal a bundle: only --trust proves who did.`,
+It exits with 0 if every bundle is valid, whether complete or partial, and names
+any receipt or closure that a bundle does not bear out. Anyone can seal a
+bundle: only --trust proves who did.`,
 		Example: "  procwitness verify --input current.json --trust team.key.pub --max-age 15m",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			opts, err := demands.options(cmd, slices.Concat(linked, []string{input})...)
@@ -40,7 +42,12 @@ can seal a bundle: only --trust proves who did.`,
 			}
 			opts.Now = time.Now()
 			var failed error
-			for _, doc := range docs {
+			selection := len(linked) > 0 && isSelection(docs)
+			for i, doc := range docs {
+				opts := opts
+				if selection && i < len(docs)-1 { // the host bundle has the links
+					opts.Linked = nil
+				}
 				b, err := doc.verify(opts)
 				if err != nil {
 					failed = &exitError{code: exitFailed}
@@ -51,8 +58,8 @@ can seal a bundle: only --trust proves who did.`,
 				case err != nil:
 					_, err = fmt.Fprintln(cmd.ErrOrStderr(), "procwitness:", err)
 				default:
-					_, err = fmt.Fprintf(cmd.OutOrStdout(), "valid %s\n  %s\n  %s, finished %s (%v ago), %s\n", v.Digest, v.Subject,
-						v.Completeness, v.FinishedAt.Format(time.RFC3339), opts.Now.Sub(v.FinishedAt).Round(time.Second), origin(v))
+					_, err = fmt.Fprintf(cmd.OutOrStdout(), "valid %s\n  %s\n  %s, finished %s (%v ago), %s\n%s", v.Digest, v.Subject,
+						v.Completeness, v.FinishedAt.Format(time.RFC3339), opts.Now.Sub(v.FinishedAt).Round(time.Second), signer(v), contradictions(v))
 				}
 				if err != nil {
 					return fmt.Errorf("cannot write the result: %w", err)
@@ -75,18 +82,33 @@ func readLinked(ctx context.Context, paths []string, opts evidence.VerifyOptions
 		if err != nil {
 			return nil, err
 		}
-		for _, doc := range docs {
+		selection := isSelection(docs)
+		for i, doc := range docs {
 			b, err := doc.verify(opts)
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, b)
+			if !selection || i == len(docs)-1 { // a link to a selection is one to its host bundle
+				all = append(all, b)
+			}
 		}
 	}
 	return all, nil
 }
 
-func origin(v *evidence.Verification) string {
+func contradictions(v *evidence.Verification) string {
+	if len(v.Contradictions) == 0 {
+		return ""
+	}
+	var out strings.Builder
+	out.WriteString("  it contradicts itself, so it proves no transition:\n")
+	for _, c := range v.Contradictions {
+		fmt.Fprintf(&out, "    %s: %s [%s]\n", c.Pointer, c.Message, c.Rule)
+	}
+	return out.String()
+}
+
+func signer(v *evidence.Verification) string {
 	switch {
 	case v.Trusted:
 		return "signed by a trusted key"

@@ -30,17 +30,34 @@ type located struct {
 // open verifies the bundle that ref names: an ID, or a file in Dir. If the bundle is there and is not
 // valid, the error wraps an *evidence.Refusal.
 func (s *server) open(ctx context.Context, ref string, maxAge time.Duration) (located, error) {
-	opts := s.Demands
+	opts, id := s.demandsOf(ref), strings.TrimPrefix(ref, "sha256:")
 	opts.MaxAge = maxAge
-	id := strings.TrimPrefix(ref, "sha256:")
 	if len(id) != 64 || strings.Trim(id, "0123456789abcdef") != "" {
 		if s.Dir == "" || ref == "" {
 			return located{}, fmt.Errorf("%.100q is not a bundle ID, which is 64 hex digits; files can be named only if the server has --bundle-dir", ref)
 		}
 		return s.openFile(ref, opts)
 	}
-	// What this server collected was sealed with a built-in contract, whichever one files are held to.
+	// What was collected was sealed with a built-in contract, whichever one files are held to.
 	opts.Contract = nil
+	b, err := s.openID(ctx, id, opts)
+	if refusal, ok := errors.AsType[*evidence.Refusal](err); ok && s.Demands.Contract != nil && refusal.Violations[0].Rule == "seal.contract" {
+		opts.Contract = s.Demands.Contract
+		return s.openID(ctx, id, opts)
+	}
+	return b, err
+}
+
+// demandsOf asks no signature of what this server sealed itself: the ID shows that it is unchanged.
+func (s *server) demandsOf(ref string) evidence.VerifyOptions {
+	opts := s.Demands
+	if s.memory.owns(strings.TrimPrefix(ref, "sha256:")) {
+		opts.Trust = nil
+	}
+	return opts
+}
+
+func (s *server) openID(ctx context.Context, id string, opts evidence.VerifyOptions) (located, error) {
 	if s.Dir != "" {
 		b, err := s.openFile(id+".json", opts)
 		if err == nil && b.ID() != id {
@@ -55,11 +72,12 @@ func (s *server) open(ctx context.Context, ref string, maxAge time.Duration) (lo
 		return located{}, fmt.Errorf("there is no bundle %s here: call list, or collect again", id)
 	} else if data == nil {
 		sealed, err := s.Remote.Pull(ctx, id)
-		if err != nil || maxAge == 0 { // the client has verified all but its age
+		if err != nil || opts.MaxAge == 0 { // the client has verified all but its age
 			return located{Bundle: sealed.Bundle}, err
 		}
 		data = sealed.Data
 	}
+	opts.Dir = s.Dir
 	b, err := evidence.Verify(data, opts)
 	return located{Bundle: b}, err
 }
@@ -94,13 +112,41 @@ func (s *server) openFile(name string, opts evidence.VerifyOptions) (located, er
 
 func fileURI(path string) string { return (&url.URL{Scheme: "file", Path: path}).String() }
 
+// MakeDir creates a bundle directory, and sees to it that the name outlasts a crash.
+func MakeDir(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.IsDir() {
+		return nil
+	}
+	parent := filepath.Dir(dir)
+	if err := MakeDir(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
 // save writes a bundle into Dir and returns its URI. At most one write is ever outstanding.
 func (s *server) save(id string, data []byte) (string, error) {
 	path, done, late := filepath.Join(s.Dir, id+".json"), make(chan error, 1), time.After(savePatience)
 	select {
 	case s.saving <- struct{}{}:
 		go func() {
-			done <- renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(s.Dir))
+			err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(s.Dir))
+			if err == nil {
+				err = syncDir(s.Dir)
+			}
+			done <- err
 			<-s.saving
 		}()
 		select {

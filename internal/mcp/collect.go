@@ -1,15 +1,15 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/procwitness/procwitness/client"
-	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/origin"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 type scanArgs struct {
@@ -21,15 +21,38 @@ type scanArgs struct {
 
 // collected is the handoff of a collection, and as much of what leads on from it as fits.
 type collected struct {
-	ID      string            `json:"id" jsonschema:"names the bundle to the other tools"`
-	Handoff *evidence.Handoff `json:"handoff"`
-	Warning string            `json:"warning,omitzero"`
-	Hint    string            `json:"hint,omitzero"`
-	Chain   []evidence.Wait   `json:"chain,omitempty" jsonschema:"the waits behind the verdict, from the subject to the culprit"`
-	Causes  []evidence.Cause  `json:"causes,omitempty" jsonschema:"of a triage or a selection: the root causes, ranked, each with its first waiters and without its chain"`
-	Groups  []group           `json:"groups,omitempty" jsonschema:"of a scan: threads by process and stack, the blocked ones first"`
-	Members []summary         `json:"members,omitempty" jsonschema:"of a selection: the bundle of each process"`
-	Omitted int               `json:"omitted,omitzero" jsonschema:"entries of chain, causes, groups or members that did not fit; read the part of that name, or links for members"`
+	ID       string            `json:"id"` // names the bundle to the other tools
+	Handoff  *evidence.Handoff `json:"handoff"`
+	Warning  string            `json:"warning,omitzero"`
+	Hint     string            `json:"hint,omitzero"`
+	FollowUp *followedUp       `json:"follow_up,omitzero"`
+	Chain    []evidence.Wait   `json:"chain,omitempty"`   // the waits behind the verdict, from the subject to the culprit
+	Causes   []evidence.Cause  `json:"causes,omitempty"`  // of a triage or a selection: the root causes, ranked, each with its first waiters and without its chain
+	Groups   []group           `json:"groups,omitempty"`  // of a scan: threads by process and stack, the blocked ones first
+	Members  []summary         `json:"members,omitempty"` // of a selection: the bundle of each process
+	Omitted  int               `json:"omitted,omitzero"`  // entries of chain, causes, groups or members that did not fit; read the part of that name, or links for members
+}
+
+// followedUp is what became of the earlier causes, in short. The facts of its surface have all of it.
+type followedUp struct {
+	Gone         bool                    `json:"gone,omitzero"`
+	OtherSubject bool                    `json:"other_subject,omitzero"`
+	Causes       map[evidence.Change]int `json:"causes"`
+	Detail       string                  `json:"detail,omitzero"` // of the first that has not cleared
+	CauseAbsent  bool                    `json:"cause_absent"`
+}
+
+func followUpOf(b *evidence.Bundle) *followedUp {
+	facts, ok := evidence.FactsOf[evidence.FollowUpFacts](b, origin.FollowUp)
+	if !ok {
+		return nil
+	}
+	f := &followedUp{Gone: facts.Gone, OtherSubject: facts.OtherSubject, Causes: map[evidence.Change]int{}, CauseAbsent: len(b.Receipts) > 0}
+	for _, c := range facts.Causes {
+		f.Causes[c.Change]++
+		f.Detail = cmp.Or(f.Detail, text.Clip(c.Detail, 300))
+	}
+	return f
 }
 
 // keptRoom is how many entries that lead on from a handoff it has to leave room for.
@@ -39,12 +62,26 @@ func (s *server) scan(ctx context.Context, a scanArgs) (collected, error) {
 	return s.collect(ctx, client.Request{Scan: true, State: a.State, Timeout: a.Timeout, SurfaceTimeout: a.SurfaceTimeout, Engine: a.Engine})
 }
 
+type collectArgs struct {
+	client.Request
+	Follows string `json:"follows,omitzero" jsonschema:"a bundle whose subject to collect again; supplies cause_absent if its waits have cleared"`
+}
+
 func (s *server) collect(ctx context.Context, r client.Request) (collected, error) {
-	if r.Ptrace && !s.AllowPtrace {
+	return s.collectOrFollow(ctx, collectArgs{Request: r})
+}
+
+func (s *server) collectOrFollow(ctx context.Context, a collectArgs) (_ collected, err error) {
+	r, c := a.Request, collection{server: s}
+	switch {
+	case r.Ptrace && !s.AllowPtrace:
 		return collected{}, errors.New("ptrace stops the target's threads, and this server was started without --allow-ptrace; collect without it")
+	case a.Follows != "":
+		err = c.follow(ctx, a.Follows, r)
+	default:
+		err = c.run(ctx, r)
 	}
-	c := collection{server: s}
-	if err := c.run(ctx, r); err != nil && c.last.Bundle == nil {
+	if err != nil && (c.last.Bundle == nil || a.Follows != "") {
 		return collected{}, err
 	} else if err != nil {
 		c.warnings = append(c.warnings, fmt.Sprintf("the collection failed after %d bundles: %v", len(c.all), err))
@@ -53,7 +90,7 @@ func (s *server) collect(ctx context.Context, r client.Request) (collected, erro
 	var total int
 	var leadOn func(out *collected, n int)
 	switch causes := causesOf(b.Bundle); {
-	case len(members) > 0 || r.Triage:
+	case len(members)+len(causes) > 0 || r.Triage:
 		total, leadOn = len(causes)+len(members), func(out *collected, n int) {
 			out.Causes, out.Members = causes[:min(n, len(causes))], members[:max(n-len(causes), 0)]
 		}
@@ -68,8 +105,9 @@ func (s *server) collect(ctx context.Context, r client.Request) (collected, erro
 	if r.Scan && r.State == "" && total == 0 {
 		hint = "Waits on locks, pipes, sockets and FUSE are mostly in state S, which a scan covers only with the state all."
 	}
+	followUp := followUpOf(b.Bundle)
 	build := func(h *evidence.Handoff, n int) collected {
-		out := collected{ID: b.ID(), Handoff: h, Warning: strings.Join(c.warnings, "; "), Hint: hint, Omitted: total - n}
+		out := collected{ID: b.ID(), Handoff: h, Warning: c.warning(), FollowUp: followUp, Hint: hint, Omitted: total - n}
 		leadOn(&out, n)
 		return out
 	}
@@ -86,53 +124,4 @@ func (s *server) collect(ctx context.Context, r client.Request) (collected, erro
 		n++
 	}
 	return build(h, n), nil
-}
-
-// collection keeps the bundles of one request. The last is the only one, or a selection's host bundle.
-type collection struct {
-	*server
-	all      []summary
-	last     located
-	warnings []string
-	unsaved  bool // Dir has failed, and is not waited for again
-}
-
-func (c *collection) run(ctx context.Context, r client.Request) error {
-	if c.Remote != nil {
-		got, err := c.Remote.Collect(ctx, r)
-		if got.StoreError != "" {
-			c.warnings = append(c.warnings, "the daemon did not store this: "+got.StoreError)
-		}
-		for _, sealed := range got.Bundles {
-			c.keep(sealed.Bundle, sealed.Data, got.StoreError != "")
-		}
-		return err
-	}
-	plan, err := request.Parse(r, collector.Options{})
-	if err != nil {
-		return err
-	}
-	return plan.Run(ctx, c.Collector, func(b *evidence.Bundle) (string, error) {
-		data, err := evidence.BuiltinContract().Seal(b, c.Key)
-		if err != nil {
-			return "", err
-		}
-		c.keep(b, data, true)
-		return b.Seal.Digest, nil
-	})
-}
-
-func (c *collection) keep(b *evidence.Bundle, data []byte, inMemory bool) {
-	s := summarize(b)
-	c.all, c.last = append(c.all, s), located{Bundle: b}
-	if inMemory {
-		c.memory.put(s, data)
-	}
-	if c.Dir == "" || c.unsaved {
-		return
-	}
-	var err error
-	if c.last.uri, err = c.save(s.ID, data); err != nil {
-		c.unsaved, c.warnings = true, append(c.warnings, "not saved in the bundle directory: "+err.Error())
-	}
 }

@@ -11,8 +11,8 @@ import (
 // group is the threads of one process that are in the same place.
 type group struct {
 	PID         int               `json:"pid"`
-	TID         int               `json:"tid" jsonschema:"one of the threads"`
-	Name        string            `json:"name" jsonschema:"of that thread"`
+	TID         int               `json:"tid"`  // one of the threads
+	Name        string            `json:"name"` // of that thread
 	Threads     int               `json:"threads"`
 	State       string            `json:"state"`
 	Wchan       string            `json:"wchan,omitzero"`

@@ -18,8 +18,8 @@ type historyArgs struct {
 
 type episodes struct {
 	Page     Page               `json:"page"`
-	Episodes []evidence.Episode `json:"episodes" jsonschema:"the open ones first, then the newest; each names its first waiters"`
-	Problems []string           `json:"problems,omitempty" jsonschema:"why episodes may be missing"`
+	Episodes []evidence.Episode `json:"episodes"`           // the open ones first, then the newest; each names its first waiters
+	Problems []string           `json:"problems,omitempty"` // why episodes may be missing
 }
 
 func (s *server) history(ctx context.Context, a historyArgs) (episodes, error) {

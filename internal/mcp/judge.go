@@ -11,7 +11,7 @@ import (
 )
 
 type handoffArgs struct {
-	Bundle string `json:"bundle" jsonschema:"a bundle's ID, or a file in the server's bundle directory"`
+	Bundle string `json:"bundle" jsonschema:"an id, or a file in the bundle directory"`
 }
 
 type handedOff struct {
@@ -52,7 +52,12 @@ func (s *server) verify(ctx context.Context, a verifyArgs) (*evidence.Verificati
 	if _, invalid := errors.AsType[*evidence.Refusal](err); err != nil && !invalid {
 		return nil, err
 	}
-	whole := evidence.NewVerification(b.Bundle, err, s.Demands)
+	opts := s.demandsOf(a.Bundle)
+	if err == nil {
+		opts.Contract = s.contractFor(b)
+	}
+	whole := evidence.NewVerification(b.Bundle, err, opts)
+	whole.Contradictions = first(whole.Contradictions)
 	return paged(len(whole.Violations), 0, func(p Page, _, to int) *evidence.Verification {
 		v := *whole
 		v.Violations, v.Omitted = v.Violations[:to], v.Omitted+p.Total-to
@@ -60,15 +65,20 @@ func (s *server) verify(ctx context.Context, a verifyArgs) (*evidence.Verificati
 	}), nil
 }
 
+// first keeps as many contradictions as leave room for the rest of an answer. One is enough to void a transition.
+func first(contradictions []evidence.Violation) []evidence.Violation {
+	return contradictions[:min(len(contradictions), 4)]
+}
+
 type diffArgs struct {
-	Before string `json:"before" jsonschema:"the earlier bundle: its ID, or a file in the server's bundle directory"`
-	After  string `json:"after" jsonschema:"the later bundle"`
+	Before string `json:"before"`
+	After  string `json:"after"`
 	Offset int    `json:"offset,omitzero" jsonschema:"the next_offset of an earlier answer"`
 }
 
 type compared struct {
 	Diff evidence.Diff `json:"diff"`
-	Page Page          `json:"page" jsonschema:"runs through vanished_hypotheses, waits, claims, unknowns, surfaces and threads, in that order"`
+	Page Page          `json:"page"` // runs through all the lists, causes first
 }
 
 func (s *server) diff(ctx context.Context, a diffArgs) (compared, error) {
@@ -88,11 +98,15 @@ func (s *server) diff(ctx context.Context, a diffArgs) (compared, error) {
 	slices.SortStableFunc(whole.Threads, func(a, b evidence.ThreadChange) int {
 		return whole.ThreadCounts[a.Change] - whole.ThreadCounts[b.Change]
 	})
-	total := len(whole.VanishedHypotheses) + len(whole.Waits) + len(whole.Claims) + len(whole.Unknowns) + len(whole.Surfaces) + len(whole.Threads)
+	whole.Receipt.Contradictions = first(whole.Receipt.Contradictions)
+	total := len(whole.Causes) + len(whole.Processes) + len(whole.Tasks) + len(whole.VanishedHypotheses) +
+		len(whole.Waits) + len(whole.Claims) + len(whole.Unknowns) + len(whole.Surfaces) + len(whole.Threads)
 	return paged(total, a.Offset, func(p Page, from, to int) compared {
 		d, w := *whole, &window{from, to}
+		d.Causes, d.Processes = within(w, d.Causes), within(w, d.Processes)
 		d.VanishedHypotheses, d.Waits, d.Claims = within(w, d.VanishedHypotheses), within(w, d.Waits), within(w, d.Claims)
 		d.Unknowns, d.Surfaces, d.Threads = within(w, d.Unknowns), within(w, d.Surfaces), within(w, d.Threads)
+		d.Tasks = within(w, d.Tasks)
 		return compared{d, p}
 	}), nil
 }

@@ -21,7 +21,7 @@ type summary struct {
 	Name         string                `json:"name,omitzero"`
 	Kind         evidence.WaitKind     `json:"kind,omitzero"`
 	Summary      string                `json:"summary,omitzero"`
-	Origin       string                `json:"origin,omitzero" jsonschema:"what made the daemon collect it"`
+	Origin       string                `json:"origin,omitzero"` // what made the daemon collect it
 }
 
 func summarize(b *evidence.Bundle) summary { return summaryOf(store.Describe(b, 0, "")) }
@@ -40,10 +40,10 @@ type listArgs struct {
 
 type listing struct {
 	Bundles []summary `json:"bundles"`
-	Next    string    `json:"next" jsonschema:"pass it as after to go on, now or later"`
+	Next    string    `json:"next"` // pass it as after to go on, now or later
 	More    bool      `json:"more"`
-	Removed uint64    `json:"removed,omitzero" jsonschema:"bundles since the cursor that are no longer kept"`
-	Reset   bool      `json:"reset,omitzero" jsonschema:"the cursor was of another store, so the list began again"`
+	Removed uint64    `json:"removed,omitzero"` // bundles since the cursor that are no longer kept
+	Reset   bool      `json:"reset,omitzero"`   // the cursor was of another store, so the list began again
 }
 
 func (s *server) list(ctx context.Context, a listArgs) (listing, error) {

@@ -14,7 +14,23 @@ type memory struct {
 	limit   int
 	held    []held
 	bytes   int
-	dropped int // how many came before held[0]
+	dropped int             // how many came before held[0]
+	sealed  map[string]bool // the IDs of what this server sealed, held or not
+}
+
+func (m *memory) own(id string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.sealed == nil {
+		m.sealed = map[string]bool{}
+	}
+	m.sealed[id] = true
+}
+
+func (m *memory) owns(id string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sealed[id]
 }
 
 type held struct {

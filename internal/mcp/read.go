@@ -36,24 +36,25 @@ type readArgs struct {
 
 // excerpt is one page of one part, in the field that is named after it.
 type excerpt struct {
-	Page          Page                    `json:"page"`
-	Overview      *overview               `json:"overview,omitzero"`
-	Causes        []evidence.Cause        `json:"causes,omitempty"`
-	Chain         []evidence.Wait         `json:"chain,omitempty"`
-	Waits         []evidence.Wait         `json:"waits,omitempty"`
-	Groups        []group                 `json:"groups,omitempty"`
-	Threads       []evidence.Thread       `json:"threads,omitempty"`
-	Tasks         []task                  `json:"tasks,omitempty"`
-	Frames        []evidence.Frame        `json:"frames,omitempty" jsonschema:"innermost first"`
-	StackEnd      evidence.StackEnd       `json:"stack_end,omitzero"`
-	Processes     []process               `json:"processes,omitempty"`
-	Surfaces      []evidence.Surface      `json:"surfaces,omitempty" jsonschema:"without their facts"`
-	Lines         []string                `json:"lines,omitempty" jsonschema:"of facts or an artifact; a line that ends in a backslash goes on in the next"`
-	Claims        []evidence.Claim        `json:"claims,omitempty"`
-	Unknowns      []evidence.Unknown      `json:"unknowns,omitempty"`
-	Receipts      []evidence.Receipt      `json:"receipts,omitempty"`
-	Links         []evidence.Link         `json:"links,omitempty"`
-	LeakedHelpers []evidence.LeakedHelper `json:"leaked_helpers,omitempty"`
+	Page           Page                    `json:"page"`
+	Overview       *overview               `json:"overview,omitzero"`
+	Causes         []evidence.Cause        `json:"causes,omitempty"`
+	Chain          []evidence.Wait         `json:"chain,omitempty"`
+	Waits          []evidence.Wait         `json:"waits,omitempty"`
+	Groups         []group                 `json:"groups,omitempty"`
+	Threads        []evidence.Thread       `json:"threads,omitempty"`
+	Tasks          []task                  `json:"tasks,omitempty"`
+	Frames         []evidence.Frame        `json:"frames,omitempty"` // innermost first
+	StackEnd       evidence.StackEnd       `json:"stack_end,omitzero"`
+	Processes      []process               `json:"processes,omitempty"`
+	Surfaces       []evidence.Surface      `json:"surfaces,omitempty"` // without their facts
+	Lines          []string                `json:"lines,omitempty"`    // of facts or an artifact; a line that ends in a backslash goes on in the next
+	Claims         []evidence.Claim        `json:"claims,omitempty"`
+	Unknowns       []evidence.Unknown      `json:"unknowns,omitempty"`
+	Receipts       []evidence.Receipt      `json:"receipts,omitempty"`
+	Contradictions []evidence.Violation    `json:"contradictions,omitempty"` // of claims and receipts
+	Links          []evidence.Link         `json:"links,omitempty"`
+	LeakedHelpers  []evidence.LeakedHelper `json:"leaked_helpers,omitempty"`
 }
 
 type overview struct {
@@ -64,18 +65,18 @@ type overview struct {
 
 type process struct {
 	evidence.Process
-	Recheck evidence.Status `json:"recheck,omitzero" jsonschema:"set for a process on the wait chain"`
+	Recheck evidence.Status `json:"recheck,omitzero"` // set for a process on the wait chain
 }
 
 func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 	if err := a.check(); err != nil {
 		return excerpt{}, err
 	}
-	found, err := s.open(ctx, a.Bundle, 0)
+	opened, err := s.open(ctx, a.Bundle, 0)
 	if err != nil {
 		return excerpt{}, err
 	}
-	b := found.Bundle
+	b, contract := opened.Bundle, cmp.Or(s.contractFor(opened), evidence.BuiltinContract())
 	switch a.Part {
 	case "overview":
 		return excerpt{Page: Page{Total: 1}, Overview: &overview{b.Universe, b.Collector, b.Diagnosis}}, nil
@@ -110,11 +111,13 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 		content, err := contentOf(b, a)
 		return pageOf(a, linesOf(content), func(e *excerpt) *[]string { return &e.Lines }), err
 	case "claims":
-		return pageOf(a, b.Claims, func(e *excerpt) *[]evidence.Claim { return &e.Claims }), nil
+		found := first(contract.Prove(b).Contradictions)
+		return pageOf(a, b.Claims, func(e *excerpt) *[]evidence.Claim { e.Contradictions = found; return &e.Claims }), nil
 	case "unknowns":
 		return pageOf(a, b.Unknowns, func(e *excerpt) *[]evidence.Unknown { return &e.Unknowns }), nil
 	case "receipts":
-		return pageOf(a, b.Receipts, func(e *excerpt) *[]evidence.Receipt { return &e.Receipts }), nil
+		found := first(contract.Prove(b).Contradictions)
+		return pageOf(a, b.Receipts, func(e *excerpt) *[]evidence.Receipt { e.Contradictions = found; return &e.Receipts }), nil
 	case "links":
 		return pageOf(a, b.Links, func(e *excerpt) *[]evidence.Link { return &e.Links }), nil
 	case "leaked_helpers":

@@ -7,12 +7,12 @@ type task struct {
 	PID     int      `json:"pid"`
 	TID     int      `json:"tid,omitzero"`
 	Name    string   `json:"name,omitzero"`
-	Count   int      `json:"count" jsonschema:"of the tasks that it stands for"`
+	Count   int      `json:"count"` // of the tasks that it stands for
 	Waits   string   `json:"waits,omitzero"`
 	Remark  string   `json:"remark,omitzero"`
-	Holders []string `json:"holders,omitempty" jsonschema:"the names of the tasks of its process that it waits for"`
-	Place   string   `json:"place,omitzero" jsonschema:"the innermost frame of the program's own code"`
-	Frames  []string `json:"frames,omitempty" jsonschema:"the innermost, innermost first; the facts of process.runtime have all"`
+	Holders []string `json:"holders,omitempty"` // the names of the tasks of its process that it waits for
+	Place   string   `json:"place,omitzero"`    // the innermost frame of the program's own code
+	Frames  []string `json:"frames,omitempty"`  // the innermost, innermost first; the facts of process.runtime have all
 }
 
 func tasksOf(b *evidence.Bundle, pid int) (tasks []task) {

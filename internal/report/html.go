@@ -86,9 +86,9 @@ type section struct {
 	Tasks              []taskBlock
 	Groups             []groupBlock
 	Related            []relatedBlock
-	Links, Claims      []fact
+	Links              []fact
 	Unknowns           []unknownBlock
-	Transition         string
+	Record             record
 	Surfaces           []surfaceRow
 }
 
@@ -124,8 +124,8 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 		Completeness: name(string(b.Completeness)), Graph: v.graph(), Chain: v.chain, MoreSteps: v.moreSteps,
 		Identity: v.identity(), NextSteps: v.nextSteps(), Shortfall: shortfall(b.Universe),
 		Leaks: each(b.LeakedHelpers, leakWords), Groups: v.groupBlocks(b.Threads, openGroups),
-		Links: each(b.Links, linkWords), Claims: each(b.Claims, claimWords), Unknowns: each(b.Unknowns, newUnknownBlock),
-		Transition: transitionWords(b.Transition),
+		Links: each(b.Links, linkWords), Unknowns: each(b.Unknowns, newUnknownBlock),
+		Record: newRecord(b, contract),
 	}
 	s.Causes, s.Unjudged, _ = v.causes()
 	s.ThreadsHeading = threadsHeading(len(b.Threads), len(s.Groups))
@@ -194,7 +194,7 @@ func (g *group) top() string {
 }
 
 func newUnknownBlock(u evidence.Unknown) unknownBlock {
-	return unknownBlock{sentence(u.Question), []fact{
+	return unknownBlock{sentence(u.Question) + around(" [", name(u.ID), "]"), []fact{
 		{"Probe", sentence(u.Probe)},
 		{"Tells", sentence(u.Discriminator)},
 		{"Abort if", join("; ", each(u.AbortConditions, func(s string) string { return strings.TrimSuffix(sentence(s), ".") })...)},

@@ -33,11 +33,17 @@ func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
 	r.writeVerdict()
 	causes, _, ranked := r.causes()
 	r.writeCauses(causes)
-	if ranked && len(b.Links) == 0 && b.Universe.Selector == "triage" {
+	rec := newRecord(b, opts.contract())
+	if ranked && b.Universe.Selector == "triage" {
 		if missing, _ := gaps(b, opts.contract()); len(missing) > 0 || len(b.LeakedHelpers) > 0 {
 			r.writeGaps(opts.contract())
 		}
-		if len(causes) > 0 || b.Seal == nil {
+		if len(b.Links) > 0 || rec.Chosen || len(rec.Added) > 0 {
+			r.writeLinks()
+			r.writeUnknowns()
+			r.writeRecord(rec)
+		}
+		if len(causes)+len(b.Links) > 0 || b.Seal == nil {
 			r.writeStanding()
 		}
 		return r.out.Flush()
@@ -50,6 +56,7 @@ func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
 	r.writeLinks()
 	r.writeGaps(opts.contract())
 	r.writeReasoning()
+	r.writeRecord(rec)
 	r.writeStanding()
 	return r.out.Flush()
 }
@@ -138,21 +145,18 @@ func (r *textReport) writeGaps(contract *evidence.Contract) {
 
 func (r *textReport) writeReasoning() {
 	b := r.bundle
-	// A verdict and its chain already say what the claims say, but for the kernel log's findings.
-	if b.Diagnosis == nil {
-		list(r, bold, "Claims", "claim", b.Claims, func(c evidence.Claim) [][]cell { return [][]cell{factRow(claimWords(c))} })
-	} else {
+	if b.Diagnosis != nil {
 		findings := slices.DeleteFunc(slices.Clone(b.Claims), func(c evidence.Claim) bool {
-			return c.Type != evidence.Fact || !slices.Contains(c.Evidence, kernelLogSurface)
+			return c.Type != evidence.Fact || !collectors(c) || !slices.Contains(c.Evidence, kernelLogSurface)
 		})
 		list(r, bold, "In the kernel log", "finding", findings, func(c evidence.Claim) [][]cell { return lines(sentence(c.Statement)) })
 	}
-	list(r, bold, "Open questions", "question", b.Unknowns, func(u evidence.Unknown) [][]cell {
-		return lines(sentence(u.Question), around("  "+r.paint(dim, "probe:")+" ", sentence(u.Probe), ""))
-	})
+	r.writeUnknowns()
 	list(r, bold, "Suggested next steps (procwitness took none of them)", "step", r.nextSteps(), func(s string) [][]cell { return lines("- " + s) })
-	if next := transitionWords(b.Transition); b.Diagnosis == nil && next != "" {
-		r.heading(bold, "Next transition")
-		r.line(2, next)
-	}
+}
+
+func (r *textReport) writeUnknowns() {
+	list(r, bold, "Open questions", "question", r.bundle.Unknowns, func(u evidence.Unknown) [][]cell {
+		return lines(sentence(u.Question)+r.paint(dim, around(" [", name(u.ID), "]")), around("  "+r.paint(dim, "probe:")+" ", sentence(u.Probe), ""))
+	})
 }

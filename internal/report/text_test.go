@@ -121,15 +121,15 @@ func TestOtherSubjectsShowTheirClaims(t *testing.T) {
 		Transition: evidence.Transition{Name: "TRACE_ALERT_DELIVERY", SuccessReceipt: "acknowledgement"},
 	}
 	wantInOrder(t, render(t, texts, b), "1 claim, 1 unknown\n", "fingerprint=f00 receiver=oncall", "member PID 7  beef",
-		"hypothesis 0.5, falsified", "it was routed (wrong if: no log line)", "Was it acknowledged?", "TRACE_ALERT_DELIVERY, proved by acknowledgement")
+		"Was it acknowledged?", "hypothesis 0.5, falsified", "it was routed (wrong if: no log line)", "TRACE_ALERT_DELIVERY is not checked")
 }
 
 func TestOnlyFindingsOfTheKernelLogAreShown(t *testing.T) {
 	b := chainBundle()
 	b.Claims = []evidence.Claim{
-		{Type: evidence.Fact, Statement: "the lock is held", Evidence: []string{"host.locks"}},
-		{Type: evidence.Absence, Statement: "no OOM kill", Evidence: []string{kernelLogSurface}},
-		{Type: evidence.Fact, Statement: "3 I/O errors", Evidence: []string{kernelLogSurface}},
+		{ID: "wait.812.file_lock", Type: evidence.Fact, Statement: "the lock is held", Evidence: []string{"host.locks"}},
+		{ID: "kernel_log.absent.oom", Type: evidence.Absence, Statement: "no OOM kill", Evidence: []string{kernelLogSurface}},
+		{ID: "kernel_log.io_error", Type: evidence.Fact, Statement: "3 I/O errors", Evidence: []string{kernelLogSurface}},
 	}
 	wantInOrder(t, render(t, texts, b), "In the kernel log\n  3 I/O errors\n\n")
 }

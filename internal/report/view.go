@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -146,7 +145,9 @@ func command(p evidence.Process) string {
 // linkWords describes another bundle by its subject and ID.
 func linkWords(l evidence.Link) fact {
 	what := sentence(l.Subject.String())
-	if l.Subject.PID != 0 {
+	if l.Subject.Kind == evidence.SubjectHost {
+		what = "host " + name(l.Subject.Host)
+	} else if l.Subject.PID != 0 {
 		what = "PID " + taskID(l.Subject.PID, l.Subject.TID)
 	}
 	return fact{name(l.Relation) + " " + what, bundleID(l.Digest)}
@@ -165,25 +166,6 @@ func (v *view) standing() string {
 		signed = "signed"
 	}
 	return bundleID(b.Seal.Digest) + around(" (", join(", ", name(string(b.Completeness)), signed), ")")
-}
-
-// claimWords gives a claim's type, with its weight, and its statement.
-func claimWords(c evidence.Claim) fact {
-	kind, statement := name(string(c.Type)), sentence(c.Statement)
-	if c.Confidence != nil {
-		kind += " " + strconv.FormatFloat(*c.Confidence, 'g', 3, 64)
-	}
-	if c.State == evidence.Falsified {
-		kind += ", falsified"
-	}
-	if c.Falsifier != nil {
-		statement += around(" (wrong if: ", sentence(*c.Falsifier), ")")
-	}
-	return fact{kind, statement}
-}
-
-func transitionWords(t evidence.Transition) string {
-	return join(", proved by ", name(t.Name), sentence(t.SuccessReceipt))
 }
 
 func (v *view) nextSteps() []string {

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/procwitness/procwitness/internal/incident"
+)
+
+func receiptCommand() *cobra.Command {
+	var shared stepFlags
+	var source attachFlags
+	var r incident.Receipt
+	cmd := &cobra.Command{
+		Use:   "receipt [BUNDLE] KIND (--evidence ID | --file FILE | -- COMMAND...)",
+		Short: "Record that a step happened, with the evidence of it",
+		Long: `Receipt cites surfaces of the bundle, or attaches one as attach does. It refuses a receipt that the bundle
+contradicts, or that rests only on the evidence of another step. 'procwitness contract' lists the kinds.
+
+After a hang, cause_absent comes from 'procwitness collect --follows'.`,
+		Example: `  procwitness receipt after.json recurrence_control --file backup.sh --output next.json
+  procwitness receipt pr.json live_identity --revision v2.4.1 --output next.json -- app --version`,
+	}
+	shared.register(cmd, []string{"the kind of receipt"}, func(d *incident.Draft, words []string) (incident.Step, error) {
+		r.Kind = words[0]
+		if err := r.Check(d); err != nil {
+			return nil, err
+		}
+		err := source.read(cmd)
+		r.Attach = source.Attach
+		return r, err
+	})
+	source.register(cmd, &shared)
+	evidenceFlag(cmd, &r.Evidence)
+	flags := cmd.Flags()
+	flags.StringVar(&r.At, "at", "", "when it happened: an RFC 3339 `time`, or how long ago (default: now)")
+	flags.StringVar(&r.Revision, "revision", "", "the exact `revision` that it is for")
+	flags.StringVar(&r.State, "state", "", "the `state` of a disposition")
+	flags.StringVar(&r.Detail, "detail", "", "a `remark` for people")
+	flags.StringVar(&r.Absent, "absent", "", "for cause_absent: `what` the evidence shows not to be there")
+	flags.StringVar(&r.Control, "control", "", "with --absent: `ID` of the surface where the same search found it")
+	return cmd
+}

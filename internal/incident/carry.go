@@ -1,0 +1,117 @@
+package incident
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/origin"
+	"github.com/procwitness/procwitness/internal/text"
+)
+
+// conclude links the later bundle to the earlier one, carries what is still open, and says what became of the causes.
+func (f *followUp) conclude() {
+	b, contract := f.b, evidence.BuiltinContract()
+	b.Links, b.Completeness = append(b.Links, linkTo(follows, f.before)), contract.Completeness(b)
+	f.carryClaims()
+	f.carryUnknowns()
+	f.lookForCauses()
+	if f.facts.Cleared() {
+		f.supplyReceipt()
+	}
+	// A transition that the user chose is still the next one, until it is complete or blocked.
+	t := f.before.Transition
+	blocked := slices.ContainsFunc(b.Unknowns, func(u evidence.Unknown) bool { return slices.Contains(u.BlockedTransitions, t.Name) })
+	if !blocked && !contract.Prove(f.before).Complete {
+		b.Transition = t
+	}
+	b.Completeness = "" // for the contract that seals it to derive
+}
+
+// carryClaims keeps the user's hypotheses, falsified ones too. The surfaces behind them stay in the earlier bundle,
+// so an inference goes on as a hypothesis. What the collector inferred, it has now read anew.
+func (f *followUp) carryClaims() {
+	d := Draft{b: f.b}
+	for _, c := range f.before.Claims {
+		if c.Type == evidence.Hypothesis || c.Type == evidence.Inference && !origin.Claim(c.ID) {
+			c.ID, c.Type, c.Evidence, c.NegativeControl = freeID(c.ID, d.hasClaim), evidence.Hypothesis, nil, nil
+			f.b.Claims = append(f.b.Claims, c)
+		}
+	}
+}
+
+// carryUnknowns keeps the user's unknowns. The collector's are answered by a complete collection, or asked again.
+func (f *followUp) carryUnknowns() {
+	d := Draft{b: f.b}
+	for _, u := range f.before.Unknowns {
+		if !origin.Unknown(u.Owner) || f.b.Completeness == evidence.Partial && !d.hasUnknown(u.ID) {
+			u.ID = freeID(u.ID, d.hasUnknown)
+			f.b.Unknowns = append(f.b.Unknowns, u)
+		}
+	}
+}
+
+func (f *followUp) lookForCauses() {
+	b := f.b
+	f.facts.Follows, f.facts.Causes = f.before.Seal.Digest, b.LookFor(f.seen, f.members)
+	for i := range f.facts.Causes {
+		switch c := &f.facts.Causes[i]; {
+		case f.facts.Gone:
+			c.Change, c.Detail = evidence.ChangeGone, "nothing is left that could wait, which does not show that the cause is gone"
+		case !b.Subject.Equal(f.before.Subject):
+			c.Change, c.Detail = evidence.ChangeNotObserved, "this is another subject"
+		}
+	}
+	b.Surfaces = append(b.Surfaces, evidence.Surface{
+		ID: origin.FollowUp, Source: "the waits of this collection, searched for the earlier causes", Authority: "collector",
+		Status: evidence.StatusOK, DeadlineUS: 1, Facts: factsOf(f.facts),
+	})
+	// The PIDs and ticks of another boot say nothing here. An identity that could not be read may be, the next time.
+	if len(f.seen) > 0 && !f.facts.OtherSubject {
+		b.Surfaces = append(b.Surfaces, evidence.Surface{
+			ID: origin.Control, Source: "the waits that the same readers found in the earlier collections", Authority: "collector",
+			Status: evidence.StatusOK, DeadlineUS: 1, Facts: factsOf(evidence.ControlFacts{Seen: f.seen}),
+		})
+	}
+}
+
+// supplyReceipt adds cause_absent, unless something else in the bundle is stuck.
+func (f *followUp) supplyReceipt() {
+	b, first := f.b, f.seen[0]
+	statement := fmt.Sprintf("The cause of kind %s that the same readers saw at %s is no longer there (%s).",
+		first.Cause.Kind, first.At.UTC().Format(time.RFC3339), text.Clip(first.Cause.Summary, 400))
+	if more := len(f.seen) - 1; more > 0 {
+		statement += fmt.Sprintf(" Nor are the %d others that they saw.", more)
+	}
+	with := *b
+	with.Claims = append(slices.Clone(b.Claims), evidence.Claim{
+		ID: origin.Absent, Type: evidence.Absence, Statement: statement, Evidence: []string{origin.FollowUp}, NegativeControl: new(origin.Control),
+	})
+	with.Receipts = []evidence.Receipt{{Kind: causeAbsent, At: b.FinishedAt, Evidence: []string{origin.FollowUp}, Claim: origin.Absent}}
+	if len(evidence.BuiltinContract().Prove(&with).Contradictions) == 0 {
+		*b = with
+		f.askAboutUnjudged()
+	}
+}
+
+// askAboutUnjudged keeps a selection from being closed while a process that took a waiter's place may be stuck in
+// another way. The bundle of one process has such a question already.
+func (f *followUp) askAboutUnjudged() {
+	facts, _ := evidence.FactsOf[evidence.CausesFacts](f.b, observe.Causes)
+	i := slices.IndexFunc(facts.Unjudged, func(u evidence.Unjudged) bool {
+		return slices.ContainsFunc(f.seen, func(s evidence.SeenCause) bool { return s.Concerns(u.Party) })
+	})
+	if i < 0 || len(f.members) == 0 {
+		return
+	}
+	u, d := facts.Unjudged[i], Draft{b: f.b}
+	f.b.Unknowns = append(f.b.Unknowns, evidence.Unknown{
+		ID: freeID("wait", d.hasUnknown), Question: fmt.Sprintf("Is %s (%d) waiting for work, or stuck?", u.Name, u.PID),
+		BlockedTransitions: []string{"VERIFIED", "CLOSED"}, Owner: origin.Operator(f.b.Subject.Host),
+		Probe:         fmt.Sprintf("procwitness collect %d --expect-start-ticks %d", u.PID, u.StartTicks),
+		Discriminator: "It says what the process waits for, and which probe would decide.",
+		Deadline:      f.b.FinishedAt.Add(15 * time.Minute), AbortConditions: []string{"The process has gone."},
+	})
+}

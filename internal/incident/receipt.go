@@ -1,0 +1,94 @@
+package incident
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/procwitness/procwitness/evidence"
+)
+
+const causeAbsent = "cause_absent"
+
+// Receipt records that a step happened.
+type Receipt struct {
+	Kind     string   `json:"kind" jsonschema:"such as recurrence_control"`
+	Evidence []string `json:"evidence,omitzero" jsonschema:"IDs of the surfaces that show it"`
+	At       string   `json:"at,omitzero" jsonschema:"a time, or how long ago; now by default"`
+	Revision string   `json:"revision,omitzero"`
+	State    string   `json:"state,omitzero" jsonschema:"of a disposition"`
+	Detail   string   `json:"detail,omitzero"`
+	Absent   string   `json:"absent,omitzero" jsonschema:"for cause_absent: what is not there"`
+	Control  string   `json:"control,omitzero" jsonschema:"with absent: the surface where the same search found it"`
+	// Attach, if it has a Reading, is attached first, and cited.
+	Attach Attach `json:"-"`
+}
+
+// Check refuses what is wrong whatever the evidence, so that no command is run in vain.
+func (r *Receipt) Check(d *Draft) error {
+	err := checkTexts(field{"kind", r.Kind, true}, field{"revision", r.Revision, false}, field{"state", r.State, false},
+		field{"detail", r.Detail, false}, field{"absence", r.Absent, false})
+	if err != nil {
+		return err
+	}
+	// A kind of one's own is named in the transition first, which tells it from a slip.
+	kinds := append(d.contract.ReceiptKinds(), d.b.Transition.SuccessReceipt)
+	spelt := strings.ReplaceAll(r.Kind, "-", "_")
+	i := slices.IndexFunc(kinds, func(kind string) bool { return kind == r.Kind || strings.EqualFold(kind, spelt) })
+	if i < 0 {
+		return noSuch("kind of receipt", r.Kind, kinds[:len(kinds)-1])
+	}
+	r.Kind, r.State = kinds[i], strings.ToLower(r.State)
+	switch {
+	case r.Kind == causeAbsent && r.Absent == "" && d.b.Collector != nil:
+		return errors.New("collect with follows supplies cause_absent once the wait has cleared; " +
+			"to show it yourself, say what is absent, and name a control")
+	case (r.Absent == "") != (r.Control == "") || r.Kind == causeAbsent && r.Absent == "":
+		return errors.New("an absence needs both what is absent and a control: the surface where the same search found it")
+	}
+	_, err = moment("time", cmp.Or(r.At, "0s"), d.now(), -1)
+	return err
+}
+
+// Apply implements Step.
+func (r Receipt) Apply(d *Draft) (string, error) {
+	if err := r.Check(d); err != nil {
+		return "", err
+	}
+	if r.Attach.Reading != nil {
+		r.Attach.Reading.Name = r.Kind
+		s, err := d.attach(r.Attach, r.Revision)
+		if err != nil {
+			return "", err
+		}
+		if s.Status != evidence.StatusOK {
+			return "", fmt.Errorf("no receipt was recorded, as its evidence ended in %s; attach records a read that failed", outcome(s))
+		}
+		r.Evidence = append(slices.Clone(r.Evidence), s.ID)
+	}
+	if len(r.Evidence) == 0 {
+		return "", errors.New("a receipt needs evidence: attach it, or name a surface of the bundle")
+	}
+	for _, id := range r.Evidence {
+		if s := d.surface(id); s != nil {
+			changeAttachment(s, func(a *evidence.Attachment) {
+				if !slices.Contains(a.Shows, r.Kind) {
+					a.Shows = append(a.Shows, r.Kind)
+				}
+			})
+		}
+	}
+	at, _ := moment("time", cmp.Or(r.At, "0s"), d.now(), -1) // Check has read it
+	receipt := evidence.Receipt{Kind: r.Kind, At: at, Evidence: r.Evidence, Revision: r.Revision, State: r.State, Detail: r.Detail}
+	if r.Absent != "" {
+		receipt.Claim = freeID("absent", d.hasClaim)
+		d.b.Claims = append(d.b.Claims, evidence.Claim{
+			ID: receipt.Claim, Type: evidence.Absence, Statement: r.Absent, Evidence: r.Evidence, NegativeControl: &r.Control,
+		})
+	}
+	d.b.Receipts = append(d.b.Receipts, receipt)
+	d.extend()
+	return "recorded the receipt " + r.Kind + d.closeIfProved(), nil
+}

@@ -1,0 +1,48 @@
+package incident
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/procwitness/procwitness/internal/redact"
+)
+
+var colour = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*[mK]") })
+
+// redactLines redacts text a line at a time, so that one stray quote does not decide about all the rest. The values
+// in keep stay, unless they stand where a secret does: they look like tokens, and the bundle has them anyway.
+func redactLines(content string, keep []string) string {
+	hide, restore := standIns(content, keep)
+	var out strings.Builder
+	inKey := false
+	for line := range strings.Lines(hide.Replace(colour().ReplaceAllString(content, ""))) {
+		// A short line of a private key can pass for a word.
+		begins, ends := strings.Contains(line, "-----BEGIN "), strings.Contains(line, "-----END ")
+		body := strings.TrimRight(line, "\r\n")
+		if inKey || begins {
+			out.WriteString(redact.Mark)
+		} else {
+			out.WriteString(redact.Text(body))
+		}
+		out.WriteString(line[len(body):])
+		inKey = (inKey || begins) && !ends
+	}
+	return restore.Replace(out.String())
+}
+
+// standIns gives each value a harmless name that content does not have, for the time of the redaction.
+func standIns(content string, values []string) (hide, restore *strings.Replacer) {
+	const shortest = 8 // what is shorter never looks like a token
+	values = slices.DeleteFunc(slices.Clone(values), func(v string) bool { return len(v) < shortest })
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
+	var forth, back []string
+	for i, value := range values {
+		if name := "kept_" + strconv.Itoa(i) + "_id"; !strings.Contains(content, name) {
+			forth, back = append(forth, value, name), append(back, name, value)
+		}
+	}
+	return strings.NewReplacer(forth...), strings.NewReplacer(back...)
+}
