@@ -30,6 +30,9 @@ import (
 // DefaultSocket is where the packaged daemon listens.
 const DefaultSocket = "/run/procwitness/api.sock"
 
+// ErrUnreachable marks a request that got no answer, as the daemon is down or the TLS handshake failed.
+var ErrUnreachable = errors.New("cannot reach the daemon")
+
 const (
 	defaultRetries = 5
 	firstPause     = 250 * time.Millisecond
@@ -201,5 +204,5 @@ func (c *Client) unreachable(err error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		hint = " (is the daemon running?)"
 	}
-	return fmt.Errorf("cannot reach the daemon at %s: %w%s", c.config.Remote, err, hint)
+	return fmt.Errorf("%w at %s: %w%s", ErrUnreachable, c.config.Remote, err, hint)
 }

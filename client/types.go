@@ -12,6 +12,7 @@ import (
 // Port, Tree, Connection, Scan and Triage. Durations are written as "500ms" or "10s".
 type Request struct {
 	PID              int     `json:"pid,omitzero" jsonschema:"collect this process"`
+	PIDs             []int   `json:"pids,omitempty" jsonschema:"collect these processes"`
 	TID              int     `json:"tid,omitzero" jsonschema:"narrow pid to one of its threads"`
 	ExpectStartTicks *uint64 `json:"expect_start_ticks,omitzero" jsonschema:"refuse unless the process started at this tick, which guards against a reused PID"`
 	Unit             string  `json:"unit,omitzero" jsonschema:"collect every process of this systemd unit"`
@@ -20,6 +21,7 @@ type Request struct {
 	Port             int     `json:"port,omitzero" jsonschema:"collect every process that serves this TCP or UDP port"`
 	Tree             int     `json:"tree,omitzero" jsonschema:"collect this process and its descendants"`
 	Connection       string  `json:"connection,omitzero" jsonschema:"collect the connection on a socket, given as PID:FD"`
+	Peer             string  `json:"peer,omitzero" jsonschema:"collect the process whose connection has this ADDRESS:PORT at its other end"`
 	Scan             bool    `json:"scan,omitzero" jsonschema:"collect one bundle for the host, with threads grouped by stack"`
 	Triage           bool    `json:"triage,omitzero" jsonschema:"collect one bundle for the host, with the root causes of all that is stuck"`
 	State            string  `json:"state,omitzero" jsonschema:"with scan: thread state letters such as D or DT, or all; D by default"`
@@ -27,6 +29,8 @@ type Request struct {
 	SurfaceTimeout   string  `json:"surface_timeout,omitzero" jsonschema:"deadline of one read that makes no progress, such as 1s"`
 	Engine           string  `json:"engine,omitzero" jsonschema:"auto, ebpf or procfs"`
 	Ptrace           bool    `json:"ptrace,omitzero" jsonschema:"also read registers with ptrace, which briefly stops each thread"`
+	// From, with Peer, names the sealed bundle of the process that waits there. The new bundle links to it.
+	From *evidence.Link `json:"from,omitzero"`
 }
 
 // Sealed is a bundle that has been verified, with the bytes that it was read from.

@@ -15,6 +15,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/identity"
+	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -71,13 +72,18 @@ func (c *Collector) Collect(ctx context.Context, request Request, emit Emit) err
 		return err
 	}
 	defer j.cancel()
+	if request.From != nil {
+		emit = linkedTo(request.From, emit)
+	}
 	emit = j.fitted(emit)
 	var bundle *evidence.Bundle
 	switch {
 	case request.Connection != "":
 		bundle, err = j.connection(request)
 	case request.PID != 0:
-		bundle, err = j.process(request)
+		bundle, err = j.processes(request, []int{request.PID}, observe.Socket{})
+	case request.Peer != "":
+		bundle, err = j.peer(request, emit)
 	default:
 		bundle, err = j.selection(request, emit)
 	}

@@ -28,6 +28,7 @@ type graph struct {
 	seeds   []*seed
 	targets map[int]*surfaces.Target
 	readAt  map[int]time.Time // when the threads of each were read
+	asked   observe.Socket    // by which the seeds were found, if they were
 }
 
 // newGraph takes over seeds that have been read.
@@ -177,6 +178,11 @@ func (g *graph) conclude(analysis *diagnose.Analysis, leaks []evidence.LeakedHel
 	for _, s := range g.seeds {
 		s.addLeaks(leaks)
 		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.list)
+		if facts, found := explain.Peers(analysis, s.id(), g.asked); found {
+			reading := observe.Reading{ID: observe.Peers, Source: "sock_diag", Outcome: observe.OK}
+			observe.SetFacts(&reading, facts)
+			s.addSurface(reading)
+		}
 		s.engine.record(s.assembly)
 		s.finish()
 		explain.Conclude(analysis, s.id(), s.bundle)

@@ -2,31 +2,48 @@ package collector
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// process collects one process or thread: an analysis with one seed.
-func (j *job) process(request Request) (bundle *evidence.Bundle, err error) {
-	s, unidentified, err := j.newSeed(request)
-	if s == nil {
-		return unidentified, err
+// processes analyses one process or thread, or the few that have a socket open which was asked about. It returns the
+// bundle of the one whose verdict says most.
+func (j *job) processes(request Request, pids []int, asked observe.Socket) (bundle *evidence.Bundle, err error) {
+	var seeds []*seed
+	for _, request.PID = range pids {
+		var s *seed
+		if s, bundle, err = j.newSeed(request); s != nil {
+			seeds = append(seeds, s)
+		}
+	}
+	if len(seeds) == 0 {
+		return bundle, err
 	}
 	session, reader := j.newReader()
 	finishHost := reader.Host(j.reading)
-	s.readContext(j, reader)
+	for _, s := range seeds {
+		s.readContext(j, reader)
+	}
 	host := finishHost()
-	s.readRest(j, reader)
+	for _, s := range seeds {
+		s.readRest(j, reader)
+	}
 
-	g := newGraph(j, reader, host, []*seed{s})
+	g := newGraph(j, reader, host, seeds)
 	defer g.close()
+	g.asked, g.world.Asked = asked, asked.Inode
 	g.follow()
 	leaks := session.Close()
 	analysis, err := g.analyse()
 	if err != nil {
 		return nil, err
+	}
+	if len(seeds) > 1 {
+		chosen := analysis.MostTelling()
+		g.seeds = slices.DeleteFunc(seeds, func(s *seed) bool { return s.id() != chosen })
 	}
 	g.conclude(analysis, leaks, func(b *evidence.Bundle) { bundle = b })
 	return bundle, nil

@@ -52,10 +52,12 @@ type Options struct {
 	Record io.Writer
 }
 
-// Request selects what to collect: exactly one of PID, Unit, Cgroup, Name, Port, Tree and Connection.
+// Request selects what to collect: exactly one of PID, PIDs, Unit, Cgroup, Name, Pod, Container, Port, Tree, Connection
+// and Peer.
 type Request struct {
 	Options
 	PID              int
+	PIDs             []int
 	TID              int     // narrows PID to one thread
 	ExpectStartTicks *uint64 // with PID, Tree or Connection
 	Unit             string
@@ -66,28 +68,35 @@ type Request struct {
 	Port             int    // the processes that listen on a TCP or UDP port, or have accepted a connection there
 	Tree             int    // a process and its descendants
 	Connection       string // "PID:FD"
-	Ptrace           bool
+	// Peer is "ADDRESS:PORT", and selects the process whose connection has that at its other end. Port may narrow it.
+	Peer string
+	// From, with Peer, is the sealed bundle of the process that waits there. The new bundle links to it.
+	From   *evidence.Link
+	Ptrace bool
 }
 
 // Validate says what is wrong with a request, whatever the state of the host. Its errors wrap ErrInvalid.
 func (r Request) Validate() error {
 	const maxPID = 1 << 22
 	chosen := 0
-	for _, set := range []bool{r.PID != 0, r.Unit != "", r.Cgroup != "", r.Name != "", r.Port != 0, r.Tree != 0, r.Connection != ""} {
+	for _, set := range []bool{r.PID != 0, r.Unit != "", r.Cgroup != "", r.Name != "", r.Port != 0 || r.Peer != "", r.Tree != 0, r.Connection != "", len(r.PIDs) > 0} {
 		if set {
 			chosen++
 		}
 	}
 	switch {
 	case chosen != 1:
-		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a port, a tree and a connection")
-	case min(r.PID, r.TID, r.Tree) < 0 || max(r.PID, r.TID, r.Tree) > maxPID:
+		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a port, a peer, a tree and a connection")
+	case len(r.PIDs) > maxMembers:
+		return invalid(fmt.Sprintf("give at most %d PIDs", maxMembers))
+	case min(r.PID, r.TID, r.Tree) < 0 || max(r.PID, r.TID, r.Tree) > maxPID,
+		slices.ContainsFunc(r.PIDs, func(pid int) bool { return pid < 1 || pid > maxPID }):
 		return invalid(fmt.Sprintf("a PID or TID is a number from 1 to %d", maxPID))
 	case r.Port < 0 || r.Port > math.MaxUint16:
 		return invalid("a port is a number from 1 to 65535")
 	case r.TID != 0 && r.PID == 0:
 		return invalid("a TID goes with the PID of its process")
-	case r.ExpectStartTicks != nil && (r.Unit+r.Cgroup+r.Name != "" || r.Port != 0):
+	case r.ExpectStartTicks != nil && r.PID == 0 && r.Tree == 0 && r.Connection == "":
 		return invalid("expected start ticks go with a PID, a tree or a connection")
 	case len(r.Unit+r.Cgroup+r.Name) > maxSelector:
 		return invalid(fmt.Sprintf("a selector has at most %d bytes", maxSelector))
@@ -98,7 +107,7 @@ func (r Request) Validate() error {
 			return err
 		}
 	}
-	return r.validate()
+	return errors.Join(r.validatePeer(), r.validate())
 }
 
 func (o Options) validate() error {

@@ -57,6 +57,11 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	if len(facts.Matched) == 0 && listed.IsOK() {
 		return nil, noTarget("no process matches " + s.flag)
 	}
+	for _, pid := range request.PIDs { // one that was named and is not there counts as gone
+		if !slices.Contains(facts.Matched, pid) && !skip[pid] {
+			facts.Matched = append(facts.Matched, pid)
+		}
+	}
 	reading := observe.Reading{ID: observe.Selection, Source: "/proc/*/{status,cgroup}", Outcome: listed, Duration: time.Since(started)}
 
 	m := &members{job: j, host: a, facts: &facts, emit: emit, pin: func(pid int) (*seed, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
@@ -28,6 +29,17 @@ func newSelector(request Request, all []surfaces.Listed, onPort map[int]bool) se
 		}
 	}
 	switch {
+	case len(request.PIDs) > 0:
+		var words []string
+		chosen := map[int]bool{}
+		for _, pid := range slices.Compact(slices.Sorted(slices.Values(request.PIDs))) {
+			words, chosen[pid] = append(words, strconv.Itoa(pid)), true
+		}
+		matches := func(p surfaces.Listed) bool { return chosen[p.PID] }
+		if request.Peer != "" {
+			return build("peer", request.Peer, matches)
+		}
+		return selector{"pids=" + strings.Join(words, ","), strings.Join(words, " "), matches}
 	case request.Port != 0:
 		return build("port", fmt.Sprint(request.Port), func(p surfaces.Listed) bool { return onPort[p.PID] })
 	case request.Name != "":

@@ -188,6 +188,7 @@ components:
       additionalProperties: false
       properties:
         pid: {type: integer, minimum: 1}
+        pids: {type: array, maxItems: 1024, items: {type: integer, minimum: 1}}
         tid: {type: integer, minimum: 1, description: Narrows pid to one thread}
         expect_start_ticks: {type: integer, minimum: 0, description: Refuses a reused PID}
         unit: {type: string}
@@ -196,6 +197,8 @@ components:
         port: {type: integer, minimum: 1, maximum: 65535, description: The processes that serve this TCP or UDP port}
         tree: {type: integer, minimum: 1, description: A process and its descendants}
         connection: {type: string, description: "PID:FD"}
+        peer: {type: string, description: "ADDRESS:PORT at the other end of a connection. port may narrow it"}
+        from: {type: object, description: "With peer: a link, with digest and subject, to the bundle of the process that waits"}
         scan: {type: boolean}
         triage: {type: boolean, description: "One host bundle, whose surface host.causes ranks the root causes"}
         state: {type: string, default: D, description: "With scan: state letters, or all"}

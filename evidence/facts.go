@@ -23,8 +23,10 @@ func FactsOf[T any](b *Bundle, surface string) (facts T, ok bool) {
 var factTypes = map[string]reflect.Type{
 	"cgroup.counters":      reflect.TypeFor[CgroupFacts](),
 	"host.causes":          reflect.TypeFor[CausesFacts](),
+	"host.chain":           reflect.TypeFor[ChainFacts](),
 	"host.pressure":        reflect.TypeFor[PressureFacts](),
 	"process.calls":        reflect.TypeFor[CallsFacts](),
+	"process.peers":        reflect.TypeFor[PeersFacts](),
 	"process.runtime":      reflect.TypeFor[RuntimeFacts](),
 	"process.source_lines": reflect.TypeFor[SourceFacts](),
 	"process.timers":       reflect.TypeFor[TimersFacts](),

@@ -28,6 +28,8 @@ type Cause struct {
 	// ForMS is a lower bound on how long it has lasted.
 	ForMS int64  `json:"for_ms"`
 	Chain []Wait `json:"chain"`
+	// Next is the command that goes on from there, if the chain leaves the host.
+	Next string `json:"next,omitzero"`
 }
 
 // Party is a process that has a part in a cause.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 
@@ -41,26 +42,64 @@ func someDenied(outcome observe.Outcome) observe.Outcome {
 }
 
 var hostSocketsJob = helper.Job[sweepRequest[int], SocketMark]{Name: "host_sockets", Run: func(req sweepRequest[int], out *helper.Stream[SocketMark]) error {
+	send := func(s observe.Socket) {
+		out.Send(SocketMark{s.Inode, mix(s.Inode, s.TCP.BytesRecv, s.TCP.BytesAcked)})
+	}
+	return eachNetNamespace(req, out.Begin, send, func(conn *sockdiag.Conn, visit func(observe.Socket)) error {
+		if req.Options != 0 {
+			return conn.OnPort(uint16(req.Options), visit)
+		}
+		return conn.Pending(visit)
+	})
+}}
+
+// eachNetNamespace sends the sockets that list finds in each network namespace, up to the cap.
+func eachNetNamespace[T any](req sweepRequest[T], begin func(helper.Step), send func(observe.Socket), list func(*sockdiag.Conn, func(observe.Socket)) error) error {
 	own, err := procfile.Root.Link("/proc/self/ns/net")
 	if err != nil {
 		return err
 	}
 	seen, sent := map[string]bool{}, 0
-	send := func(s observe.Socket) {
+	visit := func(s observe.Socket) {
 		if sent++; sent <= maxHostSockets {
-			out.Send(SocketMark{s.Inode, mix(s.Inode, s.TCP.BytesRecv, s.TCP.BytesAcked)})
+			send(s)
 		}
 	}
-	return eachProcess(req, out.Begin, func(dir procfile.Dir, pid int) error {
+	return eachProcess(req, begin, func(dir procfile.Dir, pid int) error {
 		if len(seen) >= maxNetNamespaces || sent > maxHostSockets {
 			return errEnough
 		}
-		return inNetNamespace(dir, own, seen, func() { out.Begin(helper.Step{PID: pid}) }, func(conn *sockdiag.Conn) error {
-			if req.Options != 0 {
-				return conn.OnPort(uint16(req.Options), send)
-			}
-			return conn.Pending(send)
+		return inNetNamespace(dir, own, seen, func() { begin(helper.Step{PID: pid}) }, func(conn *sockdiag.Conn) error {
+			return list(conn, visit)
 		})
+	})
+}
+
+type peerQuery struct {
+	Peer string
+	Port int
+}
+
+// PeerSockets lists, in every network namespace, the sockets whose other end has an address, or failing those the
+// listeners at that address. A port other than 0 must be their own.
+func (r *Reader) PeerSockets(ctx context.Context, peer netip.AddrPort, port int) (sockets []observe.Socket, outcome observe.Outcome) {
+	request := sweepRequest[peerQuery]{Options: peerQuery{peer.String(), port}}
+	outcome = sweep(ctx, r, peerSocketsJob, observe.Queues, request, func() func(observe.Socket) {
+		return func(s observe.Socket) { sockets = append(sockets, s) }
+	}, func(int) {})
+	if connected := slices.DeleteFunc(slices.Clone(sockets), func(s observe.Socket) bool { return s.Listening }); len(connected) > 0 {
+		sockets = connected
+	}
+	return sockets, someDenied(outcome)
+}
+
+var peerSocketsJob = helper.Job[sweepRequest[peerQuery], observe.Socket]{Name: "peer_sockets", Run: func(req sweepRequest[peerQuery], out *helper.Stream[observe.Socket]) error {
+	peer, err := netip.ParseAddrPort(req.Options.Peer)
+	if err != nil {
+		return err
+	}
+	return eachNetNamespace(req, out.Begin, out.Send, func(conn *sockdiag.Conn, visit func(observe.Socket)) error {
+		return conn.WithPeer(peer, uint16(req.Options.Port), visit)
 	})
 }}
 

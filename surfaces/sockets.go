@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -130,14 +129,7 @@ func inNetNamespace(dir procfile.Dir, own string, seen map[string]bool, progress
 
 // endIsMissing reports whether the other end of a socket may be in another network namespace.
 func endIsMissing(s observe.Socket) bool {
-	if s.Peer != 0 || len(s.Candidates) > 0 {
-		return false
-	}
-	if s.Protocol == "unix" {
-		return s.Backlogged
-	}
-	remote, err := netip.ParseAddrPort(s.Remote)
-	return err == nil && !remote.Addr().IsLoopback()
+	return s.LeavesHost() || s.Protocol == "unix" && s.Backlogged && s.Peer == 0 && len(s.Candidates) == 0
 }
 
 // waitsForServer reports whether a socket is a client's, and the next move is the server's.

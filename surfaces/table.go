@@ -51,7 +51,7 @@ func init() {
 	}
 	// The threads and the list of processes are what the surfaces are read for.
 	jobs := []helper.Servable{filesJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob,
-		pulseJob, procPulseJob, pulseFilesJob, hostSocketsJob, ownersJob}
+		pulseJob, procPulseJob, pulseFilesJob, hostSocketsJob, peerSocketsJob, ownersJob}
 	for _, s := range sources {
 		jobs = append(jobs, s.jobs...)
 	}

@@ -64,10 +64,17 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 		plan.Engine = f.options.Engine
 	}
 	plan.FullCommandLines = f.options.FullCommandLines
+	var further *follower
+	if len(f.remote.hosts) > 0 {
+		var err error
+		if further, err = f.newFollower(cmd, plan); err != nil {
+			return err
+		}
+	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
 	progress := startProgress(os.Stderr)
 	out := &bundleWriter{printJSON: f.json || f.output == stdio, inputs: []string{f.sign, f.contract}}
-	out.selects = plan.PID == 0 && plan.Connection == ""
+	out.selects = plan.PID == 0 && plan.Connection == "" || further != nil
 	out.stdout = &spool{write: func(data []byte) error {
 		defer progress.pause()()
 		_, err := os.Stdout.Write(data)
@@ -82,6 +89,10 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 	} else {
 		plan.Progress = progress.doing
 		err = f.runHere(cmd, g, plan, out)
+	}
+	if err == nil && further != nil {
+		progress.doing("other hosts")
+		err = further.follow(cmd.Context(), plan, out)
 	}
 	if errors.Is(err, collector.ErrInvalid) {
 		err = usageError(err)

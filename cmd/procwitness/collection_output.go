@@ -6,6 +6,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/report"
@@ -22,12 +23,13 @@ type bundleWriter struct {
 	// members holds the reports of a selection, which follow that of its root causes.
 	members [][]byte
 	selects bool
+	last    client.Sealed
 	code    int
 }
 
 // write takes a bundle and its bytes. If it could not be sealed there are none, and only its report is of use.
 func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
-	w.code = max(w.code, exitCodeOf(b))
+	w.code, w.last = max(w.code, exitCodeOf(b)), client.Sealed{Bundle: b, Data: data}
 	if w.path != "" {
 		w.bundles = append(w.bundles, data)
 	}
@@ -51,7 +53,7 @@ func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
 
 // finish saves the bundles unless the collection failed, and then waits for the reader of the report.
 func (w *bundleWriter) finish(failure error) error {
-	if len(w.members) > 0 { // the selection failed before its end
+	if len(w.members) > 0 { // no bundle of the host came to lead them
 		_ = w.stdout.add(bytes.Join(w.members, []byte("\n")))
 	}
 	if failure == nil && w.path != "" {

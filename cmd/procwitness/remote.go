@@ -30,7 +30,8 @@ type remoteFlags struct {
 	remote        string
 	cert, key, ca string
 	trust         string
-	retries       int // not a flag; zero for the client's default
+	hosts         []string // the daemons to which a wait is followed
+	retries       int      // not a flag; zero for the client's default
 }
 
 func (f *remoteFlags) register(cmd *cobra.Command) {
@@ -49,7 +50,9 @@ func (f *remoteFlags) registerAddress(cmd *cobra.Command) {
 }
 
 // wanted reports whether the command should ask a daemon and not work by itself.
-func (f *remoteFlags) wanted() bool { return f.remote+f.cert+f.ca+f.trust != "" }
+func (f *remoteFlags) wanted() bool {
+	return f.remote != "" || f.cert+f.ca+f.trust != "" && len(f.hosts) == 0
+}
 
 // orLocal is for commands that always ask a daemon. Without --remote that is the one in the runtime
 // directory, and for a user who runs none there, the host's.
@@ -65,21 +68,14 @@ func (f remoteFlags) orLocal(g *globals) *remoteFlags {
 
 // client returns a client of the daemon, by default the one on this host.
 func (f *remoteFlags) client(cmd *cobra.Command) (*client.Client, error) {
-	config := client.Config{Remote: f.remote, Retries: f.retries, OnRetry: func(cause error, pause time.Duration) {
-		warn(cmd, "%v; trying again in %v", cause, pause)
-	}}
-	var err error
-	switch secure := strings.HasPrefix(f.remote, "https://"); {
+	secure := strings.HasPrefix(f.remote, "https://")
+	switch {
 	case secure && f.cert == "":
 		return nil, usageError(errors.New("an https --remote needs --tls-cert and --tls-key"))
-	case secure:
-		config.TLS, err = f.tls()
-	case f.cert+f.ca != "":
+	case !secure && f.cert+f.ca != "" && len(f.hosts) == 0:
 		return nil, usageError(errors.New("the --tls flags need a --remote that starts with https://"))
 	}
-	if err == nil && f.trust != "" {
-		config.Trust, err = keys.LoadPublic(f.trust)
-	}
+	config, err := f.config(cmd, secure)
 	if err != nil {
 		return nil, err
 	}
@@ -88,6 +84,19 @@ func (f *remoteFlags) client(cmd *cobra.Command) (*client.Client, error) {
 		return nil, usageError(fmt.Errorf("--remote: %w", err))
 	}
 	return c, nil
+}
+
+func (f *remoteFlags) config(cmd *cobra.Command, secure bool) (config client.Config, err error) {
+	config = client.Config{Remote: f.remote, Retries: f.retries, OnRetry: func(cause error, pause time.Duration) {
+		warn(cmd, "%v; trying again in %v", cause, pause)
+	}}
+	if secure {
+		config.TLS, err = f.tls()
+	}
+	if err == nil && f.trust != "" {
+		config.Trust, err = keys.LoadPublic(f.trust)
+	}
+	return config, err
 }
 
 func (f *remoteFlags) tls() (*tls.Config, error) {

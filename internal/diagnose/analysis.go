@@ -65,3 +65,18 @@ func (a *Analysis) Related(seed observe.Seed) []int {
 	delete(related, seed.PID)
 	return slices.Sorted(maps.Keys(related))
 }
+
+// MostTelling returns the seed whose verdict says most, of several that share the socket that was asked about. Those
+// that only inherited it have nothing to do with the wait.
+func (a *Analysis) MostTelling() observe.Seed {
+	weight := func(seed observe.Seed) (weight int) {
+		v := a.Verdict(seed)
+		for _, yes := range []bool{v.Node != nil && v.Node.Asked != nil, len(v.Chain) > 1, len(v.Culprits) > 0} {
+			if weight *= 2; yes {
+				weight++
+			}
+		}
+		return weight<<8 + len(v.Chain)
+	}
+	return slices.MaxFunc(a.World.Seeds, func(x, y observe.Seed) int { return weight(x) - weight(y) })
+}

@@ -42,7 +42,11 @@ func (a *Analysis) trace(seed observe.Seed) Verdict {
 	if v.Node == nil {
 		return v
 	}
-	t := a.Graph.Trace(kinds.ActorOf(v.Node.Process, seed.TID))
+	from := kinds.ActorOf(v.Node.Process, seed.TID)
+	if v.Node.Asked != nil {
+		from = v.Node.Asked.Waiters[0]
+	}
+	t := a.Graph.Trace(from)
 	v.Chain, v.Last, v.Cycle = a.waitsOf(t.Chain), a.waits[t.Last], a.waitsOf(t.Cycle)
 	v.Culprits, v.Awaited, v.Circular = t.Culprits, t.Awaited, t.Circular
 	v.Deadlock = v.Cycle != nil && a.confirmed(v.Cycle)

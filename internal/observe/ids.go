@@ -50,6 +50,8 @@ const (
 	FUSEChannels     = "host.fuse_channels"
 	Suspended        = "host.suspended_devices"
 	Causes           = "host.causes"
+	Chain            = "host.chain"
+	Peers            = "process.peers"
 	Pulses           = "host.pulse"
 	Queues           = "host.sockets"
 	Selection        = "host.selection"

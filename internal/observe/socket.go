@@ -1,6 +1,9 @@
 package observe
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // Socket is what sock_diag says about a socket and its other end.
 type Socket struct {
@@ -20,6 +23,8 @@ type Socket struct {
 	// have a queue, Oldest is 0 and OldestFor is a lower bound.
 	Oldest    uint64
 	OldestFor time.Duration
+	// Queued holds the first connections in a TCP listener's queue.
+	Queued []Ends
 
 	// Peer is the inode of the other end, if that is on this host. When no one has accepted the
 	// connection yet, it is the listener's, and Backlogged is set.
@@ -36,6 +41,20 @@ type Socket struct {
 	FullListeners map[string]uint64
 
 	TCP TCPInfo
+}
+
+// Ends are the addresses of a connection.
+type Ends struct{ Local, Remote string }
+
+// IsForeign reports whether an address may be another host's.
+func IsForeign(address string) bool {
+	parsed, err := netip.ParseAddrPort(address)
+	return err == nil && !parsed.Addr().IsLoopback()
+}
+
+// LeavesHost reports whether the other end of a connection was not found on this host, and may be on another.
+func (s Socket) LeavesHost() bool {
+	return s.Protocol != "unix" && s.Peer == 0 && len(s.Candidates) == 0 && IsForeign(s.Remote)
 }
 
 // TCPInfo is the part of struct tcp_info that tells a stalled connection from a quiet one.

@@ -10,6 +10,8 @@ type World struct {
 	Seeds []Seed
 	// Sifting says that the seeds are only suspects, of which most will turn out to be of no interest.
 	Sifting bool
+	// Asked is the inode of the socket by which the seeds were found, if someone waits at its other end.
+	Asked uint64 `json:",omitzero"`
 	// Processes holds the seeds, and the other processes that were asked for: nil if one could not be pinned.
 	Processes map[int]*Process
 	Host

@@ -36,6 +36,9 @@ func (v *view) causes() (blocks []causeBlock, unjudged []fact, ok bool) {
 		if len(cause.Culprits) > 0 {
 			block.Facts = append(block.Facts, fact{"at fault", parties(cause.Culprits, len(cause.Culprits))})
 		}
+		if cause.Next != "" {
+			block.Facts = append(block.Facts, fact{"on the peer's host", sentence(cause.Next)})
+		}
 		var waits []*evidence.Wait
 		for j := range cause.Chain[:min(len(cause.Chain), maxSteps)] {
 			waits = append(waits, &cause.Chain[j])

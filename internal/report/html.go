@@ -74,7 +74,7 @@ type section struct {
 	Causes             []causeBlock
 	Unjudged           []fact
 	Graph              *graph
-	Chain              []step
+	Chain, AcrossHosts []step
 	MoreSteps          int
 	Identity           []fact
 	NextSteps          []string
@@ -128,6 +128,7 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 		Transition: transitionWords(b.Transition),
 	}
 	s.Causes, s.Unjudged, _ = v.causes()
+	s.AcrossHosts = v.acrossHosts()
 	s.ThreadsHeading = threadsHeading(len(b.Threads), len(s.Groups))
 	s.Missing, _ = gaps(b, contract)
 	if b.Diagnosis != nil {

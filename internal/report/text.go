@@ -71,6 +71,7 @@ type textReport struct {
 func (r *textReport) writeVerdict() {
 	r.line(0, r.paint(map[tone]style{calm: green, doubtful: yellow, alarming: red, neutral: bold}[r.tone()], r.verdict()))
 	r.writeChain(2, r.chain)
+	r.writeChain(2, r.acrossHosts())
 	r.more(2, r.moreSteps, "wait")
 }
 

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -47,6 +48,7 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 	p := Plan{Triage: r.Triage, Scan: r.Scan, States: r.State, Request: collector.Request{
 		PID: r.PID, TID: r.TID, ExpectStartTicks: r.ExpectStartTicks, Unit: r.Unit, Cgroup: r.Cgroup,
 		Name: r.Name, Port: r.Port, Tree: r.Tree, Connection: r.Connection, Ptrace: r.Ptrace, Options: defaults,
+		PIDs: r.PIDs, Peer: r.Peer, From: r.From,
 	}}
 	var err error
 	if p.Timeout, err = Duration("timeout", r.Timeout, defaults.Timeout); err != nil {
@@ -59,10 +61,10 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 	onlyScan := client.Request{Scan: true, State: r.State, Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine}
 	onlyTriage := client.Request{Triage: true, Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine}
 	switch {
-	case r.Triage && r != onlyTriage:
+	case r.Triage && !reflect.DeepEqual(r, onlyTriage):
 		return Plan{}, fmt.Errorf("%w: triage takes only timeout, surface_timeout and engine", collector.ErrInvalid)
 	case r.Triage:
-	case r.Scan && r != onlyScan:
+	case r.Scan && !reflect.DeepEqual(r, onlyScan):
 		return Plan{}, fmt.Errorf("%w: scan takes only state, timeout, surface_timeout and engine", collector.ErrInvalid)
 	case !r.Scan && r.State != "":
 		return Plan{}, fmt.Errorf("%w: state needs scan", collector.ErrInvalid)
@@ -105,6 +107,7 @@ func (p Plan) JSON() client.Request {
 	r := client.Request{
 		PID: p.PID, TID: p.TID, ExpectStartTicks: p.ExpectStartTicks, Unit: p.Unit, Cgroup: p.Cgroup, Name: p.Name,
 		Port: p.Port, Triage: p.Triage, Tree: p.Tree, Connection: p.Connection, Scan: p.Scan, State: p.States, Engine: string(p.Engine), Ptrace: p.Ptrace,
+		PIDs: p.PIDs, Peer: p.Peer, From: p.From,
 	}
 	if p.Timeout != 0 {
 		r.Timeout = p.Timeout.String()

@@ -32,9 +32,9 @@ func (ca *Identity) Client(t testing.TB, common string, alternative ...string) *
 	return issue(t, ca, &x509.Certificate{Subject: pkix.Name{CommonName: common}, DNSNames: alternative, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
 }
 
-// Server issues a certificate for the loopback address.
-func (ca *Identity) Server(t testing.TB) *Identity {
-	return issue(t, ca, &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}})
+// Server issues a certificate for the loopback address, and any others.
+func (ca *Identity) Server(t testing.TB, addresses ...net.IP) *Identity {
+	return issue(t, ca, &x509.Certificate{IPAddresses: append(addresses, net.IPv4(127, 0, 0, 1)), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}})
 }
 
 // TLSTable is the start of a [tls] table on a free loopback port.

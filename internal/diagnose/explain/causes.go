@@ -86,6 +86,9 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed) (pids []int) {
 	if t.Last == nil || t.Unsure() {
 		found.Kind, found.Summary, t.Chain = evidence.KindRunning, evidence.EscapeText(t.who+" "+busyWords(t.Spinner())), nil
 	}
+	if c := awaited(t.Verdict); c != nil {
+		found.Next = PeerCommand(*c)
+	}
 	found.start = startOf(t.Verdict)
 	found.addWaiter(partyOf(a.World, seed.PID), 1)
 	threads := map[int]int{}

@@ -10,6 +10,9 @@ import (
 // steps suggests what to do next.
 func (t *teller) steps() (steps []string) {
 	const maxNamed = 3
+	if t.Unsure() && awaited(t.Verdict) != nil {
+		return phraseOf(t.Last).steps
+	}
 	if t.Last == nil || t.Unsure() {
 		for i := range t.subject.Threads {
 			if gap, _ := t.subject.Threads[i].Gap(observe.UserStack); t.subject.Threads[i].State == 'R' && !gap.IsOK() && t.subject.Threads[i].UserStack == nil {

@@ -74,7 +74,7 @@ func (c *conclusion) askAboutVerdict(t *teller) {
 	}
 	collect := func(pid int) string { return fmt.Sprint("procwitness collect ", pid) }
 	p, isRoot, holders := phraseOf(last), c.bundle.Collector.UID == 0, last.Responsible()
-	switch {
+	switch peer := awaited(t.Verdict); {
 	case t.Unsure(), last.Kind == evidence.KindUnclassified:
 		c.askWhatItWaitsFor(t, p)
 	case !t.Deadlock && (t.Cycle != nil || t.Circular):
@@ -86,6 +86,9 @@ func (c *conclusion) askAboutVerdict(t *teller) {
 	case t.Fleeting:
 		c.ask("lasts", "Does the wait last?", c.again+" --timeout 10s", "It has the time to look again, and names the culprit if there is one.")
 	case last.Fault == graph.OfWaiter:
+	case peer != nil:
+		c.ask("other_end", "Which process is at the other end of "+p.resource+"?", PeerCommand(*peer),
+			"On the host of "+peer.Remote+", its verdict continues the chain.")
 	case len(holders) == 0 && last.Search != kinds.NoSearch:
 		probe := "procwitness doctor"
 		if !isRoot {

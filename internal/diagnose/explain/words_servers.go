@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/procwitness/procwitness/internal/diagnose/kinds"
 )
@@ -15,7 +16,7 @@ var serverWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 	},
 	kinds.Unread: func(w *kinds.Wait) phrase {
 		what := plural(w.Count, "connection") + " with a request unread"
-		if s := w.Of.Sockets[w.Resource.ID]; s.Datagram {
+		if s := w.Of.Sockets[w.Resource.ID]; s.Datagram || w.Object != s.Protocol+" "+s.Local {
 			what = plural(int(s.RecvQ), "byte") + " unread"
 		}
 		p := queueWords(w, what)
@@ -24,8 +25,18 @@ var serverWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 	},
 	kinds.Unanswered: func(w *kinds.Wait) phrase {
 		p := queueWords(w, plural(w.Count, "request")+" read and not answered")
+		p.one, p.many = "has not answered", "have not answered"
 		p.probe, p.shows = collectAgain(w), "If the same requests are older then, and no client expects to wait so long, they are stuck."
 		return p
+	},
+	kinds.SendsNothing: func(w *kinds.Wait) phrase {
+		p := queueWords(w, "carried nothing")
+		p.action = "has" + strings.TrimPrefix(p.action, "serves")
+		p.probe, p.shows = collectAgain(w), "It says what else the process waits for."
+		return p
+	},
+	kinds.Flows: func(w *kinds.Wait) phrase {
+		return phrase{action: "has, data flows", resource: w.Object, cause: w.Object + " carried data while it was read", probe: collectAgain(w)}
 	},
 	kinds.NotAccepting: func(w *kinds.Wait) phrase {
 		return phrase{

@@ -99,11 +99,13 @@ func socketWords(w *kinds.Wait, remark, one, many, peer string) phrase {
 	if w.IsTask() {
 		p.action = plural(max(w.Limit, 1), "request") + " on, " + remark
 	}
-	if w.Name == "tcp" && len(w.Holders) == 0 {
-		p.steps = []string{"The other end was not found on this host. Look at the process behind " + w.Place + "."}
-		if w.FD >= 0 {
-			p.steps[0] += fmt.Sprintf(" To keep the connection's counters: procwitness collect --connection %d:%d", w.Of.PID, w.FD)
-		}
+	if s, leaves := w.Leaves(); leaves {
+		p.steps = []string{"The other end is not on this host. On the host of " + s.Remote + ": " + PeerCommand(connectionOf(w.Of.PID, s))}
+	} else if w.Name == "tcp" && len(w.Holders) == 0 {
+		p.steps = []string{"The other end was not found. Look at the process behind " + w.Place + "."}
+	}
+	if w.Name == "tcp" && len(w.Holders) == 0 && w.FD >= 0 {
+		p.steps = append(p.steps, fmt.Sprintf("To keep the connection's counters: procwitness collect --connection %d:%d", w.Of.PID, w.FD))
 	}
 	return p
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -199,8 +200,21 @@ func dateRequest(v view, w *Wait) {
 		return
 	}
 	if peer := v.World.Process(w.Responsible()[0].Process.PID); peer != nil && peer.Sockets[w.wants.Inode].Accepted {
-		w.Asked = v.view(peer, nil).silentSince(peer.Sockets[w.wants.Inode])
+		v.view(peer, nil).askedOn(w, peer.Sockets[w.wants.Inode])
 	}
+}
+
+// askedOn notes when a request reached the process on a connection, and when those before it did.
+func (v view) askedOn(w *Wait, s observe.Socket) {
+	// The scheduler's clock, which dates a thread's wait, stands still while a hypervisor or an interrupt has the CPU.
+	const mostLost = 10
+	w.Asked, w.Earlier, w.Drift = v.silentSince(s), nil, s.Silence()/mostLost
+	for _, other := range v.p.Sockets {
+		if other.OwesAnswer() && other.RecvQ == 0 && other.Silence() > s.Silence() {
+			w.Earlier = append(w.Earlier, v.silentSince(other)...)
+		}
+	}
+	slices.Sort(w.Earlier)
 }
 
 // judgePeer clears a peer that has read all that was sent and is ready for more. It may be holding the request on

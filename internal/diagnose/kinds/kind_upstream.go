@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -21,11 +22,13 @@ func upstreams(v view, n *Node) (waits []*Wait) {
 	}
 	// A connection that is only kept for later, or a stream that needs no answer, looks like a request too.
 	owes := n.asked || slices.ContainsFunc(v.sockets(), observe.Socket.OwesAnswer)
-	byAddress := map[string]*Wait{}
+	byAddress, passedOn := map[string]*Wait{}, v.passedOn(n)
 	for _, s := range v.sockets() {
 		w := v.upstream(n, s, owes)
 		switch known := byAddress[s.Remote]; {
 		case w == nil:
+		case s.Inode == passedOn: // the chain goes on through this very connection, so it stands for no others
+			w.Limit, waits = 1, append(waits, w)
 		case known != nil && s.Remote != "" && known.Posture == w.Posture && slices.Equal(known.Holders, w.Holders):
 			known.Began, known.For, known.Limit = append(known.Began, w.Began...), max(known.For, w.For), known.Limit+1
 		case len(waits) < maxUpstreams:
@@ -36,6 +39,17 @@ func upstreams(v view, n *Node) (waits []*Wait) {
 		waits = append(waits, v.childPipes(n)...)
 	}
 	return waits
+}
+
+// passedOn returns the inode of the connection on which a process spoke first after it was asked, or 0.
+func (v view) passedOn(n *Node) (inode uint64) {
+	asked, oldest := v.p.Sockets[n.askedOn], time.Duration(-1)
+	for _, s := range v.sockets() {
+		if asked.Accepted && s.AwaitsAnswer() && s.Silence() <= asked.Silence()+clockTick && s.Silence() > oldest {
+			inode, oldest = s.Inode, s.Silence()
+		}
+	}
+	return inode
 }
 
 func (v view) upstream(n *Node, s observe.Socket, owes bool) *Wait {

@@ -18,7 +18,9 @@ type Node struct {
 	*observe.Process
 	Waits    []*Wait // the one that matters most first
 	ByThread map[int]*Wait
-	byTask   map[uint64]*Wait
+	// Asked stands for those who wait at the other end of the socket by which the process was found.
+	Asked  *Wait
+	byTask map[uint64]*Wait
 	reach
 }
 

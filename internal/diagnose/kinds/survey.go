@@ -27,8 +27,9 @@ type reach struct {
 	depth int
 	// answers says that the process is a seed or works for one, so that its clients are part of the question.
 	answers bool
-	// asked says that a request leads to it.
-	asked bool
+	// asked says that a request leads to it, and askedOn is the inode of the socket on which that came.
+	asked   bool
+	askedOn uint64
 }
 
 func newSurvey(w *observe.World) *Survey {
@@ -42,7 +43,7 @@ func New(w *observe.World) *Survey {
 		s.Earlier = New(w.Earlier)
 	}
 	for _, seed := range w.Seeds {
-		s.enter(seed.PID, reach{answers: true})
+		s.enter(seed.PID, reach{answers: true, asked: w.Asked != 0, askedOn: w.Asked})
 	}
 	for i := 0; i < len(s.Order); i++ {
 		n := s.Order[i]
@@ -88,7 +89,7 @@ func (s *Survey) follow(n *Node, w *Wait) {
 	if slices.Contains(w.Surfaces, observe.Holders) && s.World.Readings.Find(observe.Holders) == nil {
 		s.Needs.Read(observe.Holders, 0)
 	}
-	how := reach{depth: n.depth + 1, answers: n.answers && w.Aim == graph.Outlive, asked: w.Aim == graph.Request}
+	how := reach{depth: n.depth + 1, answers: n.answers && w.Aim == graph.Outlive, asked: w.Aim == graph.Request, askedOn: w.wants.Inode}
 	if w.Posture == graph.Dead { // a parent is asked only whether it is stuck itself
 		how.depth = max(how.depth, maxDepth-2)
 	}

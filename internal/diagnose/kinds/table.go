@@ -53,6 +53,7 @@ var duties = []duty{
 	workers,
 	upstreams,
 	unanswered,
+	askedPeer,
 	allParked,
 }
 

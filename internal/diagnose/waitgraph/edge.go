@@ -165,6 +165,10 @@ type Edge struct {
 	// Began holds the times, on any one clock, at which the waiters began to wait, as far as they are known.
 	// Asked holds those at which their requests reached the holder.
 	Began, Asked []time.Duration
+	// Earlier holds the times of the requests that the holder had before these, in order. Drift is by how much the
+	// time at which a thread began to wait may be too late.
+	Earlier []time.Duration
+	Drift   time.Duration
 }
 
 // Process returns the process of the waiters.

@@ -1,6 +1,7 @@
 package waitgraph
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -91,23 +92,47 @@ func (g *Graph) next(e *Edge, holder Actor) *Edge {
 	if len(e.Asked) == 0 {
 		return g.principal(holder, e.Follow, leads)
 	}
-	// What a holder does for a request, it begins just after the request came.
-	var best *Edge
-	asked, soonest := slices.Min(e.Asked)-clockSlack, time.Duration(0)
-	for _, next := range g.EdgesOf(holder) {
-		for _, began := range next.Began {
-			if next.Posture >= Awaits && leads(next) && began >= asked && (best == nil || began < soonest) {
-				best, soonest = next, began
-			}
-		}
-	}
-	if best != nil {
-		return best
+	if next := g.begunFor(e, holder, leads); next != nil {
+		return next
 	}
 	return g.principal(holder, e.Follow, func(next *Edge) bool {
 		forAnother := next.IsTask() && next.Aim == Request && len(next.Began) > 0
 		return leads(next) && !forAnother
 	})
+}
+
+// begunFor returns the wait that a holder began for a request, which is the first after the request came. The times
+// of threads drift, so earlier requests first take the threads that may be theirs.
+func (g *Graph) begunFor(e *Edge, holder Actor, leads func(*Edge) bool) *Edge {
+	type start struct {
+		at   time.Duration
+		wait *Edge
+	}
+	var starts []start
+	for _, next := range g.EdgesOf(holder) {
+		for _, began := range next.Began {
+			if next.Posture >= Awaits && leads(next) {
+				starts = append(starts, start{began, next})
+			}
+		}
+	}
+	slices.SortStableFunc(starts, func(x, y start) int { return cmp.Compare(x.at, y.at) })
+	after := func(starts []start, asked time.Duration) []start {
+		i, _ := slices.BinarySearchFunc(starts, asked-clockSlack, func(s start, at time.Duration) int { return cmp.Compare(s.at, at) })
+		return starts[i:]
+	}
+	free := starts
+	for _, earlier := range e.Earlier {
+		if free = after(free, earlier); len(free) > 0 && !free[0].wait.IsTask() && free[0].at <= earlier+e.Drift {
+			free = free[1:]
+		}
+	}
+	for _, candidates := range [][]start{free, starts} {
+		if later := after(candidates, slices.Min(e.Asked)); len(later) > 0 {
+			return later[0].wait
+		}
+	}
+	return nil
 }
 
 // wraps reports whether a holder only waits for the end of others that are holders too, as a wrapper does for its

@@ -15,6 +15,9 @@ import (
 // maxQueued caps the connections of a namespace whose ages are kept.
 const maxQueued = 1 << 18
 
+// maxNamedInQueue caps the connections of one listener whose addresses are kept.
+const maxNamedInQueue = 64
+
 func inetQuery(family byte, protocol string) query {
 	const withInfo = 1 << 1
 	request := make([]byte, 56)
@@ -38,8 +41,9 @@ type door struct {
 
 // arrival is a connection that waits to be accepted.
 type arrival struct {
-	cookie uint64
-	ageMS  uint32
+	cookie        uint64
+	ageMS         uint32
+	local, remote netip.AddrPort
 }
 
 // ports is the listeners of one protocol in a namespace, and what waits at them.
@@ -61,7 +65,7 @@ func (p *ports) note(e *entry) {
 	case e.inQueue() && p.queued < maxQueued:
 		// The time of the last send starts with the connection, and nothing is sent before it is accepted.
 		at := door{e.local, e.family}
-		p.arrivals[at], p.queued = append(p.arrivals[at], arrival{e.Cookie, e.TCP.LastSendMS}), p.queued+1
+		p.arrivals[at], p.queued = append(p.arrivals[at], arrival{e.Cookie, e.TCP.LastSendMS, e.local, e.remote}), p.queued+1
 	}
 }
 
@@ -118,6 +122,11 @@ func (p *ports) dateQueues(wanted map[uint64]bool) {
 		slices.SortFunc(queue, func(a, b arrival) int {
 			return cmp.Or(cmp.Compare(a.ageMS, b.ageMS), cmp.Compare(b.cookie, a.cookie))
 		})
+		for _, a := range slices.Backward(queue[max(0, len(queue)-maxNamedInQueue):]) {
+			if !shared[listener] && !a.remote.Addr().IsLoopback() {
+				listener.Queued = append(listener.Queued, observe.Ends{Local: a.local.String(), Remote: a.remote.String()})
+			}
+		}
 		oldest := queue[len(queue)-1]
 		if shared[listener] {
 			// Whichever of the connections are its own, one is at least as old as this.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/report"
 	"github.com/procwitness/procwitness/internal/text"
 )
@@ -43,6 +44,9 @@ type row struct {
 	Summary       *string   `json:"summary"`
 	Cycle         bool      `json:"cycle"`
 	Resource      *string   `json:"resource"`
+	WaitLocal     *string   `json:"wait_local"`
+	WaitRemote    *string   `json:"wait_remote"`
+	Connections   []string  `json:"connections"`
 	Culprits      int       `json:"culprits"`
 	CulpritPID    *int      `json:"culprit_pid"`
 	CulpritName   *string   `json:"culprit_name"`
@@ -105,6 +109,7 @@ func newRow(b *evidence.Bundle, host, origin, key string) row {
 			r.ThreadsInD++
 		}
 	}
+	r.addPeers(b)
 	d := cmp.Or(b.Diagnosis, &evidence.Diagnosis{})
 	r.Kind, r.Summary, r.Cycle, r.Culprits = column(d.Kind), column(d.Summary), d.Cycle, len(d.Culprits)
 	// Naming the first of several would blame it more than the bundle does.
@@ -117,6 +122,20 @@ func newRow(b *evidence.Bundle, host, origin, key string) row {
 		}
 	}
 	return r
+}
+
+// addPeers gives the row both ends of the connections that join it to the rows of other hosts.
+func (r *row) addPeers(b *evidence.Bundle) {
+	facts, _ := evidence.FactsOf[evidence.PeersFacts](b, observe.Peers) // most bundles have none
+	if facts.Awaited != nil {
+		r.WaitLocal, r.WaitRemote = column(facts.Awaited.Local), column(facts.Awaited.Remote)
+	}
+	if facts.Asked != nil && facts.Asked.Remote != "" { // the verdict is about this one alone
+		facts.Pending = []evidence.Connection{*facts.Asked}
+	}
+	for _, c := range facts.Pending {
+		r.Connections = append(r.Connections, *column(c.Local + " -> " + c.Remote))
+	}
 }
 
 // stackID leaves out suffixes such as ".isra.0", which differ between builds of the same kernel.

@@ -31,10 +31,13 @@ func startHost(t *testing.T, name string, server *s3) *host {
 	return startHostWith(t, name, server, daemonlab.NoRules)
 }
 
-func startHostWith(t *testing.T, name string, server *s3, more string) *host {
+func shipTable(t *testing.T, server *s3) string {
 	keys := write(t, filepath.Join(t.TempDir(), "keys"), "[default]\naws_access_key_id = host\naws_secret_access_key = host-secret\n")
-	config := fmt.Sprintf("[ship]\nendpoint = %q\nbucket = %q\ncredentials_file = %q\n", server.EndpointURL(), bucket, keys)
-	h := &host{daemonlab.New(t, config+more), t, name}
+	return fmt.Sprintf("[ship]\nendpoint = %q\nbucket = %q\ncredentials_file = %q\n", server.EndpointURL(), bucket, keys)
+}
+
+func startHostWith(t *testing.T, name string, server *s3, more string) *host {
+	h := &host{daemonlab.New(t, shipTable(t, server)+more), t, name}
 	h.start()
 	return h
 }

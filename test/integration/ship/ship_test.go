@@ -89,6 +89,7 @@ func TestEveryBundleArrivesOnceAndTheQueriesAnswer(t *testing.T) {
 	view, _, _ = strings.Cut(view, "CREATE VIEW episodes")
 	delete(queries, stuckNow)
 	delete(queries, longest)
+	delete(queries, acrossHosts)
 	if len(queries) != len(want) {
 		t.Errorf("the page has %d queries, and %d have answers here", len(queries), len(want))
 	}
