@@ -9,7 +9,8 @@ import (
 )
 
 // Request is the body of POST /v1/collections. It holds exactly one of PID, Unit, Cgroup, Name,
-// Port, Tree, Connection, Scan and Triage. Durations are written as "500ms" or "10s".
+// Pod, Container, Port, Tree, Connection, Scan and Triage. Container may also narrow Pod.
+// Durations are written as "500ms" or "10s".
 type Request struct {
 	PID              int     `json:"pid,omitzero" jsonschema:"collect this process"`
 	TID              int     `json:"tid,omitzero" jsonschema:"narrow pid to one of its threads"`
@@ -17,6 +18,8 @@ type Request struct {
 	Unit             string  `json:"unit,omitzero" jsonschema:"collect every process of this systemd unit"`
 	Cgroup           string  `json:"cgroup,omitzero" jsonschema:"collect every process in and under this cgroup"`
 	Name             string  `json:"name,omitzero" jsonschema:"collect every process with this name"`
+	Pod              string  `json:"pod,omitzero" jsonschema:"collect this pod, as NAMESPACE/NAME"`
+	Container        string  `json:"container,omitzero" jsonschema:"collect this container, by name or ID"`
 	Port             int     `json:"port,omitzero" jsonschema:"collect every process that serves this TCP or UDP port"`
 	Tree             int     `json:"tree,omitzero" jsonschema:"collect this process and its descendants"`
 	Connection       string  `json:"connection,omitzero" jsonschema:"collect the connection on a socket, given as PID:FD"`

@@ -52,6 +52,8 @@ func (a *assembly) addSurface(r observe.Reading) {
 	switch r.ID {
 	case observe.Cmdline, observe.UserStack, observe.Exe, observe.WaitMemory, observe.RuntimeTasks, observe.SourceLines:
 		surface.Authority = "target" // it can write whatever it likes there
+	case observe.Containers:
+		surface.Authority = "container runtime"
 	case observe.KernelLogControl, observe.Selection, observe.Causes:
 		surface.Authority = "collector"
 	}

@@ -22,6 +22,8 @@ type Sample struct {
 	Frozen           bool // its cgroup is frozen
 	Cgroup, Unit     string
 	ContainerID      string
+	// Pod is "NAMESPACE/NAME". These are as in evidence.Container.
+	Pod, Container, Image string
 	// Kind classifies the wait from the thread alone, without following it to a holder.
 	Kind evidence.WaitKind
 }
@@ -65,11 +67,13 @@ func (c *Collector) Census(ctx context.Context, request ScanRequest) (Census, er
 		if s.Frozen[t.TID] {
 			kind = evidence.KindFrozenCgroup
 		}
+		container := j.names.of(t.PID)
 		census.Samples = append(census.Samples, Sample{
 			PID: t.PID, TID: t.TID, StartTicks: process.StartTicks, ThreadStartTicks: t.StartTicks, UID: process.UID,
 			Name: evidence.EscapeText(t.Name), Process: process.Name, State: string(rune(t.State)), Wchan: evidence.EscapeText(t.Wchan),
 			Syscall: t.Call.Name, KernelStack: names[t.KernelStack], Switches: t.Switches, Kernel: process.Kernel,
-			Frozen: kind == evidence.KindFrozenCgroup, Cgroup: process.Cgroup, Unit: process.Unit, ContainerID: process.ContainerID, Kind: kind,
+			Frozen: kind == evidence.KindFrozenCgroup, Cgroup: process.Cgroup, Unit: process.Unit, Kind: kind,
+			ContainerID: container.ID, Pod: container.Pod, Container: container.Name, Image: container.Image,
 		})
 	}
 	return census, nil

@@ -100,6 +100,8 @@ type job struct {
 	cancel           func()
 	// longestWait, if set, caps how long an analysis waits for something to happen.
 	longestWait time.Duration
+	names       names
+	met         map[int]surfaces.Listed // the processes that analyses have pinned
 }
 
 func (c *Collector) begin(ctx context.Context, options Options) (*job, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/surfaces"
 )
 
 func parseConnection(text string) (pid, fd int, err error) {
@@ -53,6 +54,8 @@ func (j *job) connection(request Request) (*evidence.Bundle, error) {
 	b.Related = []evidence.Related{{Process: processOf(p.Identity), BootID: j.host.Subject.BootID, Recheck: p.Readings.Outcome(observe.Recheck).Status}}
 	a.addSurface(reading)
 	a.addReadings(p, "@"+strconv.Itoa(pid))
+	j.name([]surfaces.Listed{listedOf(p.Identity)})
+	a.addContainers(&j.names, nil)
 	a.finish()
 	if !reading.IsOK() { // without its addresses there is no stream to be the subject
 		a.setUniverse("connection="+request.Connection, new(1), 0, reading.Outcome, observe.Connection)

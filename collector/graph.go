@@ -164,6 +164,7 @@ func (g *graph) analyse() (*diagnose.Analysis, error) {
 		t.Pin().Recheck(g.job.closing, threads[pid])
 		t.SumUpThreads()
 	}
+	g.job.meet(g.world)
 	if out := g.job.options.Record; out != nil {
 		if err := observe.Record(out, g.world); err != nil {
 			return nil, fmt.Errorf("cannot write the recording: %w", err)
@@ -174,10 +175,12 @@ func (g *graph) analyse() (*diagnose.Analysis, error) {
 
 // conclude hands on the bundle of each seed.
 func (g *graph) conclude(analysis *diagnose.Analysis, leaks []evidence.LeakedHelper, each func(*evidence.Bundle)) {
+	g.job.nameWorld(g.world)
 	for _, s := range g.seeds {
 		s.addLeaks(leaks)
 		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.list)
 		s.engine.record(s.assembly)
+		s.addContainers(&g.job.names, nil)
 		s.finish()
 		explain.Conclude(analysis, s.id(), s.bundle)
 		each(s.bundle)

@@ -52,7 +52,8 @@ type Options struct {
 	Record io.Writer
 }
 
-// Request selects what to collect: exactly one of PID, Unit, Cgroup, Name, Port, Tree and Connection.
+// Request selects what to collect: exactly one of PID, Unit, Cgroup, Name, Pod, Container, Port, Tree and
+// Connection. Container may also narrow Pod.
 type Request struct {
 	Options
 	PID              int
@@ -78,19 +79,24 @@ func (r Request) Validate() error {
 			chosen++
 		}
 	}
+	if r.Pod+r.Container != "" {
+		chosen++
+	}
 	switch {
 	case chosen != 1:
-		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a port, a tree and a connection")
+		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a pod or container, a port, a tree and a connection")
 	case min(r.PID, r.TID, r.Tree) < 0 || max(r.PID, r.TID, r.Tree) > maxPID:
 		return invalid(fmt.Sprintf("a PID or TID is a number from 1 to %d", maxPID))
 	case r.Port < 0 || r.Port > math.MaxUint16:
 		return invalid("a port is a number from 1 to 65535")
 	case r.TID != 0 && r.PID == 0:
 		return invalid("a TID goes with the PID of its process")
-	case r.ExpectStartTicks != nil && (r.Unit+r.Cgroup+r.Name != "" || r.Port != 0):
+	case r.ExpectStartTicks != nil && (r.Unit+r.Cgroup+r.Name+r.Pod+r.Container != "" || r.Port != 0):
 		return invalid("expected start ticks go with a PID, a tree or a connection")
-	case len(r.Unit+r.Cgroup+r.Name) > maxSelector:
+	case len(r.Unit+r.Cgroup+r.Name+r.Pod+r.Container) > maxSelector:
 		return invalid(fmt.Sprintf("a selector has at most %d bytes", maxSelector))
+	case r.Pod != "" && !validPod(r.Pod):
+		return invalid(fmt.Sprintf("a pod is NAMESPACE/NAME, as in default/web-0, not %.80q", r.Pod))
 	case r.Connection != "" && r.Ptrace:
 		return invalid("a connection has no threads to pause with ptrace")
 	case r.Connection != "":

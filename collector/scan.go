@@ -61,6 +61,7 @@ func (j *job) scan(states string) scanned {
 		s.helpers = j.helperPIDs()
 	}
 	s.leaks = session.Close()
+	j.nameScan(s.Scan)
 	return s
 }
 
@@ -82,6 +83,7 @@ func (c *Collector) Scan(ctx context.Context, request ScanRequest, emit Emit) er
 		a.addSurface(reading)
 	}
 	s.engine.record(a)
+	a.addContainers(&j.names, nil)
 	a.addUniverse("state="+s.states, s.Outcome, s.Threads, s.Readings.Outcome(observe.ThreadState), observe.ThreadState, observe.KernelStack)
 	a.finish()
 	explain.ConcludeScan(s.Threads, s.states, b)

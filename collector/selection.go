@@ -47,6 +47,12 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	skip := j.helperPIDs()
 	a.bundle.LeakedHelpers = session.Close()
 	s := newSelector(request, all, onPort)
+	if request.Pod != "" || request.Container != "" {
+		var err error
+		if s, err = j.containerSelector(request, all); err != nil {
+			return nil, err
+		}
+	}
 	var facts selectionFacts
 	for _, p := range all {
 		ours := skip[p.PID] || p.PID == os.Getpid() || p.PPID == os.Getpid() && p.Name == helper.Name
@@ -55,7 +61,7 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 		}
 	}
 	if len(facts.Matched) == 0 && listed.IsOK() {
-		return nil, noTarget("no process matches " + s.flag)
+		return nil, noTarget("no process matches " + s.flag + s.hint + suggest(request, all))
 	}
 	reading := observe.Reading{ID: observe.Selection, Source: "/proc/*/{status,cgroup}", Outcome: listed, Duration: time.Since(started)}
 
@@ -70,7 +76,7 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 		}
 		// The list is older than the pin, and a PID can have changed hands in between.
 		p := pinned.pin.Process
-		if !s.matches(surfaces.Listed{PID: p.PID, PPID: p.PPID, Name: p.Name, Cgroups: p.Cgroups}) && p.Readings.Outcome(observe.Cgroup).IsOK() {
+		if !s.matches(listedOf(p.Identity)) && p.Readings.Outcome(observe.Cgroup).IsOK() {
 			pinned.pin.Close()
 			return nil, noTarget(fmt.Sprintf("PID %d is no longer selected", pid))
 		}
@@ -94,6 +100,7 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	a.bundle.Universe.ExitedCount = len(facts.Gone)
 	a.setUniverse(s.text, countIf(listed, len(facts.Matched)), len(facts.Collected)+len(facts.Gone), ended, observe.Selection)
 	causes := m.causes.Facts(len(facts.Collected), len(facts.Collected))
+	a.addContainers(&j.names, slices.Concat(j.nameParties(&causes), facts.Matched))
 	a.addSurface(causesReading(causes, started))
 	a.finish()
 	lead := fmt.Sprintf("%s matched %d: %d collected, %d of them partial; %d gone; %d missed",

@@ -16,11 +16,12 @@ import (
 type selector struct {
 	text, flag string
 	matches    func(surfaces.Listed) bool
+	hint       string // follows the error if nothing matches
 }
 
 func newSelector(request Request, all []surfaces.Listed, onPort map[int]bool) selector {
 	build := func(name, value string, matches func(surfaces.Listed) bool) selector {
-		return selector{name + "=" + value, "--" + name + " " + explain.Quote(value), matches}
+		return selector{text: name + "=" + value, flag: "--" + name + " " + explain.Quote(value), matches: matches}
 	}
 	inCgroup := func(test func(path string) bool) func(surfaces.Listed) bool {
 		return func(p surfaces.Listed) bool {

@@ -124,6 +124,7 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 	for _, u := range facts.Unjudged {
 		unsure[u.PID] = true
 	}
+	j.nameParties(&evidence.CausesFacts{Causes: facts.Causes})
 	s.remember(now, sifter, due, unsure, suspects)
 	s.merge(sifter, facts.Causes, standing, unsure, findings.Unread)
 	findings.Causes, findings.Read = s.causes, len(suspects)

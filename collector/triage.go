@@ -48,6 +48,7 @@ func (c *Collector) Triage(ctx context.Context, options Options, emit Emit) erro
 	if s.missed > 0 && ended.IsOK() {
 		ended = observe.Ended(j.reading)
 	}
+	a.addContainers(&j.names, j.nameParties(&facts))
 	for _, reading := range slices.Concat(observe.Readings{pass.reading, queues, causesReading(facts, a.bundle.StartedAt)}, s.host) {
 		a.addSurface(reading)
 	}

@@ -23,6 +23,7 @@ func FactsOf[T any](b *Bundle, surface string) (facts T, ok bool) {
 var factTypes = map[string]reflect.Type{
 	"cgroup.counters":      reflect.TypeFor[CgroupFacts](),
 	"host.causes":          reflect.TypeFor[CausesFacts](),
+	"host.containers":      reflect.TypeFor[ContainersFacts](),
 	"host.pressure":        reflect.TypeFor[PressureFacts](),
 	"process.calls":        reflect.TypeFor[CallsFacts](),
 	"process.runtime":      reflect.TypeFor[RuntimeFacts](),

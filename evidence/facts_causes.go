@@ -37,6 +37,10 @@ type Party struct {
 	Name        string `json:"name"`
 	Unit        string `json:"unit,omitzero"`
 	ContainerID string `json:"container_id,omitzero"`
+	// Pod, Container and Image are the Pod, Name and Image of its Container.
+	Pod       string `json:"pod,omitzero"`
+	Container string `json:"container,omitzero"`
+	Image     string `json:"image,omitzero"`
 	// Inferred marks a waiter that was not read itself, as it waits exactly as others do that were.
 	Inferred bool `json:"inferred,omitzero"`
 }

@@ -45,6 +45,7 @@ type Pin struct {
 	bootID string
 	pidfd  *os.File // nil before Linux 5.3
 	stat   procfile.Stat
+	status procfile.Status
 }
 
 // Pin holds a process and reads its identity, each file within limit.
@@ -153,8 +154,13 @@ func inDir[T any](ctx context.Context, p *Pin, read func(procfile.Dir) (T, error
 
 // readFile reads and parses one identity file, and records the reading.
 func readFile[T any](ctx context.Context, p *Pin, id, name string, parse func([]byte) (T, error)) (value T, err error) {
-	started := time.Now()
-	data, err := inDir(ctx, p, func(dir procfile.Dir) ([]byte, error) { return dir.Read(name, nil, procfile.StatusLimit) })
+	started, leaderless := time.Now(), p.Process.Leaderless
+	data, err := inDir(ctx, p, func(dir procfile.Dir) ([]byte, error) {
+		if id == observe.Cgroup {
+			return procfile.ReadCgroups(dir, leaderless, nil)
+		}
+		return dir.Read(name, nil, procfile.StatusLimit)
+	})
 	if err == nil {
 		value, err = parse(data)
 	} else {
@@ -179,6 +185,7 @@ func (p *Pin) readEssentials(ctx context.Context) error {
 	}
 	process.Name, process.UID, process.PPID = status.Name, status.UID, status.PPID
 	process.NSPIDs, process.CoreDumping = status.NSPIDs, status.CoreDumping
+	process.Killed, p.status = status.Killed, status
 	process.CatchesAlarm = status.Caught&(1<<(unix.SIGALRM-1)) != 0
 	if p.stat, err = readFile(ctx, p, observe.Stat, "stat", procfile.ParseStat); err != nil {
 		return err
@@ -225,7 +232,8 @@ func (p *Pin) readNamespaces(ctx context.Context) {
 }
 
 func (p *Pin) readCgroups(ctx context.Context) {
-	p.Process.Cgroups, _ = readFile(ctx, p, observe.Cgroup, "cgroup", procfile.ParseCgroups) // the reading has the error
+	p.Process.Cgroups, _ = readFile(ctx, p, observe.Cgroup, "cgroup", procfile.ParseHostCgroups) // the reading has the error
+	p.Process.LeftCgroups = procfile.LeftCgroups(p.status, p.Process.Cgroups)
 	// The file is empty until a cgroup filesystem has been mounted.
 	if reading := p.Process.Readings.Find(observe.Cgroup); reading.IsOK() && len(reading.Artifact) == 0 {
 		reading.Outcome = observe.Empty("no_cgroup_mounted")

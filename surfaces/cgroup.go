@@ -90,18 +90,6 @@ func (r *Reader) readCgroups(ctx context.Context, t *Target) (state observe.Cgro
 	return interpretCgroups(levels), text, outcome
 }
 
-// findCgroupMounts looks in the collector's own mount table: /proc/PID/cgroup is written from the
-// reader's point of view, not the target's.
-func (r *Reader) findCgroupMounts(ctx context.Context) observe.Outcome {
-	if r.cgroupMounts != nil {
-		return observe.OK
-	}
-	own := r.fetch(ctx, nil, 0, observe.CgroupCounters, mountsLimit, "/proc/self/mountinfo")[0]
-	mounts, _ := parseMounts(own.Data) // a line that does not parse is no cgroup mount
-	r.cgroupMounts = slices.DeleteFunc(mounts, func(m observe.Mount) bool { return m.Type != "cgroup" && m.Type != "cgroup2" })
-	return own.Outcome
-}
-
 // planCgroups lists the cgroups to read, in each hierarchy from the process's own upwards.
 func planCgroups(cgroups observe.Cgroups, mounts []observe.Mount) []cgroupLevel {
 	var levels []cgroupLevel
@@ -149,6 +137,7 @@ func interpretCgroups(levels []cgroupLevel) (state observe.CgroupState) {
 		case value("freezer.self_freezing") == "1":
 			state.FrozenBy, state.FreezeCtl, state.FreezerV1 = level.name, path.Join(level.dir, "freezer.state"), true
 		}
+		state.FreezeCtl = strings.TrimPrefix(state.FreezeCtl, hostRoot) // as an operator on the host knows it
 		if high := value("memory.high"); state.MemoryHighBy == "" && high != "" && high != "max" && counter("memory.events", "high") > 0 {
 			state.MemoryHighBy = level.name
 		}

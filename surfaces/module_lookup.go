@@ -23,6 +23,8 @@ type fileTree struct {
 	prefix  string // the root, as a path
 	table   observe.Process
 	cleared []string // devices
+	// memoryOnly keeps it off every disk too.
+	memoryOnly bool
 }
 
 func openTree(dir procfile.Dir, name string, mounts []observe.Mount, cleared []string) *fileTree {
@@ -30,7 +32,7 @@ func openTree(dir procfile.Dir, name string, mounts []observe.Mount, cleared []s
 	if err != nil {
 		return nil
 	}
-	return &fileTree{os.NewFile(uintptr(fd), name), "/proc/self/fd/" + strconv.Itoa(fd), observe.Process{Mounts: mounts}, cleared}
+	return &fileTree{os.NewFile(uintptr(fd), name), "/proc/self/fd/" + strconv.Itoa(fd), observe.Process{Mounts: mounts}, cleared, false}
 }
 
 // find returns an O_PATH descriptor. It resolves a path as the owner of the root would: an absolute link stays inside.
@@ -59,6 +61,9 @@ func (t *fileTree) inside(name string) string {
 
 func (t *fileTree) mayTouch(name string) bool {
 	mount, _ := t.table.MountByPath(name)
+	if t.memoryOnly {
+		return mount.Type == "tmpfs"
+	}
 	return mount.Type != "autofs" && (!mount.IsRemote() || slices.Contains(t.cleared, mount.Device))
 }
 

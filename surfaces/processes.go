@@ -14,6 +14,8 @@ type Listed struct {
 	UID       uint32
 	Name      string
 	Cgroups   observe.Cgroups
+	// LeftCgroups is as in observe.Identity.
+	LeftCgroups bool
 }
 
 // Processes lists the given processes, or with nil all. It reads status and cgroup, which need
@@ -36,8 +38,9 @@ var processesJob = helper.Job[sweepRequest[bool], Listed]{Name: "processes", Run
 			return err
 		}
 		process := Listed{PID: pid, PPID: status.PPID, UID: status.UID, Name: status.Name}
-		if buf, err = dir.Read("cgroup", buf, procfile.StatusLimit); err == nil {
-			process.Cgroups, err = procfile.ParseCgroups(buf)
+		if buf, err = procfile.ReadCgroups(dir, status.State == 'Z' && status.Threads > 1, buf); err == nil {
+			process.Cgroups, err = procfile.ParseHostCgroups(buf)
+			process.LeftCgroups = procfile.LeftCgroups(status, process.Cgroups)
 		}
 		out.Send(process)
 		return err

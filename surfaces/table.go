@@ -39,6 +39,7 @@ func init() {
 		&socketsSource,
 		&boundSource,
 		&hostIDsSource,
+		&namespaceMembersSource,
 		&waitMemorySource,
 		&holdersSource,
 		&callsSource,
@@ -52,6 +53,7 @@ func init() {
 	// The threads and the list of processes are what the surfaces are read for.
 	jobs := []helper.Servable{filesJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob,
 		pulseJob, procPulseJob, pulseFilesJob, hostSocketsJob, ownersJob}
+	jobs = append(jobs, containersJob, diskContainersJob)
 	for _, s := range sources {
 		jobs = append(jobs, s.jobs...)
 	}

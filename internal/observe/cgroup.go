@@ -72,29 +72,6 @@ func (c Cgroups) Unit() string {
 	return ""
 }
 
-// ContainerID returns the 64 hex digits that Docker, containerd, CRI-O and Podman put in a cgroup's
-// name, or the name of an LXC container.
-func (c Cgroups) ContainerID() string {
-	const idLength = 64
-	for _, m := range c {
-		for _, part := range slices.Backward(strings.Split(m.Path, "/")) {
-			if name, ok := strings.CutPrefix(part, "lxc.payload."); ok {
-				return name
-			}
-			// conmon watches a container from outside, in a scope named after it.
-			if strings.Contains(part, "conmon-") {
-				break
-			}
-			id := strings.TrimSuffix(part, ".scope")
-			id = id[strings.LastIndexAny(id, "-:")+1:]
-			if len(id) == idLength && strings.Trim(id, "0123456789abcdef") == "" {
-				return id
-			}
-		}
-	}
-	return ""
-}
-
 // InUnit reports whether a cgroup is in or below a systemd unit or slice, whose ".service" may be left out.
 func InUnit(cgroup, unit string) bool {
 	return slices.ContainsFunc(strings.Split(cgroup, "/"), func(part string) bool {

@@ -40,6 +40,8 @@ const (
 	SourceLines  = "process.source_lines"
 	TimersID     = "process.timers"
 
+	NamespaceMembers = "process.namespace_members"
+
 	CgroupCounters = "cgroup.counters"
 
 	Locks            = "host.locks"
@@ -50,6 +52,7 @@ const (
 	FUSEChannels     = "host.fuse_channels"
 	Suspended        = "host.suspended_devices"
 	Causes           = "host.causes"
+	Containers       = "host.containers"
 	Pulses           = "host.pulse"
 	Queues           = "host.sockets"
 	Selection        = "host.selection"

@@ -17,6 +17,8 @@ type Identity struct {
 	Zombie       bool // every thread has exited
 	Leaderless   bool // the first thread has exited and others live
 	CoreDumping  bool
+	Killed       bool // SIGKILL is pending
+	LeftCgroups  bool // it is exiting in a PID namespace, and cgroup v1 no longer says where it was
 	ThreadCount  int
 	Terminal     string            // its controlling terminal, as "/dev/pts/3"
 	Background   bool              // its process group is not the one that the terminal serves
@@ -61,6 +63,8 @@ type Process struct {
 	Timers         Timers
 	Watched        Watched
 	Children       []Child
+	// NamespaceMembers are the other processes of its PID namespace.
+	NamespaceMembers []NamespaceMember
 	// HostIDs translates IDs of threads from the process's PID namespace into the collector's.
 	HostIDs map[int]int
 	// Again is the second look at some of its threads, by TID.
@@ -112,6 +116,13 @@ func (p *Process) Only(tid int) []Thread {
 type Child struct {
 	PID, Parent int
 	NSPID       int // as the parent knows it, if that is in another PID namespace
+}
+
+// NamespaceMember is a process in a PID namespace.
+type NamespaceMember struct {
+	PID, PPID int
+	Name      string
+	Zombie    bool
 }
 
 // Thread is one thread. A field is zero if its read failed or did not apply, and Gaps says which.

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -44,7 +45,7 @@ func (v *view) causes() (blocks []causeBlock, unjudged []fact, ok bool) {
 		blocks = append(blocks, block)
 	}
 	for _, u := range facts.Unjudged {
-		unjudged = append(unjudged, fact{label(u.Name, u.PID), sentence(u.Why)})
+		unjudged = append(unjudged, fact{parties([]evidence.Party{u.Party}, 1), sentence(u.Why)})
 	}
 	return blocks, unjudged, ok
 }
@@ -52,12 +53,16 @@ func (v *view) causes() (blocks []causeBlock, unjudged []fact, ok bool) {
 func parties(all []evidence.Party, count int) string {
 	const named = 3
 	names := each(all[:min(len(all), named)], func(p evidence.Party) string {
-		return label(p.Name, p.PID) + around(" in ", join(", ", name(p.Unit), around("container ", shortID(p.ContainerID), "")), "")
+		return label(p.Name, p.PID) + around(" in ", join(", ", unitBeside(p.Unit, containerOf(p)), containerWords(containerOf(p), true)), "")
 	})
-	if count > len(names) {
-		return fmt.Sprintf("%s and %d more", join(", ", names...), count-len(names))
+	between := ", "
+	if slices.ContainsFunc(names, func(words string) bool { return strings.Contains(words, between) }) {
+		between = "; "
 	}
-	return join(", ", names...)
+	if count > len(names) {
+		return fmt.Sprintf("%s and %d more", join(between, names...), count-len(names))
+	}
+	return join(between, names...)
 }
 
 // writeCauses writes the rest of the report of a triage, whose first line is its verdict. On a healthy host that

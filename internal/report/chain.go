@@ -41,9 +41,13 @@ func is(h evidence.Holder, w evidence.Waiter) bool {
 }
 
 func (v *view) steps(waits []*evidence.Wait, cycle bool) []step {
-	steps := make([]step, len(waits))
+	steps, containers := make([]step, len(waits)), evidence.ContainersOf(v.bundle)
 	for i, w := range waits {
 		var marks []string
+		own := containers[w.Waiter.PID]
+		if own.ID != "" && (i == 0 || own.ID != containers[waits[i-1].Waiter.PID].ID) {
+			marks = append(marks, containerWords(own, false))
+		}
 		if w.Threads > 1 && w.Waiter.TID == 0 && v.runtime(w.Waiter.PID) != nil {
 			marks = append(marks, plural(w.Threads, "task"))
 		} else if w.Threads > 1 {
@@ -71,6 +75,7 @@ func (v *view) steps(waits []*evidence.Wait, cycle bool) []step {
 		if names := v.taskHolders(w, task); len(names) > 0 {
 			steps[i].Holders = relation(w) + " " + some(names, maxHolders)
 		}
+		steps[i].Holders += around(" in ", holderContainers(containers, w, waits), "")
 	}
 	return steps
 }

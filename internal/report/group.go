@@ -22,6 +22,8 @@ type group struct {
 	likeness
 	Threads []*evidence.Thread
 	OnChain bool // one of them is a waiter behind the verdict
+	// containers are those of a host's processes, by PID.
+	containers map[int]evidence.Container
 }
 
 // groupThreads returns the groups in the order in which they deserve attention. The odd one out
@@ -29,6 +31,10 @@ type group struct {
 func (v *view) groupThreads(threads []evidence.Thread) []*group {
 	var groups []*group
 	index := map[likeness]*group{}
+	var containers map[int]evidence.Container
+	if v.isHost() {
+		containers = evidence.ContainersOf(v.bundle)
+	}
 	for i := range threads {
 		t := &threads[i]
 		key := likeness{State: name(t.State), Kernel: v.stacks.kernel(t), User: v.stacks.user(t)}
@@ -43,7 +49,7 @@ func (v *view) groupThreads(threads []evidence.Thread) []*group {
 		}
 		g := index[key]
 		if g == nil {
-			g = &group{likeness: key}
+			g = &group{likeness: key, containers: containers}
 			index[key], groups = g, append(groups, g)
 		}
 		g.Threads = append(g.Threads, t)
@@ -117,8 +123,12 @@ func (v *view) members(g *group, limit int) []fact {
 	column := func(f func(*evidence.Thread) string) []string { return tally(each(g.Threads, f)) }
 	if v.isHost() {
 		add("process", column(func(t *evidence.Thread) string { return v.processLabel(t.PID) }))
-		add("unit", column(func(t *evidence.Thread) string { return name(v.processes[t.PID].Unit) }))
-		add("container", column(func(t *evidence.Thread) string { return shortID(v.processes[t.PID].ContainerID) }))
+		add("unit", column(func(t *evidence.Thread) string { return unitBeside(v.processes[t.PID].Unit, g.containers[t.PID]) }))
+		add("pod", column(func(t *evidence.Thread) string { return name(g.containers[t.PID].Pod) }))
+		add("container", column(func(t *evidence.Thread) string {
+			return cmp.Or(name(g.containers[t.PID].Name), shortID(v.processes[t.PID].ContainerID))
+		}))
+		add("image", column(func(t *evidence.Thread) string { return imageWords(g.containers[t.PID].Image) }))
 	}
 	tids := each(g.Threads, func(t *evidence.Thread) string { return strconv.Itoa(t.TID) })
 	names := column(func(t *evidence.Thread) string {

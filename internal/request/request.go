@@ -48,6 +48,7 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 		PID: r.PID, TID: r.TID, ExpectStartTicks: r.ExpectStartTicks, Unit: r.Unit, Cgroup: r.Cgroup,
 		Name: r.Name, Port: r.Port, Tree: r.Tree, Connection: r.Connection, Ptrace: r.Ptrace, Options: defaults,
 	}}
+	p.Pod, p.Container = r.Pod, r.Container
 	var err error
 	if p.Timeout, err = Duration("timeout", r.Timeout, defaults.Timeout); err != nil {
 		return Plan{}, err
@@ -106,6 +107,7 @@ func (p Plan) JSON() client.Request {
 		PID: p.PID, TID: p.TID, ExpectStartTicks: p.ExpectStartTicks, Unit: p.Unit, Cgroup: p.Cgroup, Name: p.Name,
 		Port: p.Port, Triage: p.Triage, Tree: p.Tree, Connection: p.Connection, Scan: p.Scan, State: p.States, Engine: string(p.Engine), Ptrace: p.Ptrace,
 	}
+	r.Pod, r.Container = p.Pod, p.Container
 	if p.Timeout != 0 {
 		r.Timeout = p.Timeout.String()
 	}
