@@ -53,7 +53,7 @@ type Options struct {
 }
 
 // Request selects what to collect: exactly one of PID, PIDs, Unit, Cgroup, Name, Pod, Container, Port, Tree, Connection
-// and Peer.
+// and Peer. Container may also narrow Pod.
 type Request struct {
 	Options
 	PID              int
@@ -84,9 +84,12 @@ func (r Request) Validate() error {
 			chosen++
 		}
 	}
+	if r.Pod+r.Container != "" {
+		chosen++
+	}
 	switch {
 	case chosen != 1:
-		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a port, a peer, a tree and a connection")
+		return invalid("give exactly one of a PID above 0, a unit, a cgroup, a name, a pod or container, a port, a peer, a tree and a connection")
 	case len(r.PIDs) > maxMembers:
 		return invalid(fmt.Sprintf("give at most %d PIDs", maxMembers))
 	case min(r.PID, r.TID, r.Tree) < 0 || max(r.PID, r.TID, r.Tree) > maxPID,
@@ -98,8 +101,10 @@ func (r Request) Validate() error {
 		return invalid("a TID goes with the PID of its process")
 	case r.ExpectStartTicks != nil && r.PID == 0 && r.Tree == 0 && r.Connection == "":
 		return invalid("expected start ticks go with a PID, a tree or a connection")
-	case len(r.Unit+r.Cgroup+r.Name) > maxSelector:
+	case len(r.Unit+r.Cgroup+r.Name+r.Pod+r.Container) > maxSelector:
 		return invalid(fmt.Sprintf("a selector has at most %d bytes", maxSelector))
+	case r.Pod != "" && !validPod(r.Pod):
+		return invalid(fmt.Sprintf("a pod is NAMESPACE/NAME, as in default/web-0, not %.80q", r.Pod))
 	case r.Connection != "" && r.Ptrace:
 		return invalid("a connection has no threads to pause with ptrace")
 	case r.Connection != "":

@@ -24,6 +24,7 @@ var factTypes = map[string]reflect.Type{
 	"cgroup.counters":      reflect.TypeFor[CgroupFacts](),
 	"host.causes":          reflect.TypeFor[CausesFacts](),
 	"host.chain":           reflect.TypeFor[ChainFacts](),
+	"host.containers":      reflect.TypeFor[ContainersFacts](),
 	"host.pressure":        reflect.TypeFor[PressureFacts](),
 	"process.calls":        reflect.TypeFor[CallsFacts](),
 	"process.peers":        reflect.TypeFor[PeersFacts](),

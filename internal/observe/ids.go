@@ -40,6 +40,8 @@ const (
 	SourceLines  = "process.source_lines"
 	TimersID     = "process.timers"
 
+	NamespaceMembers = "process.namespace_members"
+
 	CgroupCounters = "cgroup.counters"
 
 	Locks            = "host.locks"
@@ -52,6 +54,7 @@ const (
 	Causes           = "host.causes"
 	Chain            = "host.chain"
 	Peers            = "process.peers"
+	Containers       = "host.containers"
 	Pulses           = "host.pulse"
 	Queues           = "host.sockets"
 	Selection        = "host.selection"

@@ -50,6 +50,7 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 		Name: r.Name, Port: r.Port, Tree: r.Tree, Connection: r.Connection, Ptrace: r.Ptrace, Options: defaults,
 		PIDs: r.PIDs, Peer: r.Peer, From: r.From,
 	}}
+	p.Pod, p.Container = r.Pod, r.Container
 	var err error
 	if p.Timeout, err = Duration("timeout", r.Timeout, defaults.Timeout); err != nil {
 		return Plan{}, err
@@ -109,6 +110,7 @@ func (p Plan) JSON() client.Request {
 		Port: p.Port, Triage: p.Triage, Tree: p.Tree, Connection: p.Connection, Scan: p.Scan, State: p.States, Engine: string(p.Engine), Ptrace: p.Ptrace,
 		PIDs: p.PIDs, Peer: p.Peer, From: p.From,
 	}
+	r.Pod, r.Container = p.Pod, p.Container
 	if p.Timeout != 0 {
 		r.Timeout = p.Timeout.String()
 	}
