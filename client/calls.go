@@ -89,21 +89,28 @@ func (c *Client) List(ctx context.Context, q Query) (Page, error) {
 	if q.Wait != 0 {
 		values.Set("wait", q.Wait.String())
 	}
-	if !q.Since.IsZero() {
-		values.Set("since", q.Since.Format(time.RFC3339Nano))
-	}
+	setSpan(values, q.Since, q.Until)
 	return get[Page](ctx, c, call{path: "/v1/bundles?" + values.Encode(), takes: q.Wait})
 }
 
 // History returns the episodes that overlap a span of time. A zero time leaves that end open.
 func (c *Client) History(ctx context.Context, since, until time.Time) (History, error) {
 	values := url.Values{}
+	setSpan(values, since, until)
+	return get[History](ctx, c, call{path: "/v1/episodes?" + values.Encode()})
+}
+
+func setSpan(values url.Values, since, until time.Time) {
 	for name, at := range map[string]time.Time{"since": since, "until": until} {
 		if !at.IsZero() {
 			values.Set(name, at.Format(time.RFC3339Nano))
 		}
 	}
-	return get[History](ctx, c, call{path: "/v1/episodes?" + values.Encode()})
+}
+
+// Status returns how the daemon is doing.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return get[Status](ctx, c, call{path: "/v1/status"})
 }
 
 // Leaks returns the state of the leak budget on the daemon's host.
@@ -111,7 +118,7 @@ func (c *Client) Leaks(ctx context.Context) (Leaks, error) {
 	return get[Leaks](ctx, c, call{path: "/v1/leaks"})
 }
 
-func get[T Page | History | Leaks](ctx context.Context, c *Client, call call) (T, error) {
+func get[T Page | History | Leaks | Status](ctx context.Context, c *Client, call call) (T, error) {
 	var value T
 	got, err := c.do(ctx, call)
 	if err != nil {

@@ -84,6 +84,7 @@ type Query struct {
 	Completeness evidence.Completeness
 	Origin       string    // a whole origin, or "rule" or "alert" for all of that sort
 	Since        time.Time // stored at or after
+	Until        time.Time // stored at or before
 }
 
 // Page is one part of a listing, in the order stored.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
@@ -28,9 +29,24 @@ type scanned struct {
 	helpers map[int]bool
 }
 
+// stateLetters spells states as ps does, where a small t is a state of its own.
+func stateLetters(given string) (letters string) {
+	if strings.EqualFold(given, allStates) {
+		return allStates
+	}
+	for _, r := range cmp.Or(given, "D") {
+		if r != 't' {
+			r = unicode.ToUpper(r)
+		}
+		if r != ',' && !strings.ContainsRune(letters, r) {
+			letters += string(r)
+		}
+	}
+	return letters
+}
+
 func (c *Collector) beginScan(ctx context.Context, request ScanRequest) (*job, error) {
-	if request.States != allStates && strings.ContainsFunc(request.States, func(r rune) bool { return !strings.ContainsRune(stateLetter+",", r) }) ||
-		request.States != "" && strings.Trim(request.States, ",") == "" {
+	if states := stateLetters(request.States); states == "" || states != allStates && strings.Trim(states, stateLetter) != "" {
 		return nil, invalid(fmt.Sprintf("the state is all, or letters out of %s, not %.40q", stateLetter, request.States))
 	}
 	if err := request.validate(); err != nil {
@@ -40,7 +56,7 @@ func (c *Collector) beginScan(ctx context.Context, request ScanRequest) (*job, e
 }
 
 func (j *job) scan(states string) scanned {
-	s := scanned{states: cmp.Or(strings.ReplaceAll(states, ",", ""), "D")}
+	s := scanned{states: stateLetters(states)}
 	letters := strings.TrimPrefix(s.states, allStates)
 	session, reader := j.newReader()
 	var useEBPF bool
@@ -73,7 +89,7 @@ func (c *Collector) Scan(ctx context.Context, request ScanRequest, emit Emit) er
 	}
 	defer j.cancel()
 	a := j.newAssembly(j.host.Subject)
-	s := j.scan(request.States)
+	s := j.scan(strings.ReplaceAll(request.States, "t", "tT")) // whoever types small letters may mean either
 	b := a.bundle
 	for _, pid := range slices.Sorted(maps.Keys(s.Processes)) {
 		b.Processes = append(b.Processes, processOf(s.Processes[pid]))

@@ -40,7 +40,7 @@ func newSelector(request Request, all []surfaces.Listed, onPort map[int]bool) se
 		if request.Peer != "" {
 			return build("peer", request.Peer, matches)
 		}
-		return selector{"pids=" + strings.Join(words, ","), strings.Join(words, " "), matches}
+		return selector{text: "pids=" + strings.Join(words, ","), flag: strings.Join(words, " "), matches: matches}
 	case request.Port != 0:
 		return build("port", fmt.Sprint(request.Port), func(p surfaces.Listed) bool { return onPort[p.PID] })
 	case request.Name != "":

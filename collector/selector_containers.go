@@ -7,6 +7,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -118,7 +119,7 @@ func suggestPods(given string, running []evidence.Container) string {
 	if len(pods) == 0 {
 		return "; no pod is known to run on this host"
 	}
-	if hint := didYouMean(slices.Concat(namesakes, near(given, pods))); hint != "" {
+	if hint := didYouMean(slices.Concat(namesakes, text.Near(given, pods))); hint != "" {
 		return hint
 	}
 	return "; it is on another node, or all its processes have ended"
@@ -131,7 +132,7 @@ func suggestContainers(request Request, among []evidence.Container) string {
 			names = append(names, c.Name)
 		}
 	}
-	if nearest := near(request.Container, names); len(nearest) > 0 || request.Pod == "" {
+	if nearest := text.Near(request.Container, names); len(nearest) > 0 || request.Pod == "" {
 		return didYouMean(nearest)
 	}
 	return didYouMean(names)

@@ -61,6 +61,7 @@ paths:
         - {name: completeness, in: query, schema: {enum: [complete, partial]}}
         - {name: origin, in: query, description: "api, rule, rule:NAME, alert or alert:FINGERPRINT", schema: {type: string}}
         - {name: since, in: query, schema: {type: string, format: date-time}}
+        - {name: until, in: query, description: Stored at or before, schema: {type: string, format: date-time}}
       responses:
         "200":
           description: One page
@@ -134,6 +135,16 @@ paths:
         "200":
           description: The budget
           content: {application/json: {schema: {$ref: "#/components/schemas/Leaks"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: The daemon's health, rules, store, leaks and shipping
+      x-right: read
+      responses:
+        "200":
+          description: The status, also of a daemon that is stalled
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/rules:
     get:
@@ -279,6 +290,19 @@ components:
         live: {type: integer}
         leaked: {type: array, items: {type: object, description: As in a bundle's leaked_helpers}}
         journal_damaged: {type: boolean}
+    Status:
+      type: object
+      required: [health, problems, version, started_at, episodes, rules, store, leaks, shipping]
+      properties:
+        health: {type: string, enum: [ok, degraded, stalled]}
+        problems: {type: array, items: {type: string}}
+        version: {type: string}
+        started_at: {type: string, format: date-time}
+        episodes: {type: object, description: enabled and open}
+        rules: {type: array, items: {type: object, description: "name, enabled, captured and problem"}}
+        store: {type: object, description: "dir, bundles, bytes, max_bytes, backlog and problem"}
+        leaks: {$ref: "#/components/schemas/Leaks"}
+        shipping: {description: "Null, or an object with bucket, lag_ms and problem"}
     Rules:
       type: object
       required: [rules]

@@ -1,9 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"strconv"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -15,11 +15,11 @@ func collectCommand(g *globals) *cobra.Command {
 	var (
 		shared     collectionFlags
 		req        collector.Request
-		tree       bool
+		chosen     pidFlags
 		startTicks uint64
 	)
 	cmd := &cobra.Command{
-		Use:   "collect [PID]",
+		Use:   "collect [PID... | PID/TID]",
 		Short: "Say why a process is stuck, and who is at fault",
 		Long: `Collect reads a process without stopping, waking or signalling it, follows its wait to the root
 cause, and prints a report. It always returns by its deadline, and says what it could not read.
@@ -28,20 +28,9 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 		Example: `  procwitness collect 812
   procwitness collect 812 --output hang.json
   procwitness collect --unit postgresql --json`,
-		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 {
-				pid, err := strconv.Atoi(args[0])
-				if err != nil || pid < 1 {
-					return usageError(fmt.Errorf("%.40q is not a PID; to choose by name use --name", args[0]))
-				}
-				req.PID = pid
-			}
-			if tree {
-				if req.PID == 0 {
-					return usageError(errors.New("--tree needs the PID at the top of the tree"))
-				}
-				req.PID, req.Tree = 0, req.PID
+			if err := chosen.apply(args, &req); err != nil {
+				return usageError(err)
 			}
 			if cmd.Flags().Changed("tid") && req.TID < 1 {
 				return usageError(errors.New("a TID is a number above 0"))
@@ -63,7 +52,9 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 	flags.StringVar(&req.Pod, "pod", "", "collect every process of a pod, given as `NAMESPACE/NAME`")
 	flags.StringVar(&req.Container, "container", "", "collect every process of the container with this `name or ID`")
 	flags.IntVar(&req.Port, "port", 0, "collect every process that serves a TCP or UDP `port`")
-	flags.BoolVar(&tree, "tree", false, "collect PID and all its descendants")
+	flags.StringArrayVarP(&chosen.pids, "pid", "p", nil, "the same as giving these `PIDs` as arguments")
+	flags.StringVar(&chosen.tree, "tree", "", "collect a `PID` and all its descendants")
+	flags.Lookup("tree").NoOptDefVal = "true"
 	flags.StringVar(&req.Connection, "connection", "", "collect the TCP connection behind a descriptor, given as `PID:FD`")
 	flags.StringVar(&req.Peer, "peer", "", "collect the process whose connection has this `ADDRESS:PORT` at its other end")
 	flags.Uint64Var(&startTicks, "expect-start-ticks", 0, "refuse unless the process started at these `ticks`, as an earlier bundle gives them")
@@ -71,4 +62,35 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 	shared.register(cmd)
 	shared.registerHosts(cmd)
 	return cmd
+}
+
+// pidFlags are the flags that take PIDs.
+type pidFlags struct {
+	pids []string
+	tree string // a PID, or whether the one that is given otherwise is the top of a tree
+}
+
+func (f pidFlags) apply(args []string, req *collector.Request) error {
+	lists, isTree := slices.Concat(args, f.pids), f.tree != "" && f.tree != "false"
+	if isTree && f.tree != "true" {
+		lists = append(lists, f.tree)
+	}
+	pids, tid, err := parsePIDs(lists)
+	pids = slices.Compact(slices.Sorted(slices.Values(pids)))
+	switch {
+	case err != nil:
+		return err
+	case tid != 0 && req.TID != 0 && tid != req.TID:
+		return errors.New("PID/TID and --tid name different threads")
+	case isTree && len(pids) != 1:
+		return errors.New("--tree needs the one PID at the top of the tree")
+	case isTree:
+		req.Tree = pids[0]
+	case len(pids) == 1:
+		req.PID = pids[0]
+	default:
+		req.PIDs = pids
+	}
+	req.TID = cmp.Or(tid, req.TID)
+	return nil
 }

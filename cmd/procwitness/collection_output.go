@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/procwitness/procwitness/client"
@@ -20,6 +21,7 @@ type bundleWriter struct {
 	printJSON bool
 	stdout    *spool
 	bundles   [][]byte
+	shown     []*evidence.Bundle // instead, if the file is a page
 	// members holds the reports of a selection, which follow that of its root causes.
 	members [][]byte
 	selects bool
@@ -30,7 +32,12 @@ type bundleWriter struct {
 // write takes a bundle and its bytes. If it could not be sealed there are none, and only its report is of use.
 func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
 	w.code, w.last = max(w.code, exitCodeOf(b)), client.Sealed{Bundle: b, Data: data}
-	if w.path != "" {
+	switch {
+	case isPage(w.path) && b.Subject.Kind == evidence.SubjectHost: // it leads its members
+		w.shown = slices.Insert(w.shown, 0, b)
+	case isPage(w.path):
+		w.shown = append(w.shown, b)
+	case w.path != "":
 		w.bundles = append(w.bundles, data)
 	}
 	if !w.printJSON {
@@ -76,6 +83,11 @@ func (w *bundleWriter) save() error {
 	defer file.Discard()
 	if file.w == os.Stdout {
 		_ = w.stdout.wait() // the report comes first, and finish tells of its error
+	}
+	if isPage(w.path) {
+		if err := report.HTML(file, w.shown, report.Options{}); err != nil {
+			return err
+		}
 	}
 	for _, data := range w.bundles {
 		if _, err := file.Write(data); err != nil {

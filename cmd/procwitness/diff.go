@@ -65,6 +65,6 @@ It exits with 4, and writes nothing, if the subjects differ.`,
 	outputFlag(cmd, &outputPath)
 	cmd.Flags().Var(pathValue{&beforePath}, "before", "`file` with the earlier bundle, or -")
 	cmd.Flags().Var(pathValue{&afterPath}, "after", "`file` with the later bundle, or -")
-	cmd.Flags().StringVar(&format, "format", "json", "json or text")
+	wordFlag(cmd, &format, "format", "json", "json or text")
 	return cmd
 }

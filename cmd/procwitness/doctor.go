@@ -18,10 +18,15 @@ func doctorCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Try every source on this host, and say how to mend what does not work",
-		Long:  "Doctor collects its own process, and touches no other. It exits 1 only if nothing can be collected.",
+		Long:  "Doctor collects its own process, touches no other, and asks the daemon for its status.\nIt exits 1 only if nothing can be collected.",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			report := doctor.Run(cmd.Context(), collector.Config{RuntimeDir: g.runtimeDir})
+			daemon, err := remoteFlags{retries: -1}.orLocal(g).client(cmd)
+			if err != nil {
+				return err
+			}
+			report.Checks = append(report.Checks, doctor.CheckDaemon(cmd.Context(), daemon))
 			if asJSON {
 				err = printJSON(cmd.OutOrStdout(), report)
 			} else {

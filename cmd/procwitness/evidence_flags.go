@@ -98,7 +98,7 @@ func readDocuments(ctx context.Context, path string) ([]document, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		data, err = readInput(path)
+		data, err = readBundles(ctx, path)
 		done <- err
 	}()
 	select {
@@ -144,7 +144,7 @@ type verifyFlags struct {
 func (f *verifyFlags) register(cmd *cobra.Command, ageOf string) {
 	contractFlag(cmd, &f.contract)
 	cmd.Flags().StringArrayVar(&f.trust, "trust", nil, "demand the signature of a public key in this `file`; repeat it to accept several")
-	cmd.Flags().DurationVar(&f.maxAge, "max-age", 0, "refuse "+ageOf+" if it finished longer ago than this `duration`")
+	durationFlag(cmd, &f.maxAge, "max-age", 0, "refuse "+ageOf+" if it finished longer ago than this `duration`")
 }
 
 // files returns what the flags read, which an output must not replace.

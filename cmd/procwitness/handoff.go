@@ -56,7 +56,7 @@ programme it names the first edge without evidence. What does not fit is counted
 	demands.register(cmd, "the bundle")
 	inputFlag(cmd, &input, "sealed bundle")
 	outputFlag(cmd, &outputPath)
-	cmd.Flags().StringVar(&format, "format", "json", "json or markdown")
+	wordFlag(cmd, &format, "format", "json", "json or markdown")
 	cmd.Flags().StringVar(&uri, "uri", "", "`URI` at which the receiver gets the bundle (default: that of the input file)")
 	cmd.Flags().StringVar(&asOf, "as-of", "", "measure age at this RFC 3339 `time` (default: now)")
 	return cmd

@@ -18,6 +18,7 @@ import (
 func historyCommand(g *globals) *cobra.Command {
 	var (
 		remote                           remoteFlags
+		stored                           *storageFlags
 		since, until, format, outputPath string
 		asJSON                           bool
 	)
@@ -27,13 +28,14 @@ func historyCommand(g *globals) *cobra.Command {
 		Long: `History lists episodes. An episode is one root cause over time: when it began and ended, who waited,
 who was at fault, and its bundles.
 
-A time is a duration that counts back from now, such as 90m or 7d, or a date with an optional time, such as
-"2030-01-31 14:00", which is in UTC unless it has a zone.`,
+A time is a duration that counts back from now, such as 90m or 7d, a time of day such as 02:10, or a date
+with an optional time, such as "2030-01-31 14:00". It is local unless it has a zone.`,
 		Example: `  procwitness history --since 12h
   procwitness history --json | jq 'select(.open)'
   procwitness history --since 7d --format html --output week.html`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			format = formatFor(cmd, format, outputPath)
 			if err := checkFormat(format, "text", "html"); err != nil {
 				return err
 			}
@@ -42,14 +44,13 @@ A time is a duration that counts back from now, such as 90m or 7d, or a date wit
 			if err != nil {
 				return usageError(errors.New("--" + err.Error()))
 			}
-			c, err := remote.orLocal(g).client(cmd)
+			s, err := stored.open(cmd, g)
 			if err != nil {
 				return err
 			}
-			defer c.Close()
-			history, err := c.History(cmd.Context(), span.Since, span.Until)
+			history, err := s.History(cmd.Context(), span.Since, span.Until)
 			if err != nil {
-				return err
+				return stored.explain(err)
 			}
 			for _, problem := range history.Problems {
 				warn(cmd, "%s", problem)
@@ -74,12 +75,13 @@ A time is a duration that counts back from now, such as 90m or 7d, or a date wit
 		},
 	}
 	remote.registerAddress(cmd)
+	stored = addStorageFlags(cmd, &remote)
 	outputFlag(cmd, &outputPath)
 	flags := cmd.Flags()
 	flags.StringVar(&since, "since", "", "only episodes that were open at this `time` or later")
 	flags.StringVar(&until, "until", "", "only episodes that had begun by this `time`")
 	flags.BoolVar(&asJSON, "json", false, "print one episode a line, as JSON")
-	flags.StringVar(&format, "format", "text", "text, or html for a timeline")
+	wordFlag(cmd, &format, "format", "text", "text, or html for a timeline")
 	cmd.MarkFlagsMutuallyExclusive("json", "format")
 	return cmd
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -15,35 +16,61 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
 // queryFlags select stored bundles.
 type queryFlags struct {
 	client.Query
-	since time.Duration
+	since, until string
 }
 
 func (f *queryFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.After, "after", "", "only bundles stored after this `cursor`, or after \"now\"")
-	flags.DurationVar(&f.since, "since", 0, "only bundles stored within this `duration`, such as 2h")
-	flags.IntVar(&f.PID, "pid", 0, "only bundles of this `PID`")
+	flags.StringVar(&f.since, "since", "", "only bundles stored at this `time` or later, such as 2h, 2d or 02:10")
+	flags.StringVar(&f.until, "until", "", "only bundles stored by this `time`")
+	flags.IntVarP(&f.PID, "pid", "p", 0, "only bundles of this `PID`")
 	flags.StringVar(&f.Name, "name", "", "only bundles of processes with this `name`")
 	flags.StringVar(&f.Unit, "unit", "", "only bundles of processes in this `unit`")
-	flags.StringVar((*string)(&f.Kind), "kind", "", "only this `kind` of diagnosis, such as file_lock")
+	flags.StringVar((*string)(&f.Kind), "kind", "", "only this `kind` of verdict, such as file_lock")
 	flags.StringVar(&f.Origin, "origin", "", "only this `origin`: api, rule, rule:NAME or alert")
 }
 
-func (f *queryFlags) query() (client.Query, error) {
-	if f.since < 0 || f.PID < 0 {
-		return client.Query{}, usageError(errors.New("--since and --pid cannot be negative"))
+func (f *queryFlags) query() (q client.Query, err error) {
+	if q = f.Query; f.PID < 0 {
+		return q, usageError(errors.New("--pid cannot be negative"))
 	}
-	q := f.Query
-	if q.Limit = 1000; f.since > 0 {
-		q.Since = time.Now().Add(-f.since)
+	if q.Kind, err = request.ParseKind(string(f.Kind)); err != nil {
+		return q, usageError(fmt.Errorf("--kind is %.40q, and must be %w", f.Kind, err))
 	}
+	if q.Origin, err = request.ParseOrigin(f.Origin); err != nil {
+		return q, usageError(fmt.Errorf("--origin is %.40q, and must be %w", f.Origin, err))
+	}
+	span, err := request.ParseSpan(f.since, f.until, time.Now())
+	if err != nil {
+		return q, usageError(errors.New("--" + err.Error()))
+	}
+	q.Since, q.Until, q.Limit = span.Since, span.Until, 1000
 	return q, nil
+}
+
+// suggestNames says which stored names and units are near to those of a query that selected nothing.
+func suggestNames(cmd *cobra.Command, s storage, q client.Query) {
+	if q.Name+q.Unit == "" {
+		return
+	}
+	all, _ := listAll(cmd.Context(), s, client.Query{}) // it is only a hint
+	var names, units []string
+	for _, e := range all.Bundles {
+		names, units = append(names, e.Name), append(units, strings.TrimSuffix(e.Unit, ".service"))
+	}
+	for given, known := range map[string][]string{q.Name: names, strings.TrimSuffix(q.Unit, ".service"): units} {
+		if near := text.Near(given, known); given != "" && len(near) > 0 && !slices.Contains(known, given) {
+			warn(cmd, "no stored bundle is of %s; did you mean %s?", given, strings.Join(near[:min(len(near), 5)], " or "))
+		}
+	}
 }
 
 // warnOfGaps says what a page cannot show.
@@ -59,6 +86,7 @@ func warnOfGaps(cmd *cobra.Command, page client.Page) {
 func listCommand(g *globals) *cobra.Command {
 	var (
 		remote remoteFlags
+		stored *storageFlags
 		filter queryFlags
 		asJSON bool
 	)
@@ -73,21 +101,16 @@ func listCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			c, err := remote.orLocal(g).client(cmd)
+			s, err := stored.open(cmd, g)
 			if err != nil {
 				return err
 			}
-			all := client.Page{More: true}
-			for all.More {
-				page, err := c.List(cmd.Context(), q)
-				if err != nil {
-					return err
-				}
-				all = client.Page{
-					Bundles: append(all.Bundles, page.Bundles...), Next: page.Next, More: page.More && page.Next != q.After,
-					Removed: all.Removed + page.Removed, Reset: all.Reset || page.Reset,
-				}
-				q.After = page.Next
+			all, err := listAll(cmd.Context(), s, q)
+			if err != nil {
+				return stored.explain(err)
+			}
+			if len(all.Bundles) == 0 {
+				suggestNames(cmd, s, q)
 			}
 			warnOfGaps(cmd, all)
 			if !asJSON {
@@ -101,6 +124,7 @@ func listCommand(g *globals) *cobra.Command {
 		},
 	}
 	remote.registerAddress(cmd)
+	stored = addStorageFlags(cmd, &remote)
 	filter.register(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the listing as JSON, with whole IDs and the next cursor")
 	return cmd
@@ -112,11 +136,12 @@ func printEntries(out io.Writer, entries []client.Entry) error {
 		return err
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tSTORED\tORIGIN\tSUBJECT\tKIND\tEVIDENCE")
+	fmt.Fprintln(table, "ID\tSTORED\tORIGIN\tSUBJECT\tKIND\tEVIDENCE\tVERDICT")
 	for _, e := range entries {
 		origin, _, _ := strings.Cut(e.Origin, "@")
 		cells := []string{
 			e.ID[:min(len(e.ID), shortID)], e.StoredAt.UTC().Format(time.RFC3339), origin, subjectCell(e), cmp.Or(string(e.Kind), "-"), string(e.Completeness),
+			e.Summary,
 		}
 		for i, cell := range cells {
 			cells[i] = text.Printable(cell)

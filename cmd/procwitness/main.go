@@ -47,9 +47,16 @@ func newRoot() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("On this host", triageCommand(&g), collectCommand(&g), scanCommand(&g), leaksCommand(&g), doctorCommand(&g))
-	group("On bundles", showCommand(), verifyCommand(), sealCommand(), handoffCommand(), diffCommand(),
-		templateCommand(), contractCommand(), schemaCommand(), keygenCommand())
-	group("Services and their clients", daemonCommand(&g), historyCommand(&g), listCommand(&g), pullCommand(&g), mcpCommand(&g))
+	onBundles := []*cobra.Command{showCommand(), verifyCommand(), sealCommand(), handoffCommand(), diffCommand()}
+	for _, cmd := range onBundles {
+		takesStored(cmd, &g, nil)
+	}
+	group("On bundles", append(onBundles, templateCommand(), contractCommand(), schemaCommand(), keygenCommand())...)
+	group("Services and their clients", daemonCommand(&g), statusCommand(&g), historyCommand(&g), listCommand(&g), pullCommand(&g), mcpCommand(&g))
+	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "procwitness version", root.Version)
+		return err
+	}})
 	root.AddCommand(manualCommands()...)
 	return root
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +16,7 @@ import (
 )
 
 const (
-	// shortID is how much of an ID list prints, and the least that pull takes.
+	// shortID is how much of an ID list prints.
 	shortID = 12
 	// followRetries outlasts a restart: the pauses add up to about five minutes.
 	followRetries = 12
@@ -27,14 +26,15 @@ const (
 func pullCommand(g *globals) *cobra.Command {
 	var (
 		remote      remoteFlags
+		stored      *storageFlags
 		filter      queryFlags
 		follow      bool
 		path, inDir string
 	)
 	cmd := &cobra.Command{
-		Use:   "pull ID | --follow",
+		Use:   "pull ID | latest | --follow",
 		Short: "Fetch a stored bundle from a daemon, and verify it",
-		Long: `Fetch a bundle by its ID, or by the start of it that list prints. Nothing is written unless the
+		Long: `Fetch a bundle by its ID, or by any start of it that no other has. Nothing is written unless the
 bundle verifies. The exit code is 3 if the bundle is partial.
 
 With --follow, fetch every stored bundle and then each new one, one a line, until interrupted.
@@ -56,7 +56,7 @@ It ends by printing the cursor to go on from with --after.`,
 			case follow:
 				remote.retries = followRetries
 			}
-			c, err := remote.orLocal(g).client(cmd)
+			c, err := stored.open(cmd, g)
 			if err != nil {
 				return err
 			}
@@ -64,15 +64,17 @@ It ends by printing the cursor to go on from with --after.`,
 			if follow {
 				return followBundles(cmd, c, q, save)
 			}
-			return pullOne(cmd.Context(), c, args[0], save)
+			return stored.explain(pullOne(cmd.Context(), c, args[0], save))
 		},
 	}
 	remote.register(cmd)
+	stored = addStorageFlags(cmd, &remote)
 	filter.register(cmd)
 	cmd.Flags().BoolVar(&follow, "follow", false, "fetch every bundle, and wait for more")
 	cmd.Flags().StringVarP(&path, "output", "o", "", "write the bundle to this `file` (default standard output)")
 	cmd.Flags().StringVar(&inDir, "output-dir", "", "write each bundle to ID.json in this `directory`")
 	cmd.MarkFlagsMutuallyExclusive("output", "output-dir")
+	cmd.MarkFlagsMutuallyExclusive("follow", "state-dir")
 	return cmd
 }
 
@@ -91,22 +93,12 @@ func savePulled(sealed client.Sealed, path, inDir string) error {
 	return out.finish(sealed.Data)
 }
 
-func pullOne(ctx context.Context, c *client.Client, id string, save func(client.Sealed) error) error {
-	id = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(id)), "sha256:")
-	if len(id) < shortID || len(id) > 64 || strings.Trim(id, "0123456789abcdef") != "" {
-		return fmt.Errorf("%.80q is not a bundle ID: give the 12 to 64 hex digits that list prints", id)
+func pullOne(ctx context.Context, s storage, given string, save func(client.Sealed) error) error {
+	reference, ok := parseReference(given)
+	if !ok {
+		return fmt.Errorf("%.80q is not a bundle ID: give the hex digits that list prints, or latest", given)
 	}
-	if len(id) < 64 {
-		page, err := c.List(ctx, client.Query{IDPrefix: id, Limit: 2})
-		if err != nil {
-			return err
-		}
-		if len(page.Bundles) != 1 {
-			return fmt.Errorf("the daemon has %d bundles whose ID starts with %s", len(page.Bundles), id)
-		}
-		id = page.Bundles[0].ID
-	}
-	sealed, err := c.Pull(ctx, id)
+	sealed, err := fetch(ctx, s, reference)
 	if err == nil {
 		err = save(sealed)
 	}
@@ -118,7 +110,7 @@ func pullOne(ctx context.Context, c *client.Client, id string, save func(client.
 
 // followBundles passes over a bundle that is gone, damaged or untrusted, so that one cannot block
 // all later ones, and then ends with a failure.
-func followBundles(cmd *cobra.Command, c *client.Client, q client.Query, save func(client.Sealed) error) (err error) {
+func followBundles(cmd *cobra.Command, c storage, q client.Query, save func(client.Sealed) error) (err error) {
 	ctx, refused := cmd.Context(), 0
 	defer func() {
 		if q.After != "" {

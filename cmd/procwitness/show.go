@@ -28,6 +28,7 @@ flame graph tools; pprof for 'go tool pprof'.`,
   procwitness show bundle.json --format html --output report.html
   procwitness scan --state all --json | procwitness show --format folded`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			format = formatFor(cmd, format, outputPath)
 			if err := checkFormat(format, "text", "html", "folded", "pprof"); err != nil {
 				return err
 			}
@@ -74,7 +75,7 @@ flame graph tools; pprof for 'go tool pprof'.`,
 	demands.register(cmd, "a bundle")
 	inputFlag(cmd, &input, "bundle")
 	outputFlag(cmd, &outputPath)
-	cmd.Flags().StringVar(&format, "format", "text", "text, html, folded or pprof")
+	wordFlag(cmd, &format, "format", "text", "text, html, folded or pprof")
 	return cmd
 }
 

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -58,7 +59,7 @@ func Parse(r client.Request, defaults collector.Options) (Plan, error) {
 	if p.SurfaceTimeout, err = Duration("surface_timeout", r.SurfaceTimeout, defaults.SurfaceTimeout); err != nil {
 		return Plan{}, err
 	}
-	p.Engine = cmp.Or(collector.Engine(r.Engine), defaults.Engine)
+	p.Engine = cmp.Or(collector.Engine(strings.ToLower(r.Engine)), defaults.Engine)
 	onlyScan := client.Request{Scan: true, State: r.State, Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine}
 	onlyTriage := client.Request{Triage: true, Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine}
 	switch {
@@ -80,7 +81,7 @@ func Duration(field, text string, fallback time.Duration) (time.Duration, error)
 	if text == "" {
 		return fallback, nil
 	}
-	d, err := time.ParseDuration(text)
+	d, err := ParseDuration(text)
 	if err != nil || d <= 0 {
 		return 0, fmt.Errorf(`%w: %s is %.40q, and must be a positive duration such as "10s"`, collector.ErrInvalid, field, text)
 	}

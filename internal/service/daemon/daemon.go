@@ -38,6 +38,7 @@ const stopTimeout = 3 * time.Second
 
 type daemon struct {
 	flags     Flags
+	started   time.Time
 	log       hclog.Logger
 	config    atomic.Pointer[config.Config]
 	reloaded  chan struct{} // wakes the scan loop
@@ -80,7 +81,7 @@ func Run(ctx context.Context, flags Flags) error {
 	}
 	log, sink := newLog(os.Stderr)
 	defer sink.flush()
-	d := &daemon{flags: flags, log: log, metrics: metrics.New()}
+	d := &daemon{flags: flags, started: time.Now(), log: log, metrics: metrics.New()}
 	d.reloaded, d.rewatch = make(chan struct{}, 1), make(chan struct{}, 1)
 	if err := makeRuntimeDir(s.RuntimeDir); err != nil {
 		return err
@@ -129,7 +130,7 @@ func (d *daemon) serve(ctx context.Context, s *settings, sockets []socket, hangu
 	api := server.New(life, server.Parts{
 		Config: d.config.Load, Recorder: d.recorder, Alerts: d.alerts, Store: d.store, Triggers: d.triggers, Metrics: d.metrics,
 		Leaks: d.collector.Leaks, Health: d.health, Log: d.log.Named("audit"), Group: s.group, Certificates: &d.certs,
-		History: d.history, Blind: d.blind,
+		History: d.history, Blind: d.blind, Status: d.status,
 	})
 	var (
 		tasks   sync.WaitGroup

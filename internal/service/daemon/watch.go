@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -44,7 +43,7 @@ func (d *daemon) openHistory(stateDir string) {
 	log := d.log.Named("episode")
 	d.webhook = episode.NewWebhook(func() string { return d.config.Load().Episodes.Webhook }, log)
 	d.history = episode.NewHistory(episode.HistoryConfig{
-		Dir: filepath.Join(stateDir, "episodes"), Shown: d.webhook.Shown, Log: log,
+		Dir: episode.Dir(stateDir), Shown: d.webhook.Shown, Log: log,
 		Held: func() error {
 			_, err := d.store.List(store.Query{Limit: 1}) // it has an index only while it has the lock
 			return err

@@ -198,15 +198,18 @@ func (h *History) Reserve() {
 func (h *History) List(since, until time.Time) (list []evidence.Episode) {
 	h.mu.Lock()
 	for _, e := range h.entries {
-		if e.shown == nil {
-			continue
-		}
-		one := &e.shown.Episode
-		if (one.Open || !one.EndedAt.Before(since)) && (until.IsZero() || !one.BeganAt.After(until)) {
-			list = append(list, *one)
+		if e.shown != nil {
+			list = append(list, e.shown.Episode)
 		}
 	}
 	h.mu.Unlock()
+	return within(list, since, until)
+}
+
+func within(list []evidence.Episode, since, until time.Time) []evidence.Episode {
+	list = slices.DeleteFunc(list, func(e evidence.Episode) bool {
+		return !e.Open && e.EndedAt.Before(since) || !until.IsZero() && e.BeganAt.After(until)
+	})
 	slices.SortFunc(list, func(a, b evidence.Episode) int {
 		return cmp.Or(a.BeganAt.Compare(b.BeganAt), cmp.Compare(a.ID, b.ID))
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/service/store"
 )
 
@@ -27,7 +28,7 @@ func (s *Server) list(x *exchange) error {
 	if err != nil {
 		return refuse(http.StatusBadRequest, "%v", err)
 	}
-	query := store.Query{After: q.After, Limit: q.Limit, Match: func(e *store.Entry) bool { return matches(q, e) }}
+	query := store.Query{After: q.After, Limit: q.Limit, Match: func(e *store.Entry) bool { return request.Selects(q, (*client.Entry)(e)) }}
 	if q.Wait > 0 {
 		if query.After, err = s.awaitEvent(x.ctx, query, q.Wait); err != nil {
 			return err
@@ -75,8 +76,9 @@ func (s *Server) awaitEvent(ctx context.Context, query store.Query, patience tim
 // parameters are the readers of a listing's query, by name.
 func parameters(q *client.Query) map[string]func(string) error {
 	return map[string]func(string) error{
-		"after": word(&q.After), "name": word(&q.Name), "unit": word(&q.Unit), "kind": word(&q.Kind),
-		"subject": word(&q.Subject), "origin": word(&q.Origin), "id_prefix": word(&q.IDPrefix),
+		"after": word(&q.After), "name": word(&q.Name), "unit": word(&q.Unit), "id_prefix": word(&q.IDPrefix),
+		"kind": parsed(&q.Kind, request.ParseKind), "origin": parsed(&q.Origin, request.ParseOrigin),
+		"subject":      word(&q.Subject, evidence.SubjectProcess, evidence.SubjectThread, evidence.SubjectHost, evidence.SubjectNetworkStream),
 		"completeness": word(&q.Completeness, evidence.Complete, evidence.Partial),
 		"limit":        number(&q.Limit, maxLimit), "pid": number(&q.PID, 1<<31-1),
 		"wait": func(value string) (err error) {
@@ -85,7 +87,7 @@ func parameters(q *client.Query) map[string]func(string) error {
 			}
 			return nil
 		},
-		"since": moment(&q.Since),
+		"since": moment(&q.Since), "until": moment(&q.Until),
 	}
 }
 
@@ -99,9 +101,19 @@ func moment(into *time.Time) func(string) error {
 	}
 }
 
+func parsed[T ~string](into *T, parse func(string) (T, error)) func(string) error {
+	return func(value string) (err error) {
+		*into, err = parse(value)
+		return err
+	}
+}
+
 func word[T ~string](into *T, allowed ...T) func(string) error {
 	return func(value string) error {
-		if *into = T(value); len(allowed) > 0 && !slices.Contains(allowed, *into) {
+		if *into = T(value); len(allowed) == 0 {
+			return nil
+		}
+		if *into = T(strings.ToLower(value)); !slices.Contains(allowed, *into) {
 			return fmt.Errorf("one of %q", allowed)
 		}
 		return nil
@@ -142,19 +154,6 @@ func readQuery(raw string, readers map[string]func(string) error) error {
 		}
 	}
 	return nil
-}
-
-func matches(q client.Query, e *store.Entry) bool {
-	return allows(q.PID, e.Subject.PID) && allows(q.Name, e.Name) && allows(q.Kind, e.Kind) &&
-		(allows(q.Unit, e.Unit) || q.Unit+".service" == e.Unit) &&
-		allows(q.Subject, e.Subject.Kind) && allows(q.Completeness, e.Completeness) &&
-		(allows(q.Origin, e.Origin) || strings.HasPrefix(e.Origin, q.Origin+":") || strings.HasPrefix(e.Origin, q.Origin+"@")) &&
-		strings.HasPrefix(e.ID, q.IDPrefix) && !e.StoredAt.Before(q.Since)
-}
-
-func allows[T comparable](filter, value T) bool {
-	var unset T
-	return filter == unset || filter == value
 }
 
 func (s *Server) stored(x *exchange) (store.Packed, error) {

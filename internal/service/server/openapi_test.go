@@ -77,7 +77,8 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 	for name, goType := range map[string]reflect.Type{
 		"Request": reflect.TypeFor[client.Request](), "Page": reflect.TypeFor[client.Page](), "Entry": reflect.TypeFor[client.Entry](),
 		"Leaks": reflect.TypeFor[client.Leaks](), "Problem": reflect.TypeFor[client.Problem](), "Health": reflect.TypeFor[Health](),
-		"Rules": reflect.TypeFor[rulesAnswer](), "Rule": reflect.TypeFor[trigger.Status](), "Run": reflect.TypeFor[trigger.Run](),
+		"Status": reflect.TypeFor[client.Status](),
+		"Rules":  reflect.TypeFor[rulesAnswer](), "Rule": reflect.TypeFor[trigger.Status](), "Run": reflect.TypeFor[trigger.Run](),
 		"History": reflect.TypeFor[client.History](), "Episode": reflect.TypeFor[evidence.Episode](), "Party": reflect.TypeFor[evidence.Party](),
 		"Alerts": reflect.TypeFor[webhookAnswer](), "Alert": reflect.TypeFor[alert.Outcome](),
 	} {

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
+	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/internal/service/alert"
 	"github.com/procwitness/procwitness/internal/service/config"
@@ -57,6 +58,7 @@ type Parts struct {
 	Metrics  *metrics.Metrics
 	Leaks    func() (collector.Leaks, error)
 	Health   func() Health
+	Status   func() client.Status
 	Log      hclog.Logger
 	// Group may use the Unix socket, besides root and the daemon's own user. Nil for no group.
 	Group *uint32
@@ -100,6 +102,7 @@ func (s *Server) routes() []route {
 		{http.MethodGet, "/v1/keys", mayRead, s.allKeys},
 		{http.MethodGet, "/v1/leaks", mayRead, s.leaks},
 		{http.MethodGet, "/v1/rules", mayRead, s.rules},
+		{http.MethodGet, "/v1/status", mayRead, func(x *exchange) error { return sendJSON(x, s.Status()) }},
 		{http.MethodGet, "/healthz", mayRead, s.health},
 		{http.MethodGet, "/metrics", mayRead, s.metrics()},
 	}

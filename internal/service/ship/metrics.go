@@ -53,14 +53,15 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 	}
 	r.MustRegister(m.shipped, m.episodes, m.failures, m.dropped, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "procwitness_ship_lag_seconds", Help: "Age of the oldest stored bundle that is not shipped; 0 if all are.",
-	}, m.lag))
+	}, func() float64 { return m.Lag().Seconds() }))
 	return m
 }
 
-func (m *Metrics) lag() float64 {
+// Lag is the age of the oldest stored bundle that is not shipped, or 0 if all are.
+func (m *Metrics) Lag() time.Duration {
 	if p := m.inHand.Load(); p != nil {
 		// A bundle that was stored while the clock was ahead is late all the same.
-		return max(time.Since(p.StoredAt), time.Since(p.taken)).Seconds()
+		return max(time.Since(p.StoredAt), time.Since(p.taken))
 	}
 	return 0
 }

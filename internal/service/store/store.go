@@ -29,6 +29,7 @@ var (
 
 const (
 	defaultDeadline = 2 * time.Second
+	inspectDeadline = 30 * time.Second
 	maxReaders      = 4
 	// While the disk is stuck, this much waits in memory to be written when it comes back.
 	maxBacklogBytes = 16 << 20
