@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
@@ -16,11 +17,12 @@ import (
 type selector struct {
 	text, flag string
 	matches    func(surfaces.Listed) bool
+	hint       string // follows the error if nothing matches
 }
 
 func newSelector(request Request, all []surfaces.Listed, onPort map[int]bool) selector {
 	build := func(name, value string, matches func(surfaces.Listed) bool) selector {
-		return selector{name + "=" + value, "--" + name + " " + explain.Quote(value), matches}
+		return selector{text: name + "=" + value, flag: "--" + name + " " + explain.Quote(value), matches: matches}
 	}
 	inCgroup := func(test func(path string) bool) func(surfaces.Listed) bool {
 		return func(p surfaces.Listed) bool {
@@ -28,6 +30,17 @@ func newSelector(request Request, all []surfaces.Listed, onPort map[int]bool) se
 		}
 	}
 	switch {
+	case len(request.PIDs) > 0:
+		var words []string
+		chosen := map[int]bool{}
+		for _, pid := range slices.Compact(slices.Sorted(slices.Values(request.PIDs))) {
+			words, chosen[pid] = append(words, strconv.Itoa(pid)), true
+		}
+		matches := func(p surfaces.Listed) bool { return chosen[p.PID] }
+		if request.Peer != "" {
+			return build("peer", request.Peer, matches)
+		}
+		return selector{text: "pids=" + strings.Join(words, ","), flag: strings.Join(words, " "), matches: matches}
 	case request.Port != 0:
 		return build("port", fmt.Sprint(request.Port), func(p surfaces.Listed) bool { return onPort[p.PID] })
 	case request.Name != "":

@@ -25,7 +25,7 @@ func (f *attachFlags) register(cmd *cobra.Command, shared *stepFlags) {
 	flags.Var(pathValue{f.file}, "file", "attach this `file`, or - for standard input")
 	flags.StringVar(&f.ID, "id", "", "`ID` of the new surface (default: the name of the file, the program or the receipt)")
 	flags.StringVar(&f.Authority, "authority", "", "the `system` that owns this truth (default: operator)")
-	flags.DurationVar(&f.timeout, "timeout", 10*time.Second, "deadline for the read or the command")
+	durationFlag(cmd, &f.timeout, "timeout", 10*time.Second, "deadline for the read or the command")
 	flags.IntSliceVar(&f.alsoOK, "ok-exit", nil, "exit `codes` besides 0 that are no failure, such as the 1 of grep")
 }
 

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"syscall"
 
+	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/origin"
@@ -20,16 +22,23 @@ type bundleWriter struct {
 	printJSON bool
 	stdout    *spool
 	bundles   [][]byte
+	shown     []*evidence.Bundle // instead, if the file is a page
 	// members holds the reports of a selection, which follow that of its root causes.
 	members [][]byte
 	selects bool
+	last    client.Sealed
 	code    int
 }
 
 // write takes a bundle and its bytes. If it could not be sealed there are none, and only its report is of use.
 func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
-	w.code = max(w.code, exitCodeOf(b))
-	if w.path != "" {
+	w.code, w.last = max(w.code, exitCodeOf(b)), client.Sealed{Bundle: b, Data: data}
+	switch {
+	case isPage(w.path) && b.Subject.Kind == evidence.SubjectHost: // it leads its members
+		w.shown = slices.Insert(w.shown, 0, b)
+	case isPage(w.path):
+		w.shown = append(w.shown, b)
+	case w.path != "":
 		w.bundles = append(w.bundles, data)
 	}
 	if !w.printJSON {
@@ -52,7 +61,7 @@ func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
 
 // finish saves the bundles unless the collection failed, and then waits for the reader of the report.
 func (w *bundleWriter) finish(failure error) error {
-	if len(w.members) > 0 { // the selection failed before its end
+	if len(w.members) > 0 { // no bundle of the host came to lead them
 		_ = w.stdout.add(bytes.Join(w.members, []byte("\n")))
 	}
 	if failure == nil && w.path != "" {
@@ -75,6 +84,11 @@ func (w *bundleWriter) save() error {
 	defer file.Discard()
 	if file.w == os.Stdout {
 		_ = w.stdout.wait() // the report comes first, and finish tells of its error
+	}
+	if isPage(w.path) {
+		if err := report.HTML(file, w.shown, report.Options{}); err != nil {
+			return err
+		}
 	}
 	for _, data := range w.bundles {
 		if _, err := file.Write(data); err != nil {

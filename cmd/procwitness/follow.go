@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,13 +14,13 @@ import (
 	"github.com/procwitness/procwitness/internal/request"
 )
 
-// follow is collect with --follows. Of the flags that collect has of its own, only --ptrace chooses no subject.
+// follow is collect with --follows. Most of the flags that collect has of its own choose a subject.
 func (f *collectionFlags) follow(cmd *cobra.Command, g *globals, args []string, ptrace bool) (err error) {
 	var shared cobra.Command
 	new(collectionFlags).register(&shared)
 	chooses := len(args) > 0
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-		own := shared.Flags().Lookup(flag.Name) == nil && flag.Name != "follows" && flag.Name != "ptrace"
+		own := shared.Flags().Lookup(flag.Name) == nil && !slices.Contains([]string{"follows", "ptrace", "state-dir"}, flag.Name)
 		chooses = chooses || own && flag.Changed
 	})
 	if chooses {

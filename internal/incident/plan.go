@@ -31,9 +31,18 @@ func PlanOf(b *evidence.Bundle) (p request.Plan, err error) {
 	case "name":
 		p.Name = value
 	case "pod":
-		p.Pod = value
+		p.Pod, p.Container, _ = strings.Cut(value, " container=")
 	case "container":
 		p.Container = value
+	case "peer":
+		p.Peer = value
+	case "pids":
+		for word := range strings.SplitSeq(value, ",") {
+			pid, wrong := strconv.Atoi(word)
+			p.PIDs, err = append(p.PIDs, pid), errors.Join(err, wrong)
+		}
+	case "chain from pid":
+		return p, errors.New("a chain across hosts is not collected again as a whole: follow the first bundle of its file")
 	case "port":
 		p.Port, err = strconv.Atoi(value)
 	case "pid": // its identity could not be read

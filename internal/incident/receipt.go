@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/request"
 )
 
 const causeAbsent = "cause_absent"
@@ -48,8 +50,16 @@ func (r *Receipt) Check(d *Draft) error {
 	case (r.Absent == "") != (r.Control == "") || r.Kind == causeAbsent && r.Absent == "":
 		return errors.New("an absence needs both what is absent and a control: the surface where the same search found it")
 	}
-	_, err = moment("time", cmp.Or(r.At, "0s"), d.now(), -1)
+	_, err = r.time(d.now())
 	return err
+}
+
+func (r *Receipt) time(now time.Time) (time.Time, error) {
+	span, err := request.ParseSpan(cmp.Or(strings.TrimSpace(r.At), "now"), "", now)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("the time is %.40q, and must be how long ago, such as 5m, or a time such as 2030-01-31T14:00:00Z", r.At)
+	}
+	return span.Since, nil
 }
 
 // Apply implements Step.
@@ -80,7 +90,7 @@ func (r Receipt) Apply(d *Draft) (string, error) {
 			})
 		}
 	}
-	at, _ := moment("time", cmp.Or(r.At, "0s"), d.now(), -1) // Check has read it
+	at, _ := r.time(d.now()) // Check has read it
 	receipt := evidence.Receipt{Kind: r.Kind, At: at, Evidence: r.Evidence, Revision: r.Revision, State: r.State, Detail: r.Detail}
 	if r.Absent != "" {
 		receipt.Claim = freeID("absent", d.hasClaim)
@@ -89,6 +99,8 @@ func (r Receipt) Apply(d *Draft) (string, error) {
 		})
 	}
 	d.b.Receipts = append(d.b.Receipts, receipt)
+	// The daemon asks about each edge of an alert that it did not see, under the edge's name.
+	d.b.Unknowns = slices.DeleteFunc(d.b.Unknowns, func(u evidence.Unknown) bool { return d.b.Collector != nil && u.ID == r.Kind })
 	d.extend()
 	return "recorded the receipt " + r.Kind + d.closeIfProved(), nil
 }

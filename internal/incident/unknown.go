@@ -8,9 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/model"
-
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/request"
 )
 
 // Unknown adds an open question.
@@ -27,7 +26,7 @@ type Unknown struct {
 
 // Apply implements Step.
 func (u Unknown) Apply(d *Draft) (string, error) {
-	deadline, err := moment("deadline", cmp.Or(u.Deadline, "1h"), d.now(), +1)
+	deadline, err := deadlineOf(strings.TrimSpace(u.Deadline), d.now())
 	err = errors.Join(err, checkTexts(field{"question", u.Question, true}, field{"owner", u.Owner, true}, field{"probe", u.Probe, true},
 		field{"discriminator", u.Discriminator, true}, field{"id", u.ID, false}, field{"abort condition", strings.Join(u.AbortIf, ""), false}))
 	if strings.Count(u.Question, "?") > 1 {
@@ -87,19 +86,15 @@ func (r Resolve) Apply(d *Draft) (string, error) {
 	return "resolved " + r.ID, nil
 }
 
-// moment reads a time, or a duration that counts from now in a direction: +1 or -1.
-func moment(name, given string, now time.Time, direction time.Duration) (time.Time, error) {
-	given = strings.TrimSpace(given)
-	if span, err := time.ParseDuration(given); err == nil && span >= 0 {
-		return now.Add(direction * span), nil
+// deadlineOf reads a time, or a duration that counts from now.
+func deadlineOf(given string, now time.Time) (time.Time, error) {
+	if span, err := request.ParseDuration(cmp.Or(given, "1h")); err == nil {
+		return now.Add(span), nil
 	}
-	if span, err := model.ParseDuration(given); err == nil {
-		return now.Add(direction * time.Duration(span)), nil
+	// ParseSpan takes a time of day for the last one, which a day from now is the next one.
+	span, err := request.ParseSpan(given, "", now.AddDate(0, 0, 1))
+	if err != nil || !strings.ContainsAny(given, ":-") {
+		return time.Time{}, fmt.Errorf("the deadline is %.40q, and must be a duration such as 30m, or a time such as 2030-01-31T14:00:00Z", given)
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
-		if at, err := time.Parse(layout, strings.Replace(given, " ", "T", 1)); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("the %s is %.40q, and must be a duration such as 30m, or a time such as 2030-01-31T14:00:00Z", name, given)
+	return span.Since, nil
 }

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,6 +25,8 @@ func inputSchema[In any]() (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	delete(s.Properties, "from") // of client.Request: only a chain across hosts sets it
+	s.PropertyOrder = slices.DeleteFunc(s.PropertyOrder, func(name string) bool { return name == "from" })
 	for _, property := range s.Properties {
 		property.Type, property.Types = typeOf(property), nil
 	}

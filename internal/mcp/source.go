@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"errors"
+	"reflect"
 	"strings"
 
 	"github.com/procwitness/procwitness/client"
@@ -38,7 +39,8 @@ func (c *collection) run(ctx context.Context, r client.Request) error {
 }
 
 func (c *collection) follow(ctx context.Context, ref string, r client.Request) error {
-	if r != (client.Request{Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine, Ptrace: r.Ptrace}) {
+	only := client.Request{Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine, Ptrace: r.Ptrace}
+	if !reflect.DeepEqual(r, only) {
 		return errors.New("follows takes its subject from the bundle, so give no selector")
 	}
 	before, err := c.open(ctx, ref, 0)
@@ -49,7 +51,8 @@ func (c *collection) follow(ctx context.Context, ref string, r client.Request) e
 	if err != nil {
 		return err
 	}
-	options, err := request.Parse(client.Request{Triage: true, Timeout: r.Timeout, SurfaceTimeout: r.SurfaceTimeout, Engine: r.Engine}, collector.Options{})
+	only.Triage, only.Ptrace = true, false // any whole request gives the options
+	options, err := request.Parse(only, collector.Options{})
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,12 @@ const (
 	Absent   = "follow_up.absent"
 )
 
+// Webhook is the surface in which the daemon keeps an alert that it received.
+const Webhook = "alertmanager.webhook"
+
 // Surface reports whether a surface is one that the collector reads.
 func Surface(id, authority string) bool {
-	return Reserved(id) || inFamily(id, "host", "net") && slices.Contains([]string{"kernel", "collector"}, authority)
+	return Reserved(id) || inFamily(id, "host", "net") && slices.Contains([]string{"kernel", "collector", "container runtime"}, authority)
 }
 
 // Reserved reports whether an ID is in a family of surfaces that is the collector's alone.
