@@ -194,7 +194,8 @@ func TestDiffJudgesTheEarlierTransition(t *testing.T) {
 	followUp := stuck(1).Transition
 	with := func(kind, revision string, at time.Duration) func(*Bundle) {
 		return func(b *Bundle) {
-			b.Receipts = []Receipt{{Kind: kind, Revision: revision, At: noon.Add(at), Evidence: []string{"thread.state"}}}
+			addSurface(b, "output", StatusOK)
+			b.Receipts = []Receipt{{Kind: kind, Revision: revision, At: noon.Add(at), Evidence: []string{"output"}}}
 		}
 	}
 	for name, tc := range map[string]struct {

@@ -83,7 +83,8 @@ func TestHandoffNamesTheFirstMissingEdge(t *testing.T) {
 			b.Claims, b.Receipts = nil, nil
 			for _, kind := range append(all, "checks_green") {
 				if kind != missing {
-					b.Receipts = append(b.Receipts, Receipt{Kind: kind, At: noon, Evidence: []string{b.Surfaces[0].ID}, Revision: pick(name == "alert", "r", b.Subject.Head), State: "release"})
+					addSurface(b, kind, StatusOK)
+					b.Receipts = append(b.Receipts, Receipt{Kind: kind, At: noon, Evidence: []string{kind}, Revision: pick(name == "alert", "r", b.Subject.Head), State: "release"})
 				}
 			}
 			if p := handoffOf(b).Programme; valueOf(p.FirstMissingEdge) != missing || p.Reached != reached || p.Edges != len(all) {

@@ -138,7 +138,7 @@ func ruleCases() []ruleCase {
 		{"transition.blocked", "/transition/name", "", func(b *Bundle) { b.Transition = Transition{Name: "CLOSED", SuccessReceipt: "cause_absent"} }},
 		{"receipt.kind", "/receipts/0/kind", "alert", func(b *Bundle) { b.Receipts[0].Kind = "" }},
 		{"receipt.kind", "/receipts/0/kind", "alert", func(b *Bundle) { b.Receipts[0].Kind = "follow_up_bundle" }},
-		{"receipt.time", "/receipts/0/at", "alert", func(b *Bundle) { b.Receipts[0].At = noon.Add(time.Hour) }},
+		{"receipt.time", "/receipts/1/at", "alert", func(b *Bundle) { b.Receipts[1].At = noon.Add(time.Hour) }},
 		{"receipt.evidence", "/receipts/0/evidence", "alert", func(b *Bundle) { b.Receipts[0].Evidence = nil }},
 		{"receipt.evidence", "/receipts/0/evidence/0", "alert", func(b *Bundle) { b.Receipts[0].Evidence[0] = "pager.events" }},
 		{"receipt.revision", "/receipts/2/revision", "merge", func(b *Bundle) { b.Receipts[2].Revision = b.Subject.Base }},
@@ -256,13 +256,8 @@ func TestEveryClosureNeedsAllOfItsOwnReceipts(t *testing.T) {
 	} {
 		// The bundle holds every receipt of every other layer.
 		without := func(lacking ...string) error {
-			b := stuck(1)
-			b.Claims[0].Closure, b.Claims[0].Revision = closure, "r1"
-			for _, spec := range BuiltinContract().spec.Receipts {
-				if !spec.LaterBundle && !slices.Contains(lacking, spec.Name) {
-					b.Receipts = append(b.Receipts, Receipt{Kind: spec.Name, At: noon, Evidence: []string{"host.locks"}, Revision: "r1", State: "release", Claim: "no_eio"})
-				}
-			}
+			b := proved(stuck(1).Transition, closure)
+			b.Receipts = slices.DeleteFunc(b.Receipts, func(r Receipt) bool { return slices.Contains(lacking, r.Kind) })
 			_, err := BuiltinContract().Seal(b, nil)
 			return err
 		}

@@ -104,7 +104,10 @@ func (f *stepFlags) run(cmd *cobra.Command, words []string, build stepBuilder) e
 	if err := out.finish(next.Data); err != nil {
 		return err
 	}
-	warn(cmd, "%s; %s is %s", next.Did, next.Bundle.Transition.Name, next.Proof)
+	if t := next.Bundle.Transition; t.SuccessReceipt != "follow_up_bundle" { // which no bundle holds itself
+		next.Did += fmt.Sprintf("; %s is %s", t.Name, next.Proof)
+	}
+	warn(cmd, "%s", next.Did)
 	if earlier.Seal != nil && earlier.Seal.Signature != nil && key == nil {
 		warn(cmd, "the earlier bundle was signed, and this one is not: see --sign")
 	}

@@ -90,8 +90,10 @@ func (f *followUp) supplyReceipt() {
 		ID: origin.Absent, Type: evidence.Absence, Statement: statement, Evidence: []string{origin.FollowUp}, NegativeControl: new(origin.Control),
 	})
 	with.Receipts = []evidence.Receipt{{Kind: causeAbsent, At: b.FinishedAt, Evidence: []string{origin.FollowUp}, Claim: origin.Absent}}
-	if len(evidence.BuiltinContract().Prove(&with).Contradictions) == 0 {
+	if b.Diagnosis != nil && len(evidence.BuiltinContract().Prove(&with).Contradictions) == 0 {
 		*b = with
+		b.Diagnosis.NextSteps = append(slices.Clone(b.Diagnosis.NextSteps), "The earlier cause has cleared. To close the incident: "+
+			"procwitness receipt BUNDLE recurrence_control --file FILE | procwitness transition CLOSED --output closed.json")
 		f.askAboutUnjudged()
 	}
 }

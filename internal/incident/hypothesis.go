@@ -75,11 +75,14 @@ func (f Falsify) Apply(d *Draft) (string, error) {
 	return "falsified " + f.ID, nil
 }
 
+// aStatement is all that the operator's own words can show.
+const aStatement = "a statement"
+
 // state records a finding as a fact. Without surfaces, the fact is only that the operator says so.
 func (d *Draft) state(id, lead, finding string, surfaces []string) {
 	if len(surfaces) == 0 {
 		note := freeID(id, func(id string) bool { return d.surface(id) != nil })
-		attached := &evidence.Attachment{From: fromText, At: d.now().UTC(), Shows: []string{"a statement"}}
+		attached := &evidence.Attachment{From: fromText, At: d.now().UTC(), Shows: []string{aStatement}}
 		d.b.Surfaces = append(d.b.Surfaces, evidence.Surface{
 			ID: note, Source: "the operator's words", Authority: defaultAuthority, Status: evidence.StatusOK, DeadlineUS: 1,
 			Artifact: d.b.Attach([]byte(finding), false), Facts: factsOf(evidence.AttachmentFacts{Attached: attached}),

@@ -84,7 +84,7 @@ func (r Receipt) Apply(d *Draft) (string, error) {
 	for _, id := range r.Evidence {
 		if s := d.surface(id); s != nil {
 			changeAttachment(s, func(a *evidence.Attachment) {
-				if !slices.Contains(a.Shows, r.Kind) {
+				if !slices.Contains(a.Shows, r.Kind) && !slices.Contains(a.Shows, aStatement) {
 					a.Shows = append(a.Shows, r.Kind)
 				}
 			})

@@ -270,7 +270,7 @@ func TestBadCallsSayWhatToDo(t *testing.T) {
 	one, other := call[collected](s, "collect", client.Request{PID: 1}).Data.ID, call[collected](s, "collect", client.Request{PID: 2}).Data.ID
 	s.refuses("diff", diffArgs{Before: one, After: other}, "pid was")
 	s.refuses("collect", client.Request{PID: 1, Ptrace: true}, "--allow-ptrace")
-	s.refuses("collect", client.Request{PID: 1, Timeout: "10"}, "positive duration")
+	s.refuses("collect", client.Request{PID: 1, Timeout: "soon"}, "positive duration")
 	s.refuses("collect", map[string]string{"pid": "1"}, "must be a JSON integer")
 	s.refuses("collect", map[string]int{"process": 1}, "there is no argument")
 	s.refuses("handoff", nil, "not a bundle ID")

@@ -25,7 +25,7 @@ type record struct {
 
 func newRecord(b *evidence.Bundle, contract *evidence.Contract) record {
 	proof, t := contract.Prove(b), b.Transition
-	r := record{Chosen: b.Diagnosis == nil || t.SuccessReceipt != "follow_up_bundle" || len(b.Receipts) > 0}
+	r := record{Chosen: b.Diagnosis == nil || t.SuccessReceipt != "follow_up_bundle"}
 	contradicted := map[string]bool{}
 	for _, v := range proof.Contradictions {
 		r.Contradictions = append(r.Contradictions, sentence(v.Message)+" ["+v.Rule+"]")
@@ -69,6 +69,8 @@ func newRecord(b *evidence.Bundle, contract *evidence.Contract) record {
 	case t.Name == "":
 	case b.Seal == nil:
 		r.Transition += fmt.Sprintf(" is not checked, as the bundle is unsealed; it needs the receipt %s", name(t.SuccessReceipt))
+	case t.SuccessReceipt == "follow_up_bundle":
+		r.Transition += ", which a later bundle of the same subject will prove"
 	default:
 		r.Transition += " is " + sentence(proof.String())
 	}

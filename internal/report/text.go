@@ -38,9 +38,9 @@ func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
 		if missing, _ := gaps(b, opts.contract()); len(missing) > 0 || len(b.LeakedHelpers) > 0 {
 			r.writeGaps(opts.contract())
 		}
-		if len(b.Links) > 0 || rec.Chosen || len(rec.Added) > 0 {
+		if len(b.Links)+len(b.Receipts)+len(rec.Added) > 0 || rec.Chosen {
 			r.writeLinks()
-			r.writeUnknowns()
+			r.writeReasoning()
 			r.writeRecord(rec)
 		}
 		if len(causes)+len(b.Links) > 0 || b.Seal == nil {
@@ -152,12 +152,8 @@ func (r *textReport) writeReasoning() {
 		})
 		list(r, bold, "In the kernel log", "finding", findings, func(c evidence.Claim) [][]cell { return lines(sentence(c.Statement)) })
 	}
-	r.writeUnknowns()
-	list(r, bold, "Suggested next steps (procwitness took none of them)", "step", r.nextSteps(), func(s string) [][]cell { return lines("- " + s) })
-}
-
-func (r *textReport) writeUnknowns() {
-	list(r, bold, "Open questions", "question", r.bundle.Unknowns, func(u evidence.Unknown) [][]cell {
+	list(r, bold, "Open questions", "question", b.Unknowns, func(u evidence.Unknown) [][]cell {
 		return lines(sentence(u.Question)+r.paint(dim, around(" [", name(u.ID), "]")), around("  "+r.paint(dim, "probe:")+" ", sentence(u.Probe), ""))
 	})
+	list(r, bold, "Suggested next steps (procwitness took none of them)", "step", r.nextSteps(), func(s string) [][]cell { return lines("- " + s) })
 }

@@ -13,15 +13,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/test/lab"
 )
 
-// blocks returns the code blocks of one language in a page of docs/, joined.
+// blocks returns the code blocks of one language in a page of docs/, or in "PAGE#HEADING" for one part of it, joined.
 func blocks(t *testing.T, page, language string) string {
 	t.Helper()
-	content, err := os.ReadFile(filepath.Join(lab.Root(), "docs", page))
+	file, heading, _ := strings.Cut(page, "#")
+	content, err := os.ReadFile(filepath.Join(lab.Root(), "docs", file))
 	if err != nil {
 		t.Fatal(err)
+	}
+	if heading != "" {
+		_, content, _ = bytes.Cut(content, []byte("\n## "+heading+"\n"))
+		content, _, _ = bytes.Cut(content, []byte("\n## "))
 	}
 	var all string
 	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllSubmatch(content, -1) {
@@ -51,13 +57,48 @@ func shell(t *testing.T, dir, script string) (string, error) {
 	return out.String(), err
 }
 
+// runIncident runs a part of docs/incident.md, and returns the bundle that it ends with.
+func runIncident(t *testing.T, heading, last string) *evidence.Bundle {
+	t.Helper()
+	dir, script := t.TempDir(), blocks(t, "incident.md#"+heading, "sh")
+	if strings.Contains(script, "jq") {
+		t.Error("the incident needs jq")
+	}
+	private := "procwitness() { command procwitness --runtime-dir '" + lab.RuntimeDir(t) + "' \"$@\"; }\n"
+	if out, err := shell(t, dir, private+script); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	if _, err := os.Stat(filepath.Join(dir, "no.json")); err == nil {
+		t.Error("a refused step wrote a bundle")
+	}
+	data, _ := os.ReadFile(filepath.Join(dir, last))
+	b, err := evidence.Verify(data, evidence.VerifyOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	closed := slices.ContainsFunc(b.Claims, func(c evidence.Claim) bool { return c.Closure == "incident_closed" })
+	if proof := evidence.BuiltinContract().Prove(b); b.Transition.Name != "CLOSED" || !proof.Complete || !closed {
+		t.Errorf("%+v is %v", b.Transition, proof)
+	}
+	return b
+}
+
 func TestTheWorkedIncident(t *testing.T) {
+	t.Parallel()
 	lab.NeedRoot(t, "a complete bundle has kernel stacks")
 	lab.NeedTool(t, "flock")
-	lab.NeedTool(t, "jq")
-	private := "procwitness() { command procwitness --runtime-dir '" + lab.RuntimeDir(t) + "' \"$@\"; }\n"
-	if out, err := shell(t, t.TempDir(), private+blocks(t, "incident.md", "sh")); err != nil {
-		t.Fatalf("%v\n%s", err, out)
+	lab.NeedTool(t, "pkill")
+	b := runIncident(t, "From a hang to a closed incident", "closed.json")
+	if !slices.ContainsFunc(b.Claims, func(c evidence.Claim) bool { return c.ID == "disk" && c.State == evidence.Falsified }) {
+		t.Error("the hypothesis was not kept")
+	}
+}
+
+func TestTheWorkedAlert(t *testing.T) {
+	t.Parallel()
+	b := runIncident(t, "An alert's delivery", "alert-closed.json")
+	if b.Completeness != evidence.Complete || !slices.ContainsFunc(b.Claims, func(c evidence.Claim) bool { return c.Closure == "alerting_effective" }) {
+		t.Errorf("%s, with %+v", b.Completeness, b.Claims)
 	}
 }
 

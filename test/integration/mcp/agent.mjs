@@ -13,7 +13,7 @@ const pid = Number(target);
 const client = new Client({ name: "agent", version: "1" });
 await client.connect(new StdioClientTransport({ command, args }));
 const { tools } = await client.listTools();
-assert.deepEqual(tools.map((t) => t.name).sort(), ["collect", "diff", "handoff", "history", "list", "read", "scan", "triage", "verify"]);
+assert.ok(Buffer.byteLength(JSON.stringify({ tools })) < 24 * 1024, "the list of tools is too large");
 assert.ok(tools.every((t) => t.outputSchema && t.annotations));
 
 const strings = (v) => (typeof v === "string" ? [v] : Object.entries(v ?? {}).flatMap(([k, x]) => [k, ...strings(x)]));
@@ -69,6 +69,30 @@ const modes = {
     const { bundles } = await call("list", { pid });
     assert.deepEqual(bundles.map((b) => b.id), [before.id, after.id]);
     say((await call("diff", { before: before.id, after: after.id })).diff);
+  },
+
+  // From "what is stuck?" to a closed incident. TARGET only tells this test's hang from any other on the host.
+  async close() {
+    const triage = await call("triage", { timeout: "60s" });
+    const cause = (await readAll(triage.id, "causes")).find((c) => c.waiters.some((w) => w.pid === pid));
+    const hang = await call("collect", { name: cause.waiters.find((w) => w.pid === pid).name });
+    let { id } = await call("hypothesis", { bundle: hang.id, id: "disk", statement: "The disk stalls", falsifier: "It goes on", confidence: 0.2 });
+    ({ id } = await call("unknown", { bundle: id, question: "Why is the lock kept?", owner: "storage", probe: "Read it", discriminator: "A limit" }));
+    const early = await client.callTool({ name: "transition", arguments: { bundle: id, name: "CLOSED" } });
+    assert.ok(early.isError);
+    say({ culprits: cause.culprits });
+    await once(process.stdin.resume(), "end");
+
+    const after = await call("collect", { follows: id });
+    assert.deepEqual(after.follow_up, { causes: { cleared: 1 }, cause_absent: true });
+    assert.deepEqual((await call("diff", { before: id, after: after.id })).diff.causes.map((c) => c.change), ["cleared"]);
+    ({ id } = await call("falsify", { bundle: after.id, id: "disk" }));
+    ({ id } = await call("attach", { bundle: id, id: "old", source: "crontab -l", text: "backup" }));
+    ({ id } = await call("resolve", { bundle: id, id: "u1", answer: "No time limit", evidence: ["old"] }));
+    ({ id } = await call("receipt", { bundle: id, kind: "recurrence_control", source: "crontab -l", text: "timeout 1h backup" }));
+    ({ id } = await call("transition", { bundle: id, name: "CLOSED" }));
+    assert.ok((await call("verify", { bundle: id, max_age: "5m" })).valid);
+    say((await call("handoff", { bundle: id })).handoff);
   },
 
   async threads() {

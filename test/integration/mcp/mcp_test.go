@@ -99,7 +99,12 @@ func hostile(t *testing.T, tool string) string {
 // lockWith runs flock(1) until the returned function is called.
 func lockWith(t *testing.T, until string, args ...string) (pid int, end func()) {
 	t.Helper()
-	cmd := exec.Command(hostile(t, "flock"), args...)
+	return lockAs(t, hostile(t, "flock"), until, args...)
+}
+
+func lockAs(t *testing.T, program, until string, args ...string) (pid int, end func()) {
+	t.Helper()
+	cmd := exec.Command(program, args...)
 	stdin, err := cmd.StdinPipe()
 	daemonlab.Must(t, err)
 	daemonlab.Must(t, cmd.Start())
@@ -147,6 +152,46 @@ func TestTheLoopOnProcessesWithHostileNames(t *testing.T) {
 			t.Errorf("%s", d.JSON())
 		}
 	})
+}
+
+func TestFromWhatIsStuckThroughARestartToClosed(t *testing.T) {
+	lab.NeedRoot(t, "kernel stacks")
+	for _, way := range []string{"local", "remote"} {
+		t.Run(way, func(t *testing.T) {
+			flags := []string{"--bundle-dir", filepath.Join(t.TempDir(), "new", "evidence")}
+			if way == "remote" {
+				daemon := daemonlab.Start(t, daemonlab.NoRules)
+				flags = append(flags, "--remote", daemon.Socket, "--trust", filepath.Join(daemon.StateDir, "host.pub"))
+			}
+			lock, job := filepath.Join(t.TempDir(), "lock"), filepath.Join(t.TempDir(), fmt.Sprint("job-", os.Getpid()))
+			daemonlab.Must(t, os.Symlink(lab.NeedTool(t, "flock"), job))
+			holder, release := lockWith(t, holds, "--no-fork", lock, "sleep", "180")
+			waiter, stop := lockAs(t, job, waits, lock, "true")
+
+			a := startAgent(t, "close", waiter, flags...)
+			if first := nextStage[evidence.Cause](a); len(first.Culprits) != 1 || first.Culprits[0].PID != holder {
+				t.Errorf("want %d, got %+v", holder, first.Culprits)
+			}
+			stop()
+			release()
+			// The new job ends up as a sleep under the same name.
+			asleep := filepath.Join(t.TempDir(), filepath.Base(job))
+			daemonlab.Must(t, os.Symlink(lab.NeedTool(t, "sleep"), asleep))
+			fresh, _ := lockAs(t, job, holds, "--no-fork", lock, asleep, "180")
+			lab.Eventually(t, "the new job is at rest", func() bool {
+				stack, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stack", fresh))
+				return strings.Contains(string(stack), "nanosleep")
+			})
+			a.goOn.Close()
+			h := nextStage[evidence.Handoff](a)
+			saved, _ := os.ReadFile(strings.TrimPrefix(h.Bundle.URI, "file://"))
+			b, err := evidence.Verify(saved, evidence.VerifyOptions{})
+			daemonlab.Must(t, err)
+			if h.Transition.Name != "CLOSED" || !h.Receipt.Complete || h.Facts[0].Closure != "incident_closed" || !evidence.BuiltinContract().Prove(b).Complete {
+				t.Errorf("%s", h.JSON())
+			}
+		})
+	}
 }
 
 func TestTenThousandThreadsArePaged(t *testing.T) {

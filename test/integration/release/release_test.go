@@ -47,7 +47,16 @@ func hold(t *testing.T, script string) int {
 
 func TestTheFirstReleaseAcceptsOurs(t *testing.T) {
 	lab.NeedRoot(t, "it collects with every reader")
-	released, daemon := buildRelease(t), daemonlab.Start(t, daemonlab.NoRules)
+	released := buildRelease(t)
+	for name, test := range map[string]func(*testing.T, string){
+		"collections": itAcceptsCollections, "steps": itVerifiesEveryStep, "its incident": itsIncidentStillRuns, "its false closures": itsFalseClosuresProveNothing,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, released) })
+	}
+}
+
+func itAcceptsCollections(t *testing.T, released string) {
+	daemon := daemonlab.Start(t, daemonlab.NoRules)
 	requests := []client.Request{{Triage: true}, {Tree: lab.Start(t, "wait_child").Target}}
 	for _, scenario := range []string{"flock_cycle", "mutex_cycle", "tcp_send", "spin", "chain", "zombie", "mmap_lock", "odd_name"} {
 		requests = append(requests, client.Request{PID: lab.Start(t, scenario).Target})
