@@ -18,10 +18,11 @@ import (
 type names struct {
 	byKey map[string]*containers.Found
 	byPID map[int]*containers.Found
-	// diskFailure keeps a disk that hangs from being waited for twice.
-	diskFailure observe.Outcome
-	took        time.Duration
-	leaks       []evidence.LeakedHelper
+	// stalls counts the reads that hung, and stall is the last of them.
+	stalls int
+	stall  observe.Outcome
+	took   time.Duration
+	leaks  []evidence.LeakedHelper
 }
 
 // containerKey is equal for the processes of one container, and empty for a process in none. That includes one that is
@@ -67,42 +68,50 @@ func (j *job) name(processes []surfaces.Listed) {
 	const toEndHelper = 150 * time.Millisecond
 	soon, cancel := context.WithDeadline(j.closing, j.deadline.Add(-toEndHelper))
 	defer cancel()
-	queue, _ = n.read(soon, reader, queue, false)
-	if len(queue) > 0 && n.diskFailure.Status == "" {
-		brief, cancel := context.WithTimeout(j.reading, time.Until(j.deadline)/3)
-		defer cancel()
-		if rest, outcome := n.read(brief, reader, queue, true); !outcome.IsOK() {
-			queue, n.diskFailure = rest, outcome
-		}
-	}
-	for _, p := range queue {
-		if found := n.byPID[p.PID]; n.diskFailure.Status != "" && found.ID != "" {
-			found.Outcome = n.diskFailure
-		}
-	}
+	queue = n.read(soon, reader, queue, false)
+	brief, cancel := context.WithTimeout(j.reading, time.Until(j.deadline)/3)
+	defer cancel()
+	n.read(brief, reader, queue, true)
 	n.leaks = append(n.leaks, session.Close()...)
 	n.sharePods()
 	n.took += time.Since(started)
 }
 
-// read returns the processes whose containers still have no name.
-func (n *names) read(ctx context.Context, reader *surfaces.Reader, queue []surfaces.Listed, disks bool) (rest []surfaces.Listed, _ observe.Outcome) {
-	asked := make([]surfaces.Contained, len(queue))
-	for i, p := range queue {
-		asked[i] = surfaces.Contained{PID: p.PID, Cgroups: p.Cgroups.Containers()}
-	}
-	found, outcome := reader.Containers(ctx, asked, disks)
-	for i, p := range queue {
-		settled := false
-		if i < len(found) {
-			*n.byPID[p.PID] = found[i]
-			settled = found[i].Named() || found[i].Outcome.IsOK() && !p.LeftCgroups
+// read returns the processes whose containers may still get a name. After one that stalls it goes on with the next.
+func (n *names) read(ctx context.Context, reader *surfaces.Reader, queue []surfaces.Listed, disks bool) (rest []surfaces.Listed) {
+	const maxStalls = 2
+	outcome := n.stall
+	for len(queue) > 0 && n.stalls < maxStalls {
+		asked := make([]surfaces.Contained, len(queue))
+		for i, p := range queue {
+			asked[i] = surfaces.Contained{PID: p.PID, Cgroups: p.Cgroups.Containers()}
 		}
-		if !settled {
-			rest = append(rest, p)
+		var found []containers.Found
+		found, outcome = reader.Containers(ctx, asked, disks)
+		for i, one := range found {
+			*n.byPID[queue[i].PID] = one
+			if !one.Named() && (!one.Outcome.IsOK() || queue[i].LeftCgroups) {
+				rest = append(rest, queue[i])
+			}
+		}
+		queue = queue[len(found):]
+		if len(queue) == 0 || !outcome.Stalled() {
+			break
+		}
+		n.stalls, n.stall = n.stalls+1, outcome
+		n.fail(queue[:1], outcome)
+		queue = queue[1:]
+	}
+	n.fail(queue, outcome)
+	return append(rest, queue...)
+}
+
+func (n *names) fail(processes []surfaces.Listed, why observe.Outcome) {
+	for _, p := range processes {
+		if found := n.byPID[p.PID]; found.ID != "" {
+			found.Outcome = why
 		}
 	}
-	return rest, outcome
 }
 
 // sharePods gives a container whose files are gone the pod of the others in the pod's cgroup.
@@ -129,29 +138,32 @@ func (n *names) of(pid int) (container evidence.Container) {
 
 // among returns the containers of some processes, and the first reason for which one lacks a name.
 func (n *names) among(pids []int) (list []evidence.Container, outcome observe.Outcome) {
-	index, outcome, lacking := map[*containers.Found]int{}, observe.OK, 0
+	var order []*containers.Found
+	members := map[*containers.Found][]int{}
 	for _, pid := range slices.Compact(slices.Sorted(slices.Values(pids))) {
 		found := n.byPID[pid]
-		if found == nil {
-			continue
+		if found != nil && members[found] == nil {
+			order = append(order, found)
 		}
-		if _, seen := index[found]; !seen {
-			index[found] = len(list)
-			if found.ID != "" {
-				list = append(list, n.of(pid))
-			}
-			if found.Outcome.Status != "" && !found.Outcome.IsOK() {
-				if lacking++; lacking == 1 {
-					outcome = found.Outcome
-				}
-			}
-		}
+		members[found] = append(members[found], pid)
+	}
+	var failures []observe.Outcome
+	for _, found := range order {
 		if found.ID != "" {
-			list[index[found]].PIDs = append(list[index[found]].PIDs, pid)
+			container := n.of(members[found][0])
+			container.PIDs = members[found]
+			list = append(list, container)
+		}
+		if found.Outcome.Status != "" && !found.Outcome.IsOK() {
+			failures = append(failures, found.Outcome)
 		}
 	}
-	if lacking > 1 {
-		outcome.Detail += fmt.Sprintf("; %d more containers lack a name", lacking-1)
+	if len(failures) == 0 {
+		return list, observe.OK
+	}
+	outcome = failures[0]
+	if len(failures) > 1 {
+		outcome.Detail += fmt.Sprintf("; %d containers in all lack a name", len(failures))
 	}
 	return list, outcome
 }
@@ -160,7 +172,8 @@ func (n *names) among(pids []int) (list []evidence.Container, outcome observe.Ou
 func (a *assembly) addContainers(n *names, pids []int) {
 	b := a.bundle
 	amend := func(p *evidence.Process) {
-		if pids = append(pids, p.PID); n.byPID[p.PID] != nil {
+		pids = append(pids, p.PID)
+		if n.byPID[p.PID] != nil {
 			p.ContainerID = n.of(p.PID).ID
 		}
 	}

@@ -34,9 +34,9 @@ func TestShells(t *testing.T) {
 		scene{name: "a FIFO through a bind mount", root: true, kind: pipe, culprits: other, check: claims(0.8),
 			script: `mkdir a b; mkfifo a/f; R=other sleep 600 <a/f & unshare --mount sh -c 'mount --bind a b; R=target exec yes >b/f'`},
 		scene{name: "a pipeline in a container", root: true, script: `contained 'R=target yes | R=other sleep 600'`, kind: pipe, culprits: other},
-		scene{name: "the end of a PID namespace", root: true, tools: []string{"nsenter"}, target: "/init", kind: evidence.KindPIDNamespaceExit, script: `
+		scene{name: "the end of a PID namespace", root: true, tools: []string{"nsenter"}, target: "/init", kind: evidence.KindPIDNamespaceExit, culprits: other, script: `
 			unshare --pid --fork sh -c 'printf init >/proc/self/comm; : >up; until [ -e in ]; do sleep 0.01; done' & await up
-			init=$(</proc/$!/task/$!/children); nsenter --target $init --pid sh -c ': >entered; exec sleep 600' & await entered
+			init=$(</proc/$!/task/$!/children); R=other nsenter --target $init --pid env -u R sh -c ': >entered; exec sleep 600' & await entered
 			kill -STOP $!; : >in`},
 	)
 }

@@ -39,11 +39,11 @@ func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	case t.Unsure():
 		return evidence.KindUnclassified, t.cannotTell() + t.lingering()
 	case t.Deadlock:
-		return t.kind(), t.deadlock()
+		return t.kind(), t.deadlock() + t.killed()
 	case t.Last.Situation == kinds.AllParked:
 		return t.kind(), t.who + " " + t.state() + t.cause() + t.lingering()
 	}
-	return t.kind(), t.who + " " + t.state() + t.cause()
+	return t.kind(), t.who + " " + t.state() + t.cause() + t.killed()
 }
 
 func (t *teller) kind() evidence.WaitKind {
@@ -59,6 +59,8 @@ func (t *teller) state() string {
 		return "is not serving: " + phraseOf(first).cause
 	case first.Posture == graph.Dead:
 		return "is a zombie"
+	case first.Kind == evidence.KindPIDNamespaceExit:
+		return "cannot finish its exit"
 	case first.Posture == graph.Halted:
 		return "is " + words[first.Situation](first).action
 	case first.Waking == kinds.Recurs:
@@ -245,6 +247,8 @@ func (t *teller) instead(holder graph.Actor) string {
 		return "is " + own.Task.Remark
 	case own.Posture == graph.Stalled:
 		return "is stuck in " + doing(own) + " on " + phraseOf(own).resource
+	case own.Posture == graph.Halted:
+		return "is " + phraseOf(own).action
 	case own.Posture > graph.Unsure:
 		return ""
 	case own.Task != nil && len(own.Task.Frames) > 0:

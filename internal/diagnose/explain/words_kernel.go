@@ -160,7 +160,8 @@ var kernelWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 			steps:     []string{"Look for a process of that namespace that is stuck, or a zombie whose parent is outside it: procwitness scan --state DZ"},
 		}
 	},
-	kinds.AwaitsChild: childWords,
+	kinds.NamespaceUnreaped: unreapedWords,
+	kinds.AwaitsChild:       childWords,
 	kinds.Vfork: func(w *kinds.Wait) phrase {
 		return phrase{
 			action: doing(w) + ", until a child's exec or exit", resource: "a child's exec or exit", relation: "child is",

@@ -12,6 +12,8 @@ import (
 const (
 	Coredump      Situation = "coredump"
 	NamespaceExit Situation = "namespace_exit"
+	// NamespaceUnreaped is a NamespaceExit that waits only for zombies, whose parents are outside.
+	NamespaceUnreaped Situation = "namespace_unreaped"
 )
 
 // DoubtCoreHandler is for a program that is taken for the reader of a core dump.
@@ -63,8 +65,31 @@ func namespaceExit(v view) *Wait {
 	for _, c := range v.children() {
 		v.addPID(w, c.PID)
 	}
-	if w.Search == Searched { // those that entered the namespace from outside are nobody's children in it
+	if len(v.p.Children) == 0 && v.p.Readings.Find(observe.Children) != nil {
+		v.addVisitors(w)
+	}
+	if w.Search == Searched { // what is left may be in a namespace further in
 		w.Search = NoSearch
 	}
 	return w.fromFrames()
+}
+
+// addVisitors adds those that entered the namespace from outside, as with "kubectl exec", and are nobody's children in
+// it. A zombie can do no more, so it stands for its parent.
+func (v view) addVisitors(w *Wait) {
+	w.cite(observe.NamespaceMembers).pending(v.lacks(observe.NamespaceMembers))
+	members := v.p.NamespaceMembers
+	for _, m := range members {
+		if !m.Zombie {
+			v.addPID(w, m.PID)
+		}
+	}
+	if len(members) == 0 || slices.ContainsFunc(members, func(m observe.NamespaceMember) bool { return !m.Zombie }) {
+		return
+	}
+	// Whatever such a parent is doing instead, it is the one to be named.
+	w.Situation, w.Excuse, w.Follow = NamespaceUnreaped, graph.Unseen, graph.Dead
+	for _, m := range members {
+		v.addPID(w, m.PPID)
+	}
 }

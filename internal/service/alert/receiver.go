@@ -47,6 +47,8 @@ type Admit func(context.Context) (release func(), err error)
 // Receiver is safe for concurrent use.
 type Receiver struct {
 	Recorder *recorder.Recorder
+	// Containers is Collector.Containers.
+	Containers func(context.Context, collector.Options) (list []evidence.Container, problem string, err error)
 
 	mu          sync.Mutex
 	firings     []*firing // the least recently seen first
@@ -68,15 +70,18 @@ func (r *Receiver) Receive(ctx context.Context, w *Webhook, d Delivery, c *confi
 		r.truncatedAt = time.Now()
 		r.mu.Unlock()
 	}
-	hostname, _ := os.Hostname()
+	here := r.place(ctx, c.Collect.Options())
 	outcomes, room := make([]Outcome, len(w.alerts)), maxPerWebhook
 	for i, a := range w.alerts {
 		var o Outcome
-		if target, err := a.target(c.Alertmanager, hostname); err != nil {
+		switch target, err := a.target(c.Alertmanager, here); {
+		case errors.Is(err, errUnlisted):
+			o = deferred(err)
+		case err != nil:
 			o = Outcome{Action: Ignored, Reason: err.Error()}
-		} else {
+		default:
 			target.Options = c.Collect.Options()
-			o = r.once(ctx, a.origin(), target, func() (Outcome, recorder.Writes) {
+			o = r.once(ctx, a.origin(), target.Request, func() (Outcome, recorder.Writes) {
 				if room == 0 {
 					return deferred(errors.New("enough was collected for one delivery, or the daemon is busy")), nil
 				}
@@ -97,11 +102,26 @@ func (r *Receiver) Receive(ctx context.Context, w *Webhook, d Delivery, c *confi
 	return outcomes
 }
 
+// place lists the containers at most once, however many alerts a webhook has.
+func (r *Receiver) place(ctx context.Context, options collector.Options) place {
+	var (
+		once    sync.Once
+		list    []evidence.Container
+		problem string
+		err     error
+	)
+	hostname, _ := os.Hostname()
+	return place{hostname: hostname, node: os.Getenv("NODE_NAME"), pid: os.Getpid(), containers: func() ([]evidence.Container, string, error) {
+		once.Do(func() { list, problem, err = r.Containers(ctx, options) })
+		return list, problem, err
+	}}
+}
+
 func deferred(why error) Outcome { return Outcome{Action: Deferred, Reason: why.Error()} }
 
 // collect also returns the writes of a collection that went well and is not stored yet.
 func (r *Receiver) collect(
-	ctx context.Context, w *Webhook, a alert, d Delivery, target collector.Request,
+	ctx context.Context, w *Webhook, a alert, d Delivery, target request.Plan,
 ) (Outcome, recorder.Writes) {
 	delivery, kept, err := r.keepDelivery(w, a, d)
 	if err != nil {
@@ -112,7 +132,7 @@ func (r *Receiver) collect(
 	}
 	link := evidence.Link{Relation: "triggered_by", Digest: "sha256:" + delivery.ID, Subject: delivery.Subject}
 	got, err := r.Recorder.Run(ctx, recorder.Job{
-		Plan: request.Plan{Request: target}, Origin: a.origin(), Rank: memory.Alert,
+		Plan: target, Origin: a.origin(), Rank: memory.Alert,
 		Prepare: func(b *evidence.Bundle) bool {
 			b.Links = append(b.Links, link)
 			return true

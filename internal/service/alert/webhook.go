@@ -8,17 +8,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"net"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/procwitness/procwitness/collector"
-	"github.com/procwitness/procwitness/internal/service/config"
 )
 
 const (
@@ -115,48 +109,4 @@ func (a alert) check() error {
 // origin names one firing of an alert, in the store and in the memory of what was collected.
 func (a alert) origin() string {
 	return "alert:" + a.Fingerprint + "@" + a.StartsAt.UTC().Format(time.RFC3339Nano)
-}
-
-// target returns what the labels choose on this host, or why they choose nothing.
-func (a alert) target(labels config.Alertmanager, hostname string) (collector.Request, error) {
-	// An unset label name must not match a label that is named "".
-	value := func(name string) string {
-		if name == "" {
-			return ""
-		}
-		return a.Labels[name]
-	}
-	if host := value(labels.HostLabel); host != "" && !isThisHost(host, hostname, labels.Hosts) {
-		return collector.Request{}, fmt.Errorf("%s is %.100q, which is neither this host's name nor in alertmanager.hosts", labels.HostLabel, host)
-	}
-	switch pid, unit, cgroup := value(labels.PIDLabel), value(labels.UnitLabel), value(labels.CgroupLabel); {
-	case a.Status != "firing":
-		return collector.Request{}, errors.New("it is resolved")
-	case pid != "":
-		n, err := strconv.ParseInt(pid, 10, 32)
-		if err != nil || n <= 0 {
-			return collector.Request{}, fmt.Errorf("%s is %.40q, which is not a PID", labels.PIDLabel, pid)
-		}
-		return collector.Request{PID: int(n)}, nil
-	case unit != "":
-		return collector.Request{Unit: unit}, nil
-	case cgroup != "":
-		return collector.Request{Cgroup: cgroup}, nil
-	}
-	return collector.Request{}, fmt.Errorf("it has none of the labels %q, %q and %q", labels.PIDLabel, labels.UnitLabel, labels.CgroupLabel)
-}
-
-// isThisHost takes db1 and db1.example.com for one host, but not db1.eu.example.com and db1.us.example.com.
-func isThisHost(label, hostname string, others []string) bool {
-	host := label
-	if bare, _, err := net.SplitHostPort(label); err == nil {
-		host = bare
-	}
-	host = strings.TrimSuffix(host, ".")
-	short := func(name string) string {
-		first, _, _ := strings.Cut(name, ".")
-		return first
-	}
-	return strings.EqualFold(host, hostname) || strings.EqualFold(short(host), hostname) || strings.EqualFold(host, short(hostname)) ||
-		slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(other, host) || strings.EqualFold(other, label) })
 }

@@ -136,6 +136,11 @@ type Alertmanager struct {
 	PIDLabel    string   `toml:"pid_label"`
 	UnitLabel   string   `toml:"unit_label"`
 	CgroupLabel string   `toml:"cgroup_label"`
+
+	NodeLabel      string `toml:"node_label"`
+	NamespaceLabel string `toml:"namespace_label"`
+	PodLabel       string `toml:"pod_label"`
+	ContainerLabel string `toml:"container_label"`
 }
 
 // DefaultGroup may use the socket unless the file names another. It need not exist.
@@ -166,6 +171,9 @@ func defaults() *Config {
 		Episodes: Episodes{
 			Enabled: true, Interval: Duration{10 * time.Second}, For: Duration{defaultFor}, CapturesPerMinute: 20, MaxEpisodes: 2000,
 		},
-		Alertmanager: Alertmanager{HostLabel: "instance", PIDLabel: "pid", UnitLabel: "unit", CgroupLabel: "cgroup"},
+		Alertmanager: Alertmanager{
+			HostLabel: "instance", PIDLabel: "pid", UnitLabel: "unit", CgroupLabel: "cgroup",
+			NodeLabel: "node", NamespaceLabel: "namespace", PodLabel: "pod", ContainerLabel: "container",
+		},
 	}
 }

@@ -104,7 +104,7 @@ func Run(ctx context.Context, flags Flags) error {
 	d.triggers.Covers = func(p trigger.Process, patience time.Duration) bool {
 		return d.episodes.Covers(episode.Process(p), patience)
 	}
-	d.alerts = &alert.Receiver{Recorder: d.recorder}
+	d.alerts = &alert.Receiver{Recorder: d.recorder, Containers: d.collector.Containers}
 	if s.Ship.Enabled() {
 		d.shipping = ship.NewMetrics(d.metrics.Registerer())
 	}

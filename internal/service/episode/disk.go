@@ -44,7 +44,7 @@ func (r *record) weight() int {
 	size := fixed + len(r.Episode.Summary) + perBundle*len(r.Episode.Bundles)
 	for _, parties := range [][]evidence.Party{r.Episode.Waiters, r.Episode.Culprits} {
 		for _, p := range parties {
-			size += perParty + len(p.Name) + len(p.Unit) + len(p.ContainerID)
+			size += perParty + len(p.Name) + len(p.Unit) + len(p.ContainerID) + len(p.Pod) + len(p.Container) + len(p.Image)
 		}
 	}
 	return size

@@ -197,14 +197,17 @@ func newID() string {
 
 // union leaves the old list as it is, as the history shares it.
 func union(old, more []evidence.Party) []evidence.Party {
-	known := make(map[Process]bool, len(old))
-	for _, party := range old {
-		known[processOf(party)] = true
+	place := make(map[Process]int, len(old))
+	for i, party := range old {
+		place[processOf(party)] = i
 	}
-	all := slices.Clip(old)
+	all := slices.Clone(old)
 	for _, party := range more {
-		if !known[processOf(party)] && len(all) < maxParties {
+		switch i, known := place[processOf(party)]; {
+		case !known && len(all) < maxParties:
 			all = append(all, party)
+		case known && all[i].Container == "" && party.Pod+party.Container != "": // the names could not be read at first
+			all[i].ContainerID, all[i].Pod, all[i].Container, all[i].Image = party.ContainerID, party.Pod, party.Container, party.Image
 		}
 	}
 	return all

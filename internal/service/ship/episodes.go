@@ -40,6 +40,8 @@ type episodeRow struct {
 	CulpritName *string    `json:"culprit_name"`
 	CulpritUnit *string    `json:"culprit_unit"`
 	Bundles     []string   `json:"bundles"`
+	waiterColumns
+	culpritColumns
 }
 
 func newEpisodeRow(v *episode.Version) episodeRow {
@@ -54,7 +56,9 @@ func newEpisodeRow(v *episode.Version) episodeRow {
 	}
 	columns := func(p evidence.Party) (*int, *string, *string) { return orNull(p.PID), column(p.Name), column(p.Unit) }
 	r.WaiterPID, r.WaiterName, r.WaiterUnit = columns(e.Waiters[0])
+	r.waiterColumns = waiterColumnsOf(e.Waiters[0])
 	if len(e.Culprits) == 1 {
+		r.culpritColumns = culpritColumnsOf(e.Culprits[0])
 		r.CulpritPID, r.CulpritName, r.CulpritUnit = columns(e.Culprits[0])
 	}
 	return r

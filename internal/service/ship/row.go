@@ -57,6 +57,7 @@ type row struct {
 	Runtime       *string   `json:"runtime"`
 	SourceStack   *string   `json:"source_stack"`
 	LeakedHelpers int       `json:"leaked_helpers"`
+	containerColumns
 }
 
 // objects holds the two keys of a bundle.
@@ -105,6 +106,7 @@ func newRow(b *evidence.Bundle, host, origin, key string) row {
 			r.ThreadsInD++
 		}
 	}
+	r.containerColumns = containerColumnsOf(b)
 	d := cmp.Or(b.Diagnosis, &evidence.Diagnosis{})
 	r.Kind, r.Summary, r.Cycle, r.Culprits = column(d.Kind), column(d.Summary), d.Cycle, len(d.Culprits)
 	// Naming the first of several would blame it more than the bundle does.

@@ -55,8 +55,10 @@ func TestEveryColumnAndKeyIsDocumented(t *testing.T) {
 		t.Fatal(err)
 	}
 	var wanted []string
-	for field := range reflect.TypeFor[row]().Fields() {
-		wanted = append(wanted, "`"+field.Tag.Get("json")+"`", " "+field.Tag.Get("json")+": ") // the table, and the view
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[row]()) {
+		if !field.Anonymous {
+			wanted = append(wanted, "`"+field.Tag.Get("json")+"`", " "+field.Tag.Get("json")+": ") // the table, and the view
+		}
 	}
 	for field := range reflect.TypeFor[Config]().Fields() {
 		wanted = append(wanted, "`"+field.Tag.Get("toml")+"`")

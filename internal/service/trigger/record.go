@@ -5,6 +5,7 @@
 package trigger
 
 import (
+	"strings"
 	"time"
 
 	"github.com/procwitness/procwitness/collector"
@@ -27,11 +28,13 @@ func threadRecord(s sighting) value {
 	for i, function := range s.KernelStack {
 		stack[i] = function
 	}
+	namespace, _, _ := strings.Cut(s.Pod, "/")
 	return value{
 		"pid": s.PID, "tid": s.TID, "start_ticks": int(s.StartTicks), "uid": int(s.UID),
 		"name": s.Name, "process": s.Process, "kernel": s.Kernel,
 		"state": s.State, "kind": string(s.Kind), "wchan": s.Wchan, "syscall": s.Syscall, "kernel_stack": stack,
 		"cgroup": s.Cgroup, "unit": s.Unit, "container_id": s.ContainerID, "frozen": s.Frozen,
+		"namespace": namespace, "pod": s.Pod, "container": s.Container, "image": s.Image,
 		"switches": int(s.Switches), "progressed": s.progressed, "still_seconds": s.still.Seconds(),
 	}
 }

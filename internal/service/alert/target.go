@@ -1,0 +1,136 @@
+package alert
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/service/config"
+)
+
+// errUnlisted marks an alert that must be sent again, as it is not known whether its pod is here.
+var errUnlisted = errors.New("the pods of this host could not be listed")
+
+// place is where the daemon runs.
+type place struct {
+	hostname string
+	node     string // its name in Kubernetes, if that is known
+	pid      int
+	// containers is called only for an alert about a pod. problem says why some may be missing.
+	containers func() (list []evidence.Container, problem string, err error)
+}
+
+// label gives nothing for an unset name, which must not match a label that is named "".
+func (a alert) label(name string) string {
+	if name == "" {
+		return ""
+	}
+	return a.Labels[name]
+}
+
+// kubeLabel prefers what a metric is about to what exported it: where both have a label, Prometheus keeps the
+// exporter's under its name and renames the metric's.
+func (a alert) kubeLabel(name string) string {
+	if name == "" {
+		return ""
+	}
+	return cmp.Or(a.Labels["exported_"+name], a.Labels[name])
+}
+
+// target returns what the labels choose on this host, or why they choose nothing.
+func (a alert) target(labels config.Alertmanager, here place) (plan request.Plan, err error) {
+	host, node := a.label(labels.HostLabel), a.kubeLabel(labels.NodeLabel)
+	namespace, pod := a.kubeLabel(labels.NamespaceLabel), a.kubeLabel(labels.PodLabel)
+	pid, unit, cgroup := a.label(labels.PIDLabel), a.label(labels.UnitLabel), a.label(labels.CgroupLabel)
+	ofProcess, ofPod := pid+unit+cgroup != "", namespace != "" && pod != ""
+	ourHost, ourNode := host != "" && here.isCalled(host, labels.Hosts), node != "" && here.isNode(node, labels.Hosts)
+	switch {
+	case ourNode, ourHost && ofProcess: // outside Kubernetes "node" can mean anything, such as a NUMA node
+	case node != "":
+		return plan, fmt.Errorf("%s is %.100q, which is not NODE_NAME, this host's name or in alertmanager.hosts", labels.NodeLabel, node)
+	case ofPod && !ofProcess: // the instance is whatever exported the metric, such as kube-state-metrics
+	case host != "" && !ourHost:
+		return plan, fmt.Errorf("%s is %.100q, which is neither this host's name nor in alertmanager.hosts", labels.HostLabel, host)
+	}
+	switch {
+	case a.Status != "firing":
+		return plan, errors.New("it is resolved")
+	case pid != "":
+		n, err := strconv.ParseInt(pid, 10, 32)
+		if err != nil || n <= 0 {
+			return plan, fmt.Errorf("%s is %.40q, which is not a PID", labels.PIDLabel, pid)
+		}
+		plan.PID = int(n)
+	case unit != "":
+		plan.Unit = unit
+	case cgroup != "":
+		plan.Cgroup = cgroup
+	case ofPod:
+		return here.podTarget(namespace+"/"+pod, a.kubeLabel(labels.ContainerLabel), ourNode)
+	case ourNode:
+		plan.Triage = true
+	default:
+		return plan, fmt.Errorf("it has none of the labels %q, %q, %q, %q, and %q with %q",
+			labels.PIDLabel, labels.UnitLabel, labels.CgroupLabel, labels.NodeLabel, labels.PodLabel, labels.NamespaceLabel)
+	}
+	return plan, nil
+}
+
+// podTarget looks for a pod before anything is stored, as every node of a cluster may be sent its alert.
+func (here place) podTarget(pod, container string, ourNode bool) (plan request.Plan, err error) {
+	running, problem, err := here.containers()
+	if err != nil {
+		return plan, fmt.Errorf("%w: %w", errUnlisted, err)
+	}
+	running = slices.DeleteFunc(slices.Clone(running), func(c evidence.Container) bool { return c.Pod != pod })
+	switch {
+	case len(running) == 0 && !ourNode && problem != "":
+		return plan, fmt.Errorf("the pod %.200q is not known to run on this host: %s", pod, problem)
+	case len(running) == 0 && !ourNode:
+		return plan, fmt.Errorf("the pod %.200q does not run on this host", pod)
+	case slices.ContainsFunc(running, func(c evidence.Container) bool { return slices.Contains(c.PIDs, here.pid) }):
+		// The daemon's own metrics are about its node, and are labelled with its pod.
+		plan.Triage = true
+		return plan, nil
+	}
+	plan.Request = collector.Request{Pod: pod}
+	// The label may be the exporter's, or name a container that has ended.
+	if container != "" && slices.ContainsFunc(running, func(c evidence.Container) bool { return c.Name == container }) {
+		plan.Container = container
+	}
+	return plan, nil
+}
+
+func (here place) isCalled(label string, others []string) bool {
+	return isThisHost(label, here.hostname, others) || here.node != "" && isThisHost(label, here.node, nil)
+}
+
+// isNode goes by the node's name alone where that is known: the host name may be a pod's, or be shared by many nodes.
+func (here place) isNode(label string, others []string) bool {
+	if here.node == "" {
+		return isThisHost(label, here.hostname, others)
+	}
+	return strings.EqualFold(label, here.node) || slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(other, label) })
+}
+
+// isThisHost takes db1 and db1.example.com for one host, but not db1.eu.example.com and db1.us.example.com.
+func isThisHost(label, hostname string, others []string) bool {
+	host := label
+	if bare, _, err := net.SplitHostPort(label); err == nil {
+		host = bare
+	}
+	host = strings.TrimSuffix(host, ".")
+	short := func(name string) string {
+		first, _, _ := strings.Cut(name, ".")
+		return first
+	}
+	return strings.EqualFold(host, hostname) || strings.EqualFold(short(host), hostname) || strings.EqualFold(host, short(hostname)) ||
+		slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(other, host) || strings.EqualFold(other, label) })
+}
