@@ -31,13 +31,13 @@ type collectionFlags struct {
 func (f *collectionFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.json, "json", false, "print the bundle instead of the report, one a line if there are several")
-	flags.StringVarP(&f.output, "output", "o", "", "save the bundle in a `file`")
+	flags.StringVarP(&f.output, "output", "o", "", "save the bundle in a `file`, or with a name that ends in .html the report as a page")
 	flags.BoolVar(&f.raw, "raw", false, "leave the bundle unsealed, to add to it before 'seal'")
 	flags.StringVar(&f.sign, "sign", "", "sign the bundle with the private key in a `file`")
 	flags.StringVar(&f.contract, "contract", "", "seal under the contract in a `file` instead of the built-in one")
-	flags.DurationVar(&f.options.Timeout, "timeout", collector.DefaultTimeout, "deadline for the whole command")
-	flags.DurationVar(&f.options.SurfaceTimeout, "surface-timeout", collector.DefaultSurfaceTimeout, "how long one read may make no progress")
-	flags.StringVar((*string)(&f.options.Engine), "engine", string(collector.EngineAuto), "the `engine` that reads threads: auto, ebpf or procfs")
+	durationFlag(cmd, &f.options.Timeout, "timeout", collector.DefaultTimeout, "deadline for the whole command")
+	durationFlag(cmd, &f.options.SurfaceTimeout, "surface-timeout", collector.DefaultSurfaceTimeout, "how long one read may make no progress")
+	wordFlag(cmd, (*string)(&f.options.Engine), "engine", string(collector.EngineAuto), "the `engine` that reads threads: auto, ebpf or procfs")
 	flags.IntVar(&f.leakBudget, "leak-budget", collector.DefaultLeakBudget, "the most `helpers`, live and leaked, that may exist on the host")
 	flags.BoolVar(&f.options.FullCommandLines, "full-command-lines", false, fullCommandLinesHelp)
 	flags.StringVar(&f.record, "record", "", "save what the verdict was drawn from in a `file`, for a bug report")
@@ -64,10 +64,17 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 		plan.Engine = f.options.Engine
 	}
 	plan.FullCommandLines = f.options.FullCommandLines
+	var further *follower
+	if len(f.remote.hosts) > 0 {
+		var err error
+		if further, err = f.newFollower(cmd, plan); err != nil {
+			return err
+		}
+	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
 	progress := startProgress(os.Stderr)
 	out := &bundleWriter{printJSON: f.json || f.output == stdio, inputs: []string{f.sign, f.contract}}
-	out.selects = plan.PID == 0 && plan.Connection == ""
+	out.selects = plan.PID == 0 && plan.Connection == "" || further != nil
 	out.stdout = &spool{write: func(data []byte) error {
 		defer progress.pause()()
 		_, err := os.Stdout.Write(data)
@@ -82,6 +89,10 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 	} else {
 		plan.Progress = progress.doing
 		err = f.runHere(cmd, g, plan, out)
+	}
+	if err == nil && further != nil {
+		progress.doing("other hosts")
+		err = further.follow(cmd.Context(), plan, out)
 	}
 	if errors.Is(err, collector.ErrInvalid) {
 		err = usageError(err)

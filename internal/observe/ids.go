@@ -52,6 +52,8 @@ const (
 	FUSEChannels     = "host.fuse_channels"
 	Suspended        = "host.suspended_devices"
 	Causes           = "host.causes"
+	Chain            = "host.chain"
+	Peers            = "process.peers"
 	Containers       = "host.containers"
 	Pulses           = "host.pulse"
 	Queues           = "host.sockets"
