@@ -14,7 +14,7 @@ type Status struct {
 	Rules    []RuleStatus    `json:"rules"`
 	Store    StoreStatus     `json:"store"`
 	Leaks    Leaks           `json:"leaks"`
-	Shipping *ShippingStatus `json:"shipping"` // nil if nothing is shipped
+	Shipping *ShippingStatus `json:"shipping,omitzero"` // nil if nothing is shipped
 }
 
 // EpisodesStatus is how the watch for root causes is doing.

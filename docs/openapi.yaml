@@ -292,7 +292,7 @@ components:
         journal_damaged: {type: boolean}
     Status:
       type: object
-      required: [health, problems, version, started_at, episodes, rules, store, leaks, shipping]
+      required: [health, problems, version, started_at, episodes, rules, store, leaks]
       properties:
         health: {type: string, enum: [ok, degraded, stalled]}
         problems: {type: array, items: {type: string}}
@@ -301,8 +301,8 @@ components:
         episodes: {type: object, description: enabled and open}
         rules: {type: array, items: {type: object, description: "name, enabled, captured and problem"}}
         store: {type: object, description: "dir, bundles, bytes, max_bytes, backlog and problem"}
-        leaks: {$ref: "#/components/schemas/Leaks"}
-        shipping: {description: "Null, or an object with bucket, lag_ms and problem"}
+        leaks: {type: object, description: "As /v1/leaks gives them"}
+        shipping: {type: object, description: "bucket, lag_ms and problem. Absent if nothing is shipped"}
     Rules:
       type: object
       required: [rules]

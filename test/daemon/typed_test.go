@@ -34,7 +34,7 @@ func tryAll(t *testing.T, flags []string, cases ...typed) {
 
 func TestWhatPeopleTypeToCollect(t *testing.T) {
 	t.Parallel()
-	lock, stopped, page := lab.Start(t, "flock"), lab.Start(t, "stopped"), filepath.Join(t.TempDir(), "report.HTML")
+	lock, stopped, page := lab.Start(t, "flock"), lab.Start(t, "sigstop"), filepath.Join(t.TempDir(), "report.HTML")
 	pid, both := strconv.Itoa(lock.Target), fmt.Sprintf("pids=%d,%d", min(lock.Target, stopped.Target), max(lock.Target, stopped.Target))
 	tryAll(t, []string{"--runtime-dir", lab.RuntimeDir(t)},
 		typed{"collect -p " + pid + " --timeout 20 --engine PROCFS -o " + page, 0, "holds the lock"},
@@ -56,7 +56,7 @@ func TestStoredBundlesByEveryName(t *testing.T) {
 	t.Parallel()
 	d := dl.Start(t, dl.NoRules)
 	first, _ := d.Collect(lab.Start(t, "flock").Target)
-	last, _ := d.Collect(lab.Start(t, "stopped").Target)
+	last, _ := d.Collect(lab.Start(t, "sigstop").Target)
 	file, name := filepath.Join(d.StateDir, "bundles", first.Bundle.ID()+".json.zst"), d.List(client.Query{})[0].Name
 	cases := []typed{
 		{"list --kind FILE_LOCK --since 2d", 0, "holds the lock"},

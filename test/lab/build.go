@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"testing"
 
@@ -19,16 +18,24 @@ import (
 var built sync.Map // program name to func() (string, error)
 
 // Root returns the top directory of the checkout.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
-}
+func Root() string { return root }
+
+// root is found as the test starts, in its package's directory.
+var root = func() string {
+	dir, _ := os.Getwd()
+	for ; len(dir) > 1; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 // Binary returns the path of procwitness, built as it is released.
 func Binary(t testing.TB) string {
 	t.Helper()
 	return build(t, "procwitness", func(out string) error {
-		return compile("go", "build", "-o", out, "./cmd/procwitness")
+		return compile("go", "build", "-trimpath", "-o", out, "./cmd/procwitness")
 	})
 }
 

@@ -100,6 +100,8 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 
 func jsonType(t reflect.Type) string {
 	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return jsonType(t.Elem())
 	case kind == reflect.String, t.String() == "time.Time":
 		return "string"
 	case kind == reflect.Bool:
