@@ -61,6 +61,7 @@ type row struct {
 	Runtime       *string   `json:"runtime"`
 	SourceStack   *string   `json:"source_stack"`
 	LeakedHelpers int       `json:"leaked_helpers"`
+	containerColumns
 }
 
 // objects holds the two keys of a bundle.
@@ -109,6 +110,7 @@ func newRow(b *evidence.Bundle, host, origin, key string) row {
 			r.ThreadsInD++
 		}
 	}
+	r.containerColumns = containerColumnsOf(b)
 	r.addPeers(b)
 	d := cmp.Or(b.Diagnosis, &evidence.Diagnosis{})
 	r.Kind, r.Summary, r.Cycle, r.Culprits = column(d.Kind), column(d.Summary), d.Cycle, len(d.Culprits)
