@@ -35,12 +35,11 @@ func (c *Contract) contradictions(b *Bundle) *contradictions {
 	}
 	for i := range b.Receipts {
 		r, where, before := &b.Receipts[i], at("receipts", i), found.count()
-		spec, _ := lookup(c.spec.Receipts, r.Kind)
 		if r.Kind == causeAbsent && stuck != "" {
 			found.add("receipt.contradicted", where, causeAbsent+" is contradicted: "+stuck,
 				"end the wait, and then run 'procwitness collect --follows' on this bundle")
 		}
-		if why := s.unsupported(r, spec); why != "" {
+		if why := s.unsupported(r); why != "" {
 			found.add("receipt.unrelated", where.at("evidence"), "nothing that "+quote(r.Kind)+" cites can show it: "+why,
 				"cite a surface of its own, from the system that saw this step")
 		}

@@ -71,7 +71,7 @@ func (s *support) isCollected(surface *Surface) bool {
 }
 
 // unsupported says why none of the surfaces of a receipt can show it, or nothing if one can.
-func (s *support) unsupported(r *Receipt, spec receiptSpec) string {
+func (s *support) unsupported(r *Receipt) string {
 	var first string
 	for _, id := range r.Evidence {
 		surface := s.surfaces[id]
@@ -79,7 +79,7 @@ func (s *support) unsupported(r *Receipt, spec receiptSpec) string {
 			return ""
 		}
 		why := s.cannotShow(surface, r.Kind)
-		if why == "" && spec.AbsenceClaim {
+		if why == "" && r.Kind == causeAbsent {
 			why = s.cannotShowAbsence(surface, s.claims[r.Claim])
 		}
 		if why == "" {

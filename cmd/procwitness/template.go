@@ -16,7 +16,8 @@ func templateCommand() *cobra.Command {
 		Short: "Print a raw bundle to fill in",
 		Long: `Template prints a raw bundle for evidence that you gather yourself. Replace each
 "<FILL IN: …>" and each null time or identity number, remove what you do not
-need, and seal it; seal lists what is still missing.
+need, and seal it; seal lists what is still missing. To write no JSON, start with
+'procwitness attach --subject KIND' instead.
 
 The built-in kinds are process, thread, host, workflow_transaction,
 network_stream, storage_transfer and alert_delivery.`,

@@ -93,7 +93,10 @@ func (in incident) follow(code int, from, to string, want evidence.Change) (*evi
 
 func (in incident) close(from string) {
 	in.t.Helper()
-	in.run(0, "receipt", from, "recurrence_control", "-o", "controlled", "--", "echo", "a time limit")
+	// A program that only sleeps may be between two tries, so the follow-up asks.
+	in.run(1, "transition", from, "CLOSED")
+	in.run(0, "resolve", from, "wait", "--answer", "It has the lock", "-o", "resting")
+	in.run(0, "receipt", "resting", "recurrence_control", "-o", "controlled", "--", "echo", "a time limit")
 	in.run(0, "transition", "controlled", "CLOSED", "--closure", "incident_closed", "-o", "closed")
 	if shown := in.run(0, "show", "closed").Stdout; !strings.Contains(shown, "CLOSED is complete") {
 		in.t.Error(shown)
@@ -116,10 +119,9 @@ func TestFollowingAProcess(t *testing.T) {
 		if seen := control.Seen[0].Cause; seen.Kind != evidence.KindFileLock || !slices.Contains(seen.Chain[0].Evidence, "host.locks") {
 			in.t.Errorf("the control is %+v", seen)
 		}
-		if len(b.Unknowns) != 1 || !slices.ContainsFunc(b.Claims, func(c evidence.Claim) bool { return c.ID == "h1" && c.State == evidence.Open }) {
+		if b.Unknowns[len(b.Unknowns)-1].ID != "u1" || !slices.ContainsFunc(b.Claims, func(c evidence.Claim) bool { return c.ID == "h1" && c.State == evidence.Open }) {
 			in.t.Errorf("carried %+v and %+v", b.Unknowns, b.Claims)
 		}
-		in.run(1, "transition", "after", "CLOSED")
 		in.run(0, "resolve", "after", "u1", "--answer", "cron", "-o", "answered")
 		in.close("answered")
 

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -105,14 +107,15 @@ func lockWith(t *testing.T, until string, args ...string) (pid int, end func()) 
 func lockAs(t *testing.T, program, until string, args ...string) (pid int, end func()) {
 	t.Helper()
 	cmd := exec.Command(program, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdin, err := cmd.StdinPipe()
 	daemonlab.Must(t, err)
 	daemonlab.Must(t, cmd.Start())
-	end = func() {
+	end = sync.OnceFunc(func() {
 		stdin.Close()
-		_ = cmd.Process.Kill()
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		_ = cmd.Wait()
-	}
+	})
 	t.Cleanup(end)
 	awaitLock(t, until, cmd.Process.Pid)
 	return cmd.Process.Pid, end
@@ -174,13 +177,10 @@ func TestFromWhatIsStuckThroughARestartToClosed(t *testing.T) {
 			}
 			stop()
 			release()
-			// The new job ends up as a sleep under the same name.
-			asleep := filepath.Join(t.TempDir(), filepath.Base(job))
-			daemonlab.Must(t, os.Symlink(lab.NeedTool(t, "sleep"), asleep))
-			fresh, _ := lockAs(t, job, holds, "--no-fork", lock, asleep, "180")
+			fresh, _ := lockAs(t, job, holds, lock, "sleep", "180")
 			lab.Eventually(t, "the new job is at rest", func() bool {
 				stack, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stack", fresh))
-				return strings.Contains(string(stack), "nanosleep")
+				return strings.Contains(string(stack), "do_wait")
 			})
 			a.goOn.Close()
 			h := nextStage[evidence.Handoff](a)
