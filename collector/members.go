@@ -104,7 +104,7 @@ func (m *members) analyse(seeds []*seed) (failure error) {
 		return nil
 	}
 	session, reader := m.newReader()
-	host := reader.Host(m.reading)()
+	host := reader.Host(m.reading, true)()
 	if m.holdings != nil && time.Since(m.searchedAt) < max(time.Second, 10*m.search.Duration) {
 		host.Holdings, host.Readings = m.holdings, append(host.Readings, m.search)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/surfaces"
 )
 
 // processes analyses one process or thread, or the few that have a socket open which was asked about. It returns the
@@ -23,21 +24,13 @@ func (j *job) processes(request Request, pids []int, asked observe.Socket) (bund
 		return bundle, err
 	}
 	session, reader := j.newReader()
-	finishHost := reader.Host(j.reading)
-	for _, s := range seeds {
-		s.readContext(j, reader)
-	}
-	host := finishHost()
-	for _, s := range seeds {
-		s.readRest(j, reader)
-	}
-
-	g := newGraph(j, reader, host, seeds)
+	g := newGraph(j, reader, j.readSeeds(reader, seeds), seeds)
 	defer g.close()
 	g.asked, g.world.Asked = asked, asked.Inode
 	g.follow()
-	leaks := session.Close()
+	session.Rest() // the helpers end while the identities are read again
 	analysis, err := g.analyse()
+	leaks := session.Close()
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +40,27 @@ func (j *job) processes(request Request, pids []int, asked observe.Socket) (bund
 	}
 	g.conclude(analysis, leaks, func(b *evidence.Bundle) { bundle = b })
 	return bundle, nil
+}
+
+// readSeeds reads the seeds, and the host meanwhile. The helper that reads the host's locks goes on to open the binaries,
+// for which it must know the leases of that moment. So it starts about as long before that as it takes.
+func (j *job) readSeeds(reader *surfaces.Reader, seeds []*seed) observe.Host {
+	each := func(read func(*seed, *job, *surfaces.Reader)) {
+		for _, s := range seeds {
+			read(s, j, reader)
+		}
+	}
+	if seeds[0].pin.Process.ThreadCount < ebpfPaysFrom {
+		finishHost := reader.Host(j.reading, true)
+		each((*seed).readContext)
+		host := finishHost()
+		each((*seed).readRest)
+		return host
+	}
+	each((*seed).readContext)
+	finishHost := reader.Host(j.reading, false)
+	each((*seed).readRest)
+	return finishHost()
 }
 
 // unidentified is the bundle for a process whose identity could not be read. Without start ticks there

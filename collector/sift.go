@@ -192,7 +192,7 @@ func (s *sifter) analyse(seeds []*seed) error {
 		return nil
 	}
 	session, reader := s.newReader()
-	g := newGraph(s.job, reader, reader.Host(s.reading)(), seeds)
+	g := newGraph(s.job, reader, reader.Host(s.reading, true)(), seeds)
 	defer g.close()
 	g.world.Sifting = true
 	g.follow()

@@ -79,13 +79,31 @@ func (c *canonicalizer) value() {
 		}
 		c.copy(1)
 	case '"':
-		c.string()
+		if end := stringEnd(c.in, 0); isCanonical(c.in[:end]) {
+			c.copy(end)
+		} else {
+			c.string()
+		}
 	case 't', 'n':
 		c.copy(len("true"))
 	case 'f':
 		c.copy(len("false"))
 	default:
 		c.number()
+	}
+}
+
+// isCanonical reports whether a string surely has its one spelling, as it has neither \u nor \/.
+func isCanonical(token []byte) bool {
+	for {
+		i := bytes.IndexByte(token, '\\')
+		if i < 0 {
+			return true
+		}
+		if token[i+1] == 'u' || token[i+1] == '/' {
+			return false
+		}
+		token = token[i+2:]
 	}
 }
 

@@ -75,15 +75,20 @@ func (l limits) check(doc []byte) error {
 
 // stringEnd returns the offset after the string that opens at start.
 func stringEnd(doc []byte, start int) int {
-	for i := start + 1; i < len(doc); i++ {
-		switch doc[i] {
-		case '\\':
-			i++
-		case '"':
+	for i := start + 1; ; i++ {
+		next := bytes.IndexByte(doc[i:], '"')
+		if next < 0 {
+			return len(doc)
+		}
+		i += next
+		plain := i
+		for doc[plain-1] == '\\' {
+			plain--
+		}
+		if (i-plain)%2 == 0 { // the backslashes before it escape each other
 			return i + 1
 		}
 	}
-	return len(doc)
 }
 
 // numberEnd returns the offset after the number that opens at start.

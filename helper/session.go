@@ -26,6 +26,8 @@ type Session struct {
 	state budget.State // as of the last reservation
 	// lent is set in a session that borrows a helper of the risky share for ordinary reads.
 	lent bool
+	// joinBeside waits for the jobs that run beside, if there are any.
+	joinBeside func()
 
 	shared *shared
 }
@@ -41,11 +43,11 @@ type shared struct {
 // NewSession starts no helper yet. A read may make no progress for patience, and by the deadline
 // every helper is reaped or written off.
 func NewSession(b *budget.Budget, patience time.Duration, deadline time.Time) *Session {
-	return &Session{budget: b, patience: patience, deadline: deadline, shared: &shared{}}
+	return &Session{budget: b, patience: patience, deadline: deadline, shared: &shared{}, joinBeside: func() {}}
 }
 
 // Beside runs jobs while s runs others, and returns the function that waits for them. Their helper then
-// serves the next risky job of s, which so finds it started.
+// serves the next risky job of s, which waits for them too, and so finds it started.
 //
 // If no slot is free right now the jobs run in s, when that function is called: to wait for one slot
 // while s holds another could deadlock.
@@ -58,7 +60,7 @@ func (s *Session) Beside(ctx context.Context, jobs func(*Session)) (wait func())
 	if slot == nil {
 		return func() { jobs(s) }
 	}
-	other := &Session{budget: s.budget, patience: s.patience, deadline: s.deadline, shared: s.shared, lent: true}
+	other := &Session{budget: s.budget, patience: s.patience, deadline: s.deadline, shared: s.shared, lent: true, joinBeside: func() {}}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -66,14 +68,15 @@ func (s *Session) Beside(ctx context.Context, jobs func(*Session)) (wait func())
 		jobs(other)
 		other.setIdle(other.child)
 	}()
-	return func() {
+	s.joinBeside = sync.OnceFunc(func() {
 		select {
 		case <-done:
 		case <-time.After(keepIdle): // they may have lost their helper, and be queueing for a slot
-			s.rest()
+			s.Rest()
 			<-done
 		}
-	}
+	})
+	return s.joinBeside
 }
 
 // dismiss ends a helper, without waiting for it.
@@ -111,8 +114,8 @@ func (s *Session) takeIdle() *process {
 	return child
 }
 
-// rest gives up every slot that the session holds. It comes before each wait.
-func (s *Session) rest() {
+// Rest gives up every slot that the session holds, without waiting. It comes before each wait.
+func (s *Session) Rest() {
 	s.dismiss(s.child)
 	s.dismiss(s.takeIdle())
 	s.child = nil
@@ -120,7 +123,7 @@ func (s *Session) rest() {
 
 // Close ends every helper, and returns the leaks that the session caused or was refused for.
 func (s *Session) Close() []evidence.LeakedHelper {
-	s.rest()
+	s.Rest()
 	s.shared.stopping.Wait()
 	return s.shared.leaks
 }
@@ -128,6 +131,7 @@ func (s *Session) Close() []evidence.LeakedHelper {
 // Admit clears filesystems for one risky job. It returns those that are ruled out, with the reason,
 // and the function to call after the job. Where gated says so, the job is the only one in flight.
 func (s *Session) Admit(ctx context.Context, gated map[string]bool) (refused map[string]observe.Outcome, leave func()) {
+	s.joinBeside()
 	refused = map[string]observe.Outcome{}
 	var leaves []func()
 	devices := make([]string, 0, len(gated))
@@ -139,7 +143,7 @@ func (s *Session) Admit(ctx context.Context, gated map[string]bool) (refused map
 	for _, device := range devices {
 		err := errors.Join(stateErr, state.RefuseDevice(device))
 		if err == nil && gated[device] {
-			s.rest()
+			s.Rest()
 			var leave func()
 			if leave, err = s.budget.Gate(ctx, device); err == nil {
 				leaves = append(leaves, leave)
@@ -181,7 +185,7 @@ func (s *Session) ready(ctx context.Context, risky, resume bool) (err error) {
 	}
 	slot, err := s.budget.TryReserve(risky)
 	if slot == nil && err == nil {
-		s.rest()
+		s.Rest()
 		slot, err = s.budget.Reserve(ctx, risky)
 	}
 	if err != nil {

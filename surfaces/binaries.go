@@ -129,6 +129,7 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 	if call.Request.Exe == nil && len(snapshots) == 0 {
 		return nil
 	}
+	call.Request.Threads = make(copiedThreads, 0, len(snapshots))
 	for _, s := range snapshots {
 		call.Request.Threads = append(call.Request.Threads, copiedThread{s.regs, s.copies})
 	}
@@ -249,6 +250,7 @@ func (b *binaries) admit(ctx context.Context, r *Reader, everyFile bool) (call h
 	for _, m := range t.Mounts {
 		call.Request.Mounts = append(call.Request.Mounts, observe.Mount{Point: m.Point, Device: m.Device, Type: m.Type})
 	}
+	call.Request.Maps = make([]unwind.Mapping, 0, len(t.Maps))
 	for _, m := range t.Maps {
 		if m.Read || m.Exec { // half the mappings of a process with many threads are guard pages
 			call.Request.Maps = append(call.Request.Maps, unwind.Mapping{

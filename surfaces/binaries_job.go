@@ -25,9 +25,9 @@ type binariesRequest struct {
 	Gated      []string                   // those of them that are remote
 	DebugFiles []string                   // to open before privileges go
 	RuledOut   map[string]observe.Outcome // by device or path
-	Maps       []unwind.Mapping
+	Maps       mappings
 	Mounts     []observe.Mount
-	Threads    []copiedThread
+	Threads    copiedThreads
 	Budget     stackBudget
 	// For the reader of a runtime: whether to open the process's memory, and which files that have no code.
 	Memory bool
@@ -110,7 +110,7 @@ func openAndConfine(req binariesRequest, files *moduleFiles, send func(unwound))
 }
 
 func unwindCopies(space *unwind.Space, threads []copiedThread, budget stackBudget, out *helper.Stream[unwound]) error {
-	stacks := stackSender[int]{}
+	stacks, scratch := stackSender[int]{}, scratchReader{file: out.Files[len(out.Files)-1]}
 	var (
 		buf    []byte
 		copies unwind.Memory
@@ -120,7 +120,7 @@ func unwindCopies(space *unwind.Space, threads []copiedThread, budget stackBudge
 		for _, piece := range thread.Copies {
 			at := len(buf)
 			buf = slices.Grow(buf, piece.Span.Len)[:at+piece.Span.Len]
-			if _, err := out.Files[1].ReadAt(buf[at:], piece.Offset); err != nil {
+			if _, err := scratch.ReadAt(buf[at:], piece.Offset); err != nil {
 				return observe.Fail(evidence.StatusSelfError, "no_scratch_space", err.Error())
 			}
 			copies = append(copies, unwind.Segment{Addr: piece.Span.Addr, Data: buf[at:]})

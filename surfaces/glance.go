@@ -33,7 +33,7 @@ var countersJob = helper.Job[tasksRequest, observe.Glance]{Name: "counters", Run
 func (r *Reader) glance(ctx context.Context, t *Target, surface string, tids []int) (map[int]observe.Glance, observe.Outcome) {
 	glances := make(map[int]observe.Glance, len(tids))
 	if t.state.viaEBPF && len(tids) > len(t.Threads)/8 {
-		if !iterate(ctx, r, t, countersJob, tasksRequest{}, func(g observe.Glance) { glances[g.TID] = g }).IsOK() {
+		if !iterate(ctx, r, t, countersJob, tasksRequest{Query: bpf.Query{Brief: true}}, func(g observe.Glance) { glances[g.TID] = g }).IsOK() {
 			clear(glances)
 		}
 	}

@@ -29,9 +29,12 @@ type leases struct {
 	readAt time.Time
 }
 
+// hostLeases is what a helper last read.
+var hostLeases leases
+
 // refuseLeased returns why a file must not be opened now, if it must not.
 func (f *moduleFiles) refuseLeased(step helper.Step, st *unix.Statx_t) error {
-	l := &f.leases
+	l := &hostLeases
 	if time.Since(l.readAt) > leasesHoldFor && l.err == nil {
 		reading := helper.Step{Surface: step.Surface, Path: locksPath}
 		if l.err = f.ruledOut(reading); l.err == nil {
@@ -59,6 +62,10 @@ func readLeases(progress func()) (held []observe.Lock, err error) {
 	if errors.Is(err, unix.ENOENT) { // a kernel without locks has no leases
 		return nil, nil
 	}
+	return leasesIn(data), err
+}
+
+func leasesIn(data []byte) (held []observe.Lock) {
 	for line := range strings.Lines(string(data)) {
 		// A lease that is being broken shows the type that it is to get, and not the one that it has.
 		isLease := strings.Contains(line, " LEASE ") || strings.Contains(line, " DELEG ")
@@ -66,5 +73,5 @@ func readLeases(progress func()) (held []observe.Lock, err error) {
 			held = append(held, lock)
 		}
 	}
-	return held, err
+	return held
 }

@@ -1,6 +1,7 @@
 package surfaces
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,6 +13,9 @@ import (
 // limit, and is left out. A line that does not parse is an error, which comes with all the others.
 func parseLines[T any](data []byte, parse func(line string) (T, error)) (records []T, first error) {
 	number := 0
+	if lines := bytes.Count(data, []byte("\n")); lines > 0 {
+		records = make([]T, 0, lines)
+	}
 	for line := range strings.Lines(string(data)) {
 		line, whole := strings.CutSuffix(line, "\n")
 		if number++; !whole {

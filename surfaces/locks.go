@@ -2,9 +2,13 @@ package surfaces
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"strings"
+	"time"
 
+	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -16,10 +20,10 @@ type locksFacts struct {
 const locksPath = "/proc/locks"
 
 var locksSource = source{
-	id: observe.Locks, from: locksPath, when: forHost, whyEmpty: "no_lock_held",
+	id: observe.Locks, from: locksPath, jobs: []helper.Servable{locksJob}, whyEmpty: "no_lock_held",
 	read: func(rd *read) observe.Outcome {
-		got := rd.fetch(rd.ctx, nil, 0, observe.Locks, 4<<20, locksPath)[0]
-		locks, err := parseLines(got.Data, parseLock)
+		outcome := run(rd, locksJob, helper.Call[bool, []byte]{Each: func(data []byte) { rd.out.Artifact = data }}).Outcome
+		locks, err := parseLines(rd.out.Artifact, parseLock)
 		var facts locksFacts
 		for _, lock := range locks {
 			if lock.Waiting {
@@ -28,11 +32,26 @@ var locksSource = source{
 				facts.Held++
 			}
 		}
-		rd.world.Locks, rd.out.Artifact = locks, got.Data
+		rd.world.Locks = locks
 		observe.SetFacts(&rd.out, facts)
-		return worse(got.Outcome, observe.OutcomeOf(err))
+		return worse(outcome, observe.OutcomeOf(err))
 	},
 }
+
+var locksJob = helper.Job[bool, []byte]{Name: "locks", Run: func(_ bool, out *helper.Stream[[]byte]) error {
+	const limit = 4 << 20
+	data, err := procfile.Root.ReadWatched(locksPath, nil, limit, func() { out.Begin(helper.Step{Path: locksPath}) })
+	switch {
+	case errors.Is(err, procfile.ErrTooLong):
+		err = truncated(fmt.Sprintf("only the first %d KiB were read", limit>>10))
+	case err != nil:
+		return err
+	default: // this helper may open the target's binaries next
+		hostLeases = leases{held: leasesIn(data), readAt: time.Now()}
+	}
+	out.Send(data)
+	return err
+}}
 
 // parseLock parses a row of /proc/locks (fs/locks.c):
 //

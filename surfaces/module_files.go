@@ -38,7 +38,6 @@ type moduleFiles struct {
 	step     helper.Step
 	mapped   map[moduleKey]opened
 	debug    map[string]opened
-	leases   leases
 	// memory is the process's own, if a runtime is to be read.
 	memory    *memory.Process
 	memoryErr error
@@ -99,9 +98,15 @@ func (f *moduleFiles) openMapped() {
 		return
 	}
 	f.root = openTree(f.dir, "root", f.request.Mounts, f.request.Devices)
-	for i, m := range slices.Concat(f.request.Data, f.request.Maps) {
+	wanted := slices.Clone(f.request.Data)
+	for _, m := range f.request.Maps {
+		if m.Exec {
+			wanted = append(wanted, m)
+		}
+	}
+	for _, m := range wanted {
 		key := moduleKey{m.Device, m.Inode}
-		if _, tried := f.mapped[key]; tried || !m.Exec && i >= len(f.request.Data) || m.Inode == 0 || len(f.mapped) == maxModules {
+		if _, tried := f.mapped[key]; tried || m.Inode == 0 || len(f.mapped) == maxModules {
 			continue
 		}
 		step := helper.Step{Surface: observe.UserStack, Path: m.Path, Device: m.Device}

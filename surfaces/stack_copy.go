@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -82,10 +83,10 @@ func (r *Reader) copyStacks(ctx context.Context, t *Target, scratch *os.File, ba
 			}
 			s.copies = plan[first:len(plan):len(plan)]
 		}
-		lengths := make([]int, 0, len(plan))
-		outcome := ask(ctx, r, t, execLock|mmapLock, copyJob, helper.Call[[]copied, int]{
+		var lengths []int
+		outcome := ask(ctx, r, t, execLock|mmapLock, copyJob, helper.Call[pieces, []int]{
 			Surface: observe.UserStack, Files: []*os.File{t.live, scratch}, Request: plan,
-			Each: func(n int) { lengths = append(lengths, n) },
+			Each: func(got []int) { lengths = got },
 		}).Outcome
 		var glances map[int]observe.Glance
 		if outcome.IsOK() && len(lengths) == len(plan) {
@@ -178,31 +179,43 @@ func (s *snapshot) setRegs(at *observe.Thread, full registers) {
 	}
 }
 
-var copyJob = helper.Job[[]copied, int]{Name: "copy", Run: func(plan []copied, out *helper.Stream[int]) error {
+// The job's one record has the length that each piece came to.
+var copyJob = helper.Job[pieces, []int]{Name: "copy", Run: func(plan pieces, out *helper.Stream[[]int]) error {
 	mem, err := memory.Open(out.Dir(0))
 	if err != nil {
 		return err
 	}
 	defer mem.Close()
-	// The pieces follow one another in the file, so many go out in one write.
-	const chunk = 256 << 10
-	var (
-		buf   []byte
-		start int64
-	)
+	// The collector only waits meanwhile, so a large process is copied in two halves at once.
+	const fewestToSplit = 128
+	var halves errgroup.Group
+	lengths, step := make([]int, len(plan)), max(fewestToSplit, (len(plan)+1)/2)
+	for from := 0; from < len(plan); from += step {
+		halves.Go(func() error { return copyPieces(mem, plan[from:min(from+step, len(plan))], lengths[from:], out) })
+	}
+	if err := halves.Wait(); err != nil {
+		return observe.Fail(evidence.StatusSelfError, "no_scratch_space", err.Error())
+	}
+	out.Send(lengths)
+	return nil
+}}
+
+// scratchChunk is how much of the scratch file is written or read at once. The pieces follow one another in it.
+const scratchChunk = 128 << 10
+
+func copyPieces(mem *memory.Process, plan pieces, lengths []int, out *helper.Stream[[]int]) error {
+	var buf []byte
 	for i, piece := range plan {
-		if len(buf) == 0 {
-			start = piece.Offset
-		}
 		at := len(buf)
 		buf = slices.Grow(buf, piece.Span.Len)[:at+piece.Span.Len]
-		out.Send(len(piece.Span.read(mem, buf[at:])))
-		if len(buf) >= chunk || i == len(plan)-1 {
-			if _, err := out.Files[1].WriteAt(buf, start); err != nil {
-				return observe.Fail(evidence.StatusSelfError, "no_scratch_space", err.Error())
+		lengths[i] = len(piece.Span.read(mem, buf[at:]))
+		if len(buf) >= scratchChunk || i == len(plan)-1 {
+			if _, err := out.Files[1].WriteAt(buf, piece.Offset-int64(at)); err != nil {
+				return err
 			}
 			buf = buf[:0]
+			out.Begin(helper.Step{Surface: observe.UserStack})
 		}
 	}
 	return nil
-}}
+}

@@ -168,16 +168,24 @@ func (r *Reader) Seed(ctx context.Context, w *observe.World, t *Target) {
 	r.readAll(ctx, w, t, forSeeds)
 }
 
-// Host starts on the surfaces of the host, and returns the function that waits for them. They run beside the
-// other reads if a slot is free: /proc/locks spends most of its time waiting for an RCU grace period.
-func (r *Reader) Host(ctx context.Context) (finish func() observe.Host) {
-	var w observe.World
+// Host starts on the surfaces of the host, and returns the function that finishes them. They run beside the other reads
+// if a slot is free: /proc/locks spends most of its time waiting for an RCU grace period. A caller that has little
+// else to read meanwhile is idle, and that function then reads the other surfaces itself.
+func (r *Reader) Host(ctx context.Context, idle bool) (finish func() observe.Host) {
+	var locks, rest observe.World
 	wait := r.session.Beside(ctx, func(session *helper.Session) {
-		NewReader(session, r.host, r.program, func(string) {}).readAll(ctx, &w, nil, forHost)
+		beside := NewReader(session, r.host, r.program, func(string) {})
+		if beside.Read(ctx, &locks, nil, observe.Need{Surface: observe.Locks}); !idle {
+			beside.readAll(ctx, &rest, nil, forHost)
+		}
 	})
 	return func() observe.Host {
+		if idle {
+			r.readAll(ctx, &rest, nil, forHost)
+		}
 		r.doing(observe.Locks)
 		wait()
-		return w.Host
+		rest.Locks, rest.Readings = locks.Locks, slices.Concat(locks.Readings, rest.Readings)
+		return rest.Host
 	}
 }

@@ -70,6 +70,7 @@ func run(ctx context.Context, root *cobra.Command) int {
 		started = err == nil
 		if cmd.Name() != "daemon" { // which reloads at SIGHUP
 			cmd.SetContext(untilHangup(cmd.Context()))
+			putOffFirstGC()
 		}
 		return err
 	}

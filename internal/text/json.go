@@ -1,6 +1,7 @@
 package text
 
 import (
+	"encoding/binary"
 	"fmt"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -12,6 +13,14 @@ func SafeJSON(doc []byte) []byte {
 	var out []byte
 	copied := 0
 	for i := 0; i < len(doc); {
+		// Adding 1 to each byte of a word sets its top bit only from 0x7f on.
+		const ones, topBits = 0x0101010101010101, 0x8080808080808080
+		if i+8 <= len(doc) {
+			if word := binary.LittleEndian.Uint64(doc[i:]); (word|(word+ones))&topBits == 0 {
+				i += 8
+				continue
+			}
+		}
 		if doc[i] < 0x7f {
 			i++
 			continue

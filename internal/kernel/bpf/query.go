@@ -17,6 +17,8 @@ type Query struct {
 	States    string // letters of /proc/PID/stat; empty is all
 	Registers bool
 	Stacks    bool
+	// Brief leaves out all but the IDs, the state and the counters, which halves the cost.
+	Brief bool
 }
 
 // Tasks calls each for every task that q selects, and stops at its first error. The Task is reused
@@ -46,6 +48,9 @@ func (p *Program) tasks(q Query, narrow scope, each func(*Task) error) error {
 	}
 	if q.Stacks {
 		r.want |= tasksWantWANT_STACK
+	}
+	if q.Brief {
+		r.want = tasksWantWANT_LITTLE
 	}
 
 	host, err := attach(p.file, scope{})

@@ -58,9 +58,10 @@ type tasksRecord struct {
 type tasksWant uint32
 
 const (
-	tasksWantWANT_REGS  tasksWant = 1
-	tasksWantWANT_STACK tasksWant = 2
-	tasksWantWANT_NAME  tasksWant = 4
+	tasksWantWANT_REGS   tasksWant = 1
+	tasksWantWANT_STACK  tasksWant = 2
+	tasksWantWANT_NAME   tasksWant = 4
+	tasksWantWANT_LITTLE tasksWant = 8
 )
 
 // Names of all BPF objects in the ELF.

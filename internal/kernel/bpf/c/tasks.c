@@ -19,6 +19,7 @@ enum want {
 	WANT_REGS = 1,
 	WANT_STACK = 2,
 	WANT_NAME = 4, /* name the address in argument 5 instead of describing tasks */
+	WANT_LITTLE = 8, /* of the record only the IDs, the state, the counters and the marks */
 };
 
 enum mark {
@@ -165,7 +166,7 @@ int procwitness(struct bpf_iter__task *ctx)
 	struct task_struct *task = ctx->task, *self, *leader;
 	struct seq_file *seq = ctx->meta->seq;
 	__u64 *call, query, only, offset;
-	struct record r;
+	struct record r = {};
 	union scratch s;
 	struct view view;
 	struct upid *upid;
@@ -198,6 +199,11 @@ int procwitness(struct bpf_iter__task *ctx)
 		return 0;
 
 	r.tid = number(task, view);
+	r.marks = marks_of(task);
+	if (query & WANT_LITTLE) {
+		bpf_seq_write(seq, &r, sizeof(r));
+		return 0;
+	}
 	r.ppid = number_if_inside(BPF_CORE_READ(task, real_parent, group_leader), view);
 	r.tracer = number_if_inside(BPF_CORE_READ(task, parent), view) & unless_zero(task->ptrace);
 	pid = BPF_CORE_READ(task, thread_pid);
@@ -212,7 +218,6 @@ int procwitness(struct bpf_iter__task *ctx)
 	bpf_core_read(r.comm, sizeof(r.comm), &task->comm);
 	bpf_core_read(r.leader_comm, sizeof(r.leader_comm), &leader->comm);
 
-	r.marks = marks_of(task);
 	bpf_seq_write(seq, &r, sizeof(r));
 
 	if (r.flags & PF_KTHREAD) {
