@@ -25,20 +25,22 @@ type names struct {
 	leaks  []evidence.LeakedHelper
 }
 
-// containerKey is equal for the processes of one container, and empty for a process in none. That includes one that is
-// only named after it, in another place.
+// containerKey is empty for a process in no container. It is not the ID, which any cgroup can be named after.
 func containerKey(p surfaces.Listed) string {
 	if found := p.Cgroups.Containers(); found != nil {
 		return found[len(found)-1].Dir
 	}
-	if p.LeftCgroups {
+	if unplaced(p) {
 		return fmt.Sprint(p.PID)
 	}
 	return ""
 }
 
+// unplaced reports a process that has a PID namespace as a container does, and no cgroup that says which.
+func unplaced(p surfaces.Listed) bool { return len(p.NSPIDs) > 1 && p.Cgroups.Containers() == nil }
+
 func listedOf(id observe.Identity) surfaces.Listed {
-	return surfaces.Listed{PID: id.PID, PPID: id.PPID, Name: id.Name, Cgroups: id.Cgroups, LeftCgroups: id.LeftCgroups}
+	return surfaces.Listed{PID: id.PID, PPID: id.PPID, Name: id.Name, Cgroups: id.Cgroups, NSPIDs: id.NSPIDs}
 }
 
 // name finds the containers of some processes. No helper of the collection may be running, as it starts its own.
@@ -90,7 +92,7 @@ func (n *names) read(ctx context.Context, reader *surfaces.Reader, queue []surfa
 		found, outcome = reader.Containers(ctx, asked, disks)
 		for i, one := range found {
 			*n.byPID[queue[i].PID] = one
-			if !one.Named() && (!one.Outcome.IsOK() || queue[i].LeftCgroups) {
+			if !one.Named() && !one.Outcome.IsOK() {
 				rest = append(rest, queue[i])
 			}
 		}
@@ -138,24 +140,26 @@ func (n *names) of(pid int) (container evidence.Container) {
 
 // among returns the containers of some processes, and the first reason for which one lacks a name.
 func (n *names) among(pids []int) (list []evidence.Container, outcome observe.Outcome) {
-	var order []*containers.Found
-	members := map[*containers.Found][]int{}
+	type identity struct{ id, pod, name string }
+	var failures []observe.Outcome
+	place := map[identity]int{}
 	for _, pid := range slices.Compact(slices.Sorted(slices.Values(pids))) {
 		found := n.byPID[pid]
-		if found != nil && members[found] == nil {
-			order = append(order, found)
+		if found == nil || found.ID == "" && found.Outcome.Status != evidence.StatusProviderAmbiguous {
+			continue
 		}
-		members[found] = append(members[found], pid)
-	}
-	var failures []observe.Outcome
-	for _, found := range order {
+		key := identity{found.ID, found.Pod, found.Name}
+		if _, seen := place[key]; !seen {
+			place[key] = len(list)
+			if found.ID != "" {
+				list = append(list, n.of(pid))
+			}
+			if found.Outcome.Status != "" && !found.Outcome.IsOK() {
+				failures = append(failures, found.Outcome)
+			}
+		}
 		if found.ID != "" {
-			container := n.of(members[found][0])
-			container.PIDs = members[found]
-			list = append(list, container)
-		}
-		if found.Outcome.Status != "" && !found.Outcome.IsOK() {
-			failures = append(failures, found.Outcome)
+			list[place[key]].PIDs = append(list[place[key]].PIDs, pid)
 		}
 	}
 	if len(failures) == 0 {
@@ -183,6 +187,7 @@ func (a *assembly) addContainers(n *names, pids []int) {
 	for i := range b.Related {
 		amend(&b.Related[i].Process)
 	}
+	a.addLeaks(n.leaks)
 	list, outcome := n.among(pids)
 	if len(list) == 0 && outcome.IsOK() {
 		return
@@ -195,7 +200,6 @@ func (a *assembly) addContainers(n *names, pids []int) {
 	reading := observe.Reading{ID: observe.Containers, Source: "the files of container runtimes", Outcome: outcome, Duration: n.took}
 	observe.SetFacts(&reading, evidence.ContainersFacts{Containers: list})
 	a.addSurface(reading)
-	a.addLeaks(n.leaks)
 }
 
 // nameWorld names every process that an analysis has pinned.

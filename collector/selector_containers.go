@@ -7,6 +7,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
+	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/surfaces"
 )
@@ -54,7 +55,7 @@ func (j *job) containerSelector(request Request, all []surfaces.Listed) (selecto
 		}
 	}
 	s.matches = func(p surfaces.Listed) bool {
-		return members[p.PID] && (containerKey(p) == keys[p.PID] || p.LeftCgroups)
+		return members[p.PID] && (containerKey(p) == keys[p.PID] || unplaced(p)) // it may have begun to exit
 	}
 	return s, nil
 }
@@ -76,7 +77,7 @@ func withNameOrID(all []evidence.Container, given string) []evidence.Container {
 		return named
 	}
 	return where(all, func(c evidence.Container) bool {
-		return len(given) >= shortestID && c.Runtime != "lxc" && strings.HasPrefix(c.ID, given)
+		return len(given) >= shortestID && observe.IsContainerID(c.ID) && strings.HasPrefix(c.ID, given)
 	})
 }
 

@@ -45,7 +45,6 @@ type Pin struct {
 	bootID string
 	pidfd  *os.File // nil before Linux 5.3
 	stat   procfile.Stat
-	status procfile.Status
 }
 
 // Pin holds a process and reads its identity, each file within limit.
@@ -185,7 +184,7 @@ func (p *Pin) readEssentials(ctx context.Context) error {
 	}
 	process.Name, process.UID, process.PPID = status.Name, status.UID, status.PPID
 	process.NSPIDs, process.CoreDumping = status.NSPIDs, status.CoreDumping
-	process.Killed, p.status = status.Killed, status
+	process.Killed = status.Killed
 	process.CatchesAlarm = status.Caught&(1<<(unix.SIGALRM-1)) != 0
 	if p.stat, err = readFile(ctx, p, observe.Stat, "stat", procfile.ParseStat); err != nil {
 		return err
@@ -233,7 +232,6 @@ func (p *Pin) readNamespaces(ctx context.Context) {
 
 func (p *Pin) readCgroups(ctx context.Context) {
 	p.Process.Cgroups, _ = readFile(ctx, p, observe.Cgroup, "cgroup", procfile.ParseHostCgroups) // the reading has the error
-	p.Process.LeftCgroups = procfile.LeftCgroups(p.status, p.Process.Cgroups)
 	// The file is empty until a cgroup filesystem has been mounted.
 	if reading := p.Process.Readings.Find(observe.Cgroup); reading.IsOK() && len(reading.Artifact) == 0 {
 		reading.Outcome = observe.Empty("no_cgroup_mounted")

@@ -9,7 +9,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// Contained is a process whose container is to be named. It has no cgroups if it has left them.
+// Contained is a process whose container is to be named. Without cgroups it is known by its ancestors.
 type Contained struct {
 	PID     int
 	Cgroups []observe.ContainerCgroup
@@ -50,14 +50,12 @@ func findContainers(req containersRequest, out *helper.Stream[containers.Found])
 		}
 	}
 	finder.Enclosing = cgroupsOf(1).Containers()
-	if req.Disks {
-		finder.Supervisor = func(pid int, id string) *containers.Supervisor {
-			return findSupervisor(trees, pid, id, finder.Enclosing)
-		}
+	finder.Supervisor = func(pid int, id string) *containers.Supervisor {
+		return findSupervisor(trees, pid, id, finder.Enclosing)
 	}
 	for _, p := range req.Processes {
 		if p.Cgroups == nil {
-			out.Send(finder.FindExiting(p.PID))
+			out.Send(finder.FindUnplaced(p.PID))
 		} else {
 			out.Send(finder.Find(p.PID, p.Cgroups))
 		}

@@ -14,8 +14,7 @@ type Listed struct {
 	UID       uint32
 	Name      string
 	Cgroups   observe.Cgroups
-	// LeftCgroups is as in observe.Identity.
-	LeftCgroups bool
+	NSPIDs    []int
 }
 
 // Processes lists the given processes, or with nil all. It reads status and cgroup, which need
@@ -37,10 +36,9 @@ var processesJob = helper.Job[sweepRequest[bool], Listed]{Name: "processes", Run
 		if err != nil {
 			return err
 		}
-		process := Listed{PID: pid, PPID: status.PPID, UID: status.UID, Name: status.Name}
+		process := Listed{PID: pid, PPID: status.PPID, UID: status.UID, Name: status.Name, NSPIDs: status.NSPIDs}
 		if buf, err = procfile.ReadCgroups(dir, status.State == 'Z' && status.Threads > 1, buf); err == nil {
 			process.Cgroups, err = procfile.ParseHostCgroups(buf)
-			process.LeftCgroups = procfile.LeftCgroups(status, process.Cgroups)
 		}
 		out.Send(process)
 		return err

@@ -134,7 +134,7 @@ func (r *Reader) FinishScan(ctx context.Context, scan *Scan) {
 	list, outcome := r.Processes(ctx, pids)
 	for _, listed := range list {
 		process := scan.Processes[listed.PID]
-		process.Cgroups, process.LeftCgroups = listed.Cgroups, listed.LeftCgroups
+		process.Cgroups, process.NSPIDs = listed.Cgroups, listed.NSPIDs
 		scan.Processes[listed.PID] = process
 	}
 	reading := end(outcome)

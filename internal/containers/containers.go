@@ -41,7 +41,8 @@ type Finder struct {
 
 	listings map[location][]string
 	stores   map[location]store
-	failure  error // the first of the current search
+	unplaced map[int]Found // by the child of the supervisor
+	failure  error         // the first of the current search
 }
 
 // Found is what is known of the container of a process. Without an ID the process is in none.

@@ -1,11 +1,13 @@
 package containers
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -113,31 +115,46 @@ func (f *Finder) fromSupervisor(s *Supervisor, id string) (record, bool) {
 	return f.fromContainerd(bundle.join("..", id))
 }
 
-// FindExiting names the container of a process that has left its cgroups, as under cgroup v1 one does when it begins to
-// exit. The runtime has noted the PID of each container's first process.
-func (f *Finder) FindExiting(pid int) Found {
+// FindUnplaced names the container of a process whose cgroups have no ID, by its supervisor. Under cgroup v1 that is any
+// rootless container, and any process that has begun to exit.
+func (f *Finder) FindUnplaced(pid int) Found {
 	s := f.supervisor(pid, "")
-	if s == nil || s.UID != 0 {
+	if s == nil {
 		return Found{Outcome: observe.OK}
 	}
-	id, bundles := s.id(), location{tree: s.Tree, path: path.Dir(s.Bundle)}
-	if path.Base(s.Bundle) != "userdata" { // a shim serves a whole pod
-		id = ""
-		for _, name := range f.list(bundles) {
-			const pidBytes = 32
-			if data, _, _ := s.Tree.ReadFile(path.Join(bundles.path, name, "init.pid"), pidBytes); string(data) == strconv.Itoa(s.Child) {
-				id = name
-				break
-			}
-		}
-	}
-	if !observe.IsContainerID(id) {
-		return Found{Outcome: observe.OK}
+	if found, known := f.unplaced[s.Child]; known {
+		return found
 	}
 	f.failure = nil
-	r, _ := f.fromSupervisor(s, id)
-	r.ID = id
-	return f.complete(r.Container, observe.ContainerCgroup{ID: id}, true)
+	id := f.startedAs(s)
+	r, _ := f.fromSupervisor(s, cmp.Or(id, s.id()))
+	if id == "" && r.sandbox != "" { // one of the containers of a pod
+		r.Container = evidence.Container{Runtime: r.Runtime, Pod: r.Pod}
+	}
+	found := Found{Outcome: observe.OK}
+	if r.ID = cleanName(cmp.Or(id, s.id())); r.ID != "" {
+		found = f.complete(r.Container, observe.ContainerCgroup{ID: r.ID}, s.UID == 0)
+	}
+	if f.unplaced == nil {
+		f.unplaced = map[int]Found{}
+	}
+	f.unplaced[s.Child] = found
+	return found
+}
+
+// startedAs returns the container whose first process is a shim's child, as one shim serves a whole pod.
+func (f *Finder) startedAs(s *Supervisor) string {
+	const pidBytes = 32
+	bundles := location{tree: s.Tree, path: path.Dir(s.Bundle)}
+	if path.Base(s.Bundle) == "userdata" {
+		return s.id()
+	}
+	for _, id := range f.list(bundles) {
+		if data, _, _ := s.Tree.ReadFile(path.Join(bundles.path, id, "init.pid"), pidBytes); string(data) == strconv.Itoa(s.Child) {
+			return id
+		}
+	}
+	return ""
 }
 
 // home returns a user's directory by /etc/passwd. Other sources of users are daemons, which can hang.

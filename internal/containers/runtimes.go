@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // The most that is read of the file of one container, and of a list of them all.
@@ -83,8 +84,11 @@ func (f *Finder) fromContainerd(bundle location) (record, bool) {
 	}
 	id, a := path.Base(bundle.path), s.Annotations
 	name := cmp.Or(a.CRIContainer, a.NerdctlName)
-	if a.CRIType == "sandbox" {
+	switch {
+	case a.CRIType == "sandbox":
 		name = sandboxName
+	case name == "" && !observe.IsContainerID(id): // ctr has its user choose the ID
+		name = id
 	}
 	r := newRecord(bundle, id, "containerd", kubeLabels{a.CRINamespace, a.CRIPod, name}, a.CRIImage)
 	// Docker tells containerd no name. It mounts files from the container's own directory, wherever that is.

@@ -18,7 +18,6 @@ type Identity struct {
 	Leaderless   bool // the first thread has exited and others live
 	CoreDumping  bool
 	Killed       bool // SIGKILL is pending
-	LeftCgroups  bool // it is exiting in a PID namespace, and cgroup v1 no longer says where it was
 	ThreadCount  int
 	Terminal     string            // its controlling terminal, as "/dev/pts/3"
 	Background   bool              // its process group is not the one that the terminal serves

@@ -18,7 +18,7 @@ func ReadCgroups(dir Dir, leaderless bool, buf []byte) ([]byte, error) {
 		tids, _ := dir.Numbers("task", enough)
 		for _, tid := range tids {
 			data, _ := dir.Read("task/"+strconv.Itoa(tid)+"/cgroup", buf, StatusLimit)
-			if cgroups, _ := ParseHostCgroups(data); !inRoot(onlyV1(cgroups)) {
+			if cgroups, _ := ParseHostCgroups(data); slices.ContainsFunc(cgroups, belowV1Root) {
 				return data, nil
 			}
 		}
@@ -26,22 +26,7 @@ func ReadCgroups(dir Dir, leaderless bool, buf []byte) ([]byte, error) {
 	return dir.Read("cgroup", buf, StatusLimit)
 }
 
-// LeftCgroups reports whether a process is one of a container, perhaps, that cgroup v1 no longer shows there.
-func LeftCgroups(status Status, cgroups observe.Cgroups) bool {
-	if status.HasMemory || len(status.NSPIDs) < 2 {
-		return false
-	}
-	v1 := onlyV1(cgroups)
-	return len(v1) > 0 && inRoot(v1) && cgroups.Containers() == nil
-}
-
-func onlyV1(cgroups observe.Cgroups) observe.Cgroups {
-	return slices.DeleteFunc(slices.Clone(cgroups), func(m observe.Membership) bool { return len(m.Controllers) == 0 })
-}
-
-func inRoot(cgroups observe.Cgroups) bool {
-	return !slices.ContainsFunc(cgroups, func(m observe.Membership) bool { return m.Path != "/" })
-}
+func belowV1Root(m observe.Membership) bool { return len(m.Controllers) > 0 && m.Path != "/" }
 
 // ParseCgroups parses /proc/PID/cgroup (kernel/cgroup/cgroup.c). A path can hold colons, but no
 // newline.

@@ -24,7 +24,6 @@ type Status struct {
 	NSPIDs                []int
 	CoreDumping           bool
 	Killed                bool   // SIGKILL is pending
-	HasMemory             bool   // a task lets go of it early in its exit
 	Caught                uint64 // the signals that it has a handler for: bit 0 is signal 1
 	Switches              uint64
 	Sleeps                uint64 // the voluntary ones of the switches
@@ -59,8 +58,6 @@ func ParseStatus(data []byte) (Status, error) {
 			status.Threads, err = strconv.Atoi(string(value))
 		case "CoreDumping":
 			status.CoreDumping = string(value) == "1"
-		case "VmSize":
-			status.HasMemory = true
 		case "ShdPnd":
 			const sigkill = 1 << (9 - 1)
 			number, err = strconv.ParseUint(string(value), 16, 64)
