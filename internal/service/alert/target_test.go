@@ -2,6 +2,7 @@ package alert
 
 import (
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -44,7 +45,7 @@ func TestLabelsChooseATarget(t *testing.T) {
 		"namespace=ops pod=procwitness-x": {Triage: true},
 		"instance=host1":                  ignored,
 	} {
-		if got, err := firing(labels).target(names, here); got.JSON() != want || (err != nil) != (want == ignored) {
+		if got, err := firing(labels).target(names, here); !reflect.DeepEqual(got.JSON(), want) || (err != nil) != reflect.DeepEqual(want, ignored) {
 			t.Errorf("%s: got %+v, %v", labels, got.JSON(), err)
 		}
 	}
