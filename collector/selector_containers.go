@@ -103,7 +103,8 @@ func ambiguity(flag string, chosen []evidence.Container) error {
 	if len(chosen) > named {
 		list = append(list, fmt.Sprint(len(chosen)-named, " more"))
 	}
-	return invalid(fmt.Sprintf("%s is ambiguous, as %d containers match: %s; give more of the ID, or the pod too", flag, len(chosen), strings.Join(list, ", ")))
+	return invalid(fmt.Sprintf("%s is ambiguous, as %d containers match: %s; give an ID, or the pod too",
+		flag, len(chosen), strings.Join(list, ", ")))
 }
 
 func suggestPods(given string, running []evidence.Container) string {

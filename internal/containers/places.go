@@ -96,7 +96,8 @@ func (f *Finder) lookUp(pid int, c observe.ContainerCgroup) (r record, known boo
 	if uid := sessionUser(c.Dir); uid != 0 {
 		for _, tree := range f.Trees {
 			share := location{tree, path.Join(f.home(tree, uid), ".local/share"), uid}
-			if try(f.fromStorageRoot(share.join("containers/storage"), c.ID)) || try(f.fromDocker(share.join("docker/containers", c.ID))) {
+			if try(f.fromStorageRoot(share.join("containers/storage"), c.ID)) ||
+				try(f.fromDocker(share.join("docker/containers", c.ID))) {
 				break
 			}
 		}

@@ -117,7 +117,8 @@ func (here place) isNode(label string, others []string) bool {
 	if here.node == "" {
 		return isThisHost(label, here.hostname, others)
 	}
-	return strings.EqualFold(label, here.node) || slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(other, label) })
+	same := func(name string) bool { return strings.EqualFold(name, label) }
+	return same(here.node) || slices.ContainsFunc(others, same)
 }
 
 // isThisHost takes db1 and db1.example.com for one host, but not db1.eu.example.com and db1.us.example.com.

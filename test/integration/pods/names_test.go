@@ -73,7 +73,7 @@ func pipeline(n *node) (writer, reader *container) {
 func TestPodsAreNamedWhileContainerdIsStopped(t *testing.T) {
 	n := startNode(t, "/run/containerd")
 	writer, reader := pipeline(n)
-	sidecar := reader.pod.start("metrics", "exec /bin/sleep 600")
+	sidecar := reader.start("metrics", "exec /bin/sleep 600")
 	wantText(t, proc(writer.pid, "environ"), secret)
 	stop(t, n.containerd.Process.Pid)
 
