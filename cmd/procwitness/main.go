@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -48,10 +49,14 @@ func newRoot() *cobra.Command {
 	}
 	group("On this host", triageCommand(&g), collectCommand(&g), scanCommand(&g), leaksCommand(&g), doctorCommand(&g))
 	onBundles := []*cobra.Command{showCommand(), verifyCommand(), sealCommand(), handoffCommand(), diffCommand()}
-	for _, cmd := range onBundles {
+	steps := []*cobra.Command{
+		hypothesisCommand(), falsifyCommand(), unknownCommand(), resolveCommand(), attachCommand(), receiptCommand(), transitionCommand(),
+	}
+	for _, cmd := range slices.Concat(onBundles, steps) {
 		takesStored(cmd, &g, nil)
 	}
 	group("On bundles", append(onBundles, templateCommand(), contractCommand(), schemaCommand(), keygenCommand())...)
+	group("On an incident, each giving the next bundle", steps...)
 	group("Services and their clients", daemonCommand(&g), statusCommand(&g), historyCommand(&g), listCommand(&g), pullCommand(&g), mcpCommand(&g))
 	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), "procwitness version", root.Version)
