@@ -25,6 +25,10 @@ import (
 
 const dirName = "budget"
 
+// placeVariable names a runtime directory that holds the budget in place of the program's own. A daemon in a
+// container shares the host's budget that way, and keeps its socket and its other files to itself.
+const placeVariable = "PROCWITNESS_BUDGET_DIR"
+
 // Budget is one program's handle on a runtime directory. It is safe for concurrent use.
 type Budget struct {
 	place string // the runtime directory
@@ -35,8 +39,18 @@ type Budget struct {
 }
 
 // Open prepares the budget of a runtime directory. With an empty name it takes the first usable of
-// the default places.
+// the default places. PROCWITNESS_BUDGET_DIR overrides both.
 func Open(runtimeDir string, size int) (*Budget, error) {
+	if shared := os.Getenv(placeVariable); shared != "" {
+		if !filepath.IsAbs(shared) {
+			return nil, fmt.Errorf("%s is %q, which is not an absolute path", placeVariable, shared)
+		}
+		dir, err := openPrivate(shared)
+		if err != nil {
+			return nil, fmt.Errorf("%s=%s: %w", placeVariable, shared, err)
+		}
+		return &Budget{place: shared, dir: dir, size: size}, nil
+	}
 	places := []string{runtimeDir}
 	if runtimeDir == "" {
 		places = defaultPlaces()

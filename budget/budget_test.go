@@ -268,3 +268,33 @@ func TestADeletedDirectoryIsMadeAgainAndShared(t *testing.T) {
 		t.Errorf("the two no longer share one budget: %v, %v", slot, err)
 	}
 }
+
+// This is a pod beside the host's service. systemd may remove the host's directory, and make it anew.
+func TestTwoRuntimeDirectoriesShareOneBudget(t *testing.T) {
+	hostDir, podDir := filepath.Join(t.TempDir(), "run"), t.TempDir()
+	t.Setenv(placeVariable, hostDir)
+	pod := open(t, podDir, 4)
+	t.Setenv(placeVariable, "")
+	host := open(t, hostDir, 4)
+	for range 2 {
+		leak(t, pod, true, entry(1))
+		leak(t, host, true, entry(2))
+		for _, b := range []*Budget{pod, host} {
+			if _, err := b.TryReserve(true); observe.OutcomeOf(err).Reason != "leak_budget_exhausted" {
+				t.Errorf("after a leak of each: %v", err)
+			}
+		}
+		if err := os.RemoveAll(hostDir); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if files, err := os.ReadDir(podDir); err != nil || len(files) > 0 {
+		t.Errorf("the pod's own directory has %v, %v", files, err)
+	}
+	for _, bad := range []string{"run", "/dev/null/run"} {
+		t.Setenv(placeVariable, bad)
+		if _, err := Open(podDir, 4); err == nil || !strings.Contains(err.Error(), placeVariable) {
+			t.Errorf("%s: %v, want an error and no budget of its own", bad, err)
+		}
+	}
+}
