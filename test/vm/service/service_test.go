@@ -63,6 +63,7 @@ func TestThePackagedService(t *testing.T) {
 		systemd-analyze verify --man=no procwitness.service procwitness.socket
 		test -s /usr/share/bash-completion/completions/procwitness
 		dpkg -L procwitness | grep -c man1/procwitness-daemon.1.gz
+		grep -q github.com/spf13/cobra /usr/share/doc/procwitness/THIRD-PARTY-NOTICES
 		useradd -m -G procwitness member; useradd stranger`)
 	c, err := client.New(client.Config{})
 	dl.Must(t, err)
