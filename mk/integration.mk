@@ -6,5 +6,5 @@ INTEGRATION ?= ./test/integration/...
 integration-tools: ## Install the programs that the integration tests run into .cache/
 	test/integration/install.sh $(dir $(INTEGRATION_BIN))
 
-test-integration: integration-tools ## Test against real Prometheus, Alertmanager, S3, DuckDB and MCP clients
+test-integration: integration-tools ## Test against real Prometheus, Alertmanager, S3, DuckDB, MCP clients and Kubernetes
 	PATH="$(INTEGRATION_BIN):$$PATH" $(GO) test -tags integration -count=1 -p 1 -timeout 30m $(INTEGRATION)

@@ -1,0 +1,1 @@
+../../../contrib/prometheus/alerts.yml

@@ -1,0 +1,317 @@
+//go:build vm
+
+// Package kubernetes_test installs the chart on a real cluster in the test VM, beside the packaged service.
+package kubernetes_test
+
+import (
+	"maps"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/procwitness/procwitness/client"
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/doctor"
+	dl "github.com/procwitness/procwitness/test/daemonlab"
+	"github.com/procwitness/procwitness/test/kubelab"
+	"github.com/procwitness/procwitness/test/lab"
+)
+
+// Only times differ from the defaults, for the emulated processor.
+const values = `
+metrics: {enabled: true}
+startupProbe: {timeoutSeconds: 120}
+readinessProbe: {timeoutSeconds: 120}
+livenessProbe: {timeoutSeconds: 120}
+config: |
+  [collect]
+  timeout = "2m"
+  surface_timeout = "20s"
+  [scan]
+  interval = "1m"
+  [episodes]
+  interval = "30s"
+`
+
+const serviceConfig = `episodes.enabled = false
+scan.interval = "10m"
+metrics.listen = ":9714"
+`
+
+const stuckPod = `
+metadata: {name: checkout}
+spec:
+  automountServiceAccountToken: false
+  terminationGracePeriodSeconds: 1
+  tolerations: [{operator: Exists}]
+  securityContext: {runAsUser: 1000}
+  volumes: [{name: tmp, emptyDir: {}}]
+  containers:
+    - name: app
+      image: localhost/lab:1
+      args: [flock_cycle]
+      stdin: true
+      env: [{name: HANGLAB_TTL, value: "1800"}, {name: PASSWORD, value: in-the-environment}]
+      resources: {limits: {memory: 64Mi}}
+      volumeMounts: [{name: tmp, mountPath: /tmp}]
+`
+
+var patiently = []string{"--json", "--timeout", "3m", "--surface-timeout", "30s"}
+
+// node runs procwitness in the chart's pod, or on the host.
+type node struct {
+	*kubelab.Cluster
+	pod string
+}
+
+func (n *node) inPod(t *testing.T, args ...string) lab.Result {
+	t.Helper()
+	return n.Run(t, "kubectl", append([]string{"-n", "procwitness", "exec", n.pod, "--", "procwitness"}, args...)...)
+}
+
+func (*node) onHost(t *testing.T, args ...string) lab.Result {
+	t.Helper()
+	return lab.Run(t, exec.Command("/usr/bin/procwitness", args...))
+}
+
+func decode[T any](t *testing.T, result lab.Result) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(result.Stdout), &value); err != nil {
+		t.Fatalf("%v: %+v", err, result)
+	}
+	return value
+}
+
+func TestTheChartOnANode(t *testing.T) {
+	n := &node{Cluster: startCluster(t)}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(sh(t, "tail -n 40 /var/log/pods/*/*/*.log || true"))
+		}
+	})
+	t.Log(n.Helm(t, "install", "procwitness", fixture("chart.tgz"), "-n", "procwitness", "--create-namespace",
+		"-f", n.Write(t, "values.yaml", values)))
+	n.pod, _ = awaitPod(t, n.Cluster, "procwitness")
+	// The service comes second, so it must accept the runtime directory that the pod made.
+	sh(t, "mkdir /etc/procwitness; cp %s /etc/procwitness/config.toml; dpkg --force-confold -i %s; procwitness health",
+		n.Write(t, "service.toml", serviceConfig), fixture("procwitness.deb"))
+
+	t.Run("doctor finds all that it finds on the host", n.testDoctor)
+	t.Run("a hang in another pod is diagnosed", n.testOtherPod)
+	t.Run("every surface is as on the host", n.testSurfaces)
+	t.Run("the pod and the service share one leak budget", n.testBudget)
+	t.Run("the next pod has the bundles and the key", n.testReplacement)
+}
+
+func (n *node) testDoctor(t *testing.T) {
+	host, pod := decode[doctor.Report](t, n.onHost(t, "doctor", "--json")), decode[doctor.Report](t, n.inPod(t, "doctor", "--json"))
+	if !pod.CanCollect || !slices.EqualFunc(host.Checks, pod.Checks, func(a, b doctor.Check) bool { return a.Status == b.Status }) {
+		t.Errorf("host %+v\npod %+v", host, pod)
+	}
+	t.Logf("%+v", pod.Checks)
+}
+
+// processesOf finds the processes of a container by their names.
+func processesOf(container string) map[string]int {
+	pids := map[string]int{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if cgroup, _ := os.ReadFile("/proc/" + entry.Name() + "/cgroup"); strings.Contains(string(cgroup), container) {
+			name, _ := os.ReadFile("/proc/" + entry.Name() + "/comm")
+			pids[strings.TrimSpace(string(name))], _ = strconv.Atoi(entry.Name())
+		}
+	}
+	return pids
+}
+
+func (n *node) testOtherPod(t *testing.T) {
+	const pods = "/api/v1/namespaces/shop/pods"
+	dl.Must(t, n.Create("/api/v1/namespaces", "metadata: {name: shop}"))
+	n.Await(t, "the namespace has its account", func() bool { return n.Has("/api/v1/namespaces/shop/serviceaccounts/default") })
+	dl.Must(t, n.Create(pods, stuckPod))
+	_, container := awaitPod(t, n.Cluster, "shop")
+	n.Await(t, "it is stuck", func() bool { return strings.Contains(n.Text(pods+"/checkout/log"), "flock_cycle") })
+	pids := processesOf(container)
+	hang := &lab.Hang{Target: pids["a-then-b"], Culprit: pids["b-then-a"]}
+	deadlock := lab.Case{Kind: evidence.KindFileLock, Culprit: true, Cycle: true, Stack: true}
+
+	triage := n.inPod(t, append([]string{"triage"}, patiently[1:]...)...)
+	t.Log(triage.Stdout, triage.Stderr)
+	for _, want := range []string{"shop/checkout", strconv.Itoa(hang.Target), strconv.Itoa(hang.Culprit)} {
+		if !strings.Contains(triage.Stdout, want) {
+			t.Errorf("triage does not name %s", want)
+		}
+	}
+
+	selected := n.inPod(t, append([]string{"collect", "--pod", "shop/checkout"}, patiently...)...)
+	bundles := selected.Bundles(t)
+	if i := slices.IndexFunc(bundles, func(b *evidence.Bundle) bool { return b.Subject.PID == hang.Target }); i < 0 {
+		t.Errorf("--pod did not select %d: %s", hang.Target, selected.Stderr)
+	} else {
+		deadlock.Check(t, hang, bundles[i])
+	}
+	if strings.Contains(selected.Stdout, "in-the-environment") || !strings.Contains(selected.Stdout, "localhost/lab:1") {
+		t.Error("the bundles have the container's environment, or lack its image")
+	}
+	n.compare(t, "collect", strconv.Itoa(hang.Target))
+
+	// Nobody asks the daemon for this.
+	var episode evidence.Episode
+	n.Await(t, "the daemon has captured it", func() bool {
+		if !strings.Contains(metrics(t, "9716"), `procwitness_open_episodes{kind="file_lock"} 1`) {
+			return false
+		}
+		for line := range strings.Lines(n.inPod(t, "history", "--json").Stdout) {
+			if episode = decode[evidence.Episode](t, lab.Result{Stdout: line}); episode.Cycle && len(episode.Bundles) > 0 {
+				return true
+			}
+		}
+		return false
+	})
+	stored := n.inPod(t, "pull", episode.Bundles[0]).Bundle(t)
+	if host, _ := os.Hostname(); episode.Host != host || stored.Subject.Host != host || stored.Collector.Version != "0.0.0-vm+1" {
+		t.Errorf("%+v\n%+v of %+v", episode, stored.Subject, stored.Collector)
+	}
+	dl.Must(t, n.Delete(pods+"/checkout"))
+}
+
+func metrics(t *testing.T, port string) string {
+	answer, err := dl.Ask(http.DefaultClient, "http://"+nodeAddress+":"+port+"/metrics", "")
+	dl.Must(t, err)
+	return answer.Body
+}
+
+// outline is what two collections of one hang have in common.
+func outline(b *evidence.Bundle) map[string]string {
+	found := map[string]string{"host": b.Subject.Host, "engine": b.Collector.Engine, "kind": string(b.Diagnosis.Kind)}
+	for _, pid := range lab.Culprits(b) {
+		found["culprit "+strconv.Itoa(pid)] = "named"
+	}
+	for _, s := range b.Surfaces {
+		found[s.ID] = string(s.Status)
+		var facts evidence.CgroupFacts
+		if json.Unmarshal(s.Facts, &facts) == nil && facts.Cgroup != "" {
+			found[s.ID] += " " + facts.Cgroup + " " + facts.FrozenBy
+		}
+	}
+	if len(b.Threads) > 0 && b.Diagnosis.Kind != evidence.KindRunning {
+		found["stack"] = strings.Join(lab.Functions(b, b.Threads[0].UserStack), " ")
+	}
+	return found
+}
+
+// compare runs a command on the host and in the pod, and returns the pod's bundle.
+func (n *node) compare(t *testing.T, args ...string) *evidence.Bundle {
+	t.Helper()
+	args = append(args, patiently...)
+	onHost, inPod := n.onHost(t, args...).Bundle(t), n.inPod(t, args...).Bundle(t)
+	host, pod := outline(onHost), outline(inPod)
+	if !maps.Equal(host, pod) {
+		t.Errorf("%v:\nhost %v\npod  %v\nthe pod's gaps: %v", args, host, pod, lab.Gaps(inPod))
+	}
+	t.Logf("%v: %v", args[:len(args)-len(patiently)], pod)
+	return inPod
+}
+
+// script runs Python until the test ends. The code starts once its PID is printed.
+func script(t *testing.T, code string) *lab.Hang {
+	const start = `import os, threading; print('{"target": %d}' % os.getpid(), flush=True)
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()
+`
+	return lab.Hold(t, exec.Command("python3", "-c", start+code))
+}
+
+func (n *node) testSurfaces(t *testing.T) {
+	sh(t, `useradd -m member; install -o member -m 700 -d /home/member/private
+		install -o member -m 700 %s /home/member/private/
+		printf 'a program wrote this: I/O error\n' >/dev/kmsg`, lab.Program(t, "hanglab", "hanglab"))
+	// Another user's process, in a private directory and another network namespace.
+	hidden := func(t *testing.T) *lab.Hang {
+		return lab.Hold(t, exec.Command("unshare", "-n", "setpriv", "--reuid=member", "--regid=member", "--clear-groups",
+			"/home/member/private/hanglab", "unix_recv"))
+	}
+	scenario := func(name string) func(*testing.T) *lab.Hang {
+		return func(t *testing.T) *lab.Hang { return lab.Start(t, name) }
+	}
+	const polling = "import time\nwhile not os.path.exists('/never'): time.sleep(0.2)"
+	for _, c := range []struct {
+		name  string
+		start func(*testing.T) *lab.Hang
+		flags []string
+	}{
+		{"hidden, with /proc", hidden, []string{"--engine", "procfs"}},
+		{"hidden, with eBPF", hidden, []string{"--engine", "ebpf"}},
+		{"ptrace", scenario("spin"), []string{"--ptrace"}},
+		{"samples", scenario("spin"), nil},
+		{"TCP", scenario("tcp_send"), nil},
+		{"frozen", scenario("frozen"), nil},
+		{"chain", scenario("chain"), nil},
+		{"Python that polls", func(t *testing.T) *lab.Hang { return script(t, polling) }, nil},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			b := n.compare(t, append([]string{"collect", strconv.Itoa(c.start(t).Target)}, c.flags...)...)
+			if s := lab.Surface(t, b, "host.kernel_log"); s.Status != evidence.StatusOK || s.Reason != "no_match" {
+				t.Errorf("%+v", s)
+			}
+		})
+	}
+}
+
+// leak makes a daemon leak a helper on a filesystem of its own.
+func leak(t *testing.T, run func(*testing.T, ...string) lab.Result) *lab.Hang {
+	hang := lab.Start(t, "dead_exe")
+	b := run(t, "collect", strconv.Itoa(hang.Target), "--remote", client.DefaultSocket, "--json", "--surface-timeout", "20s").Bundle(t)
+	if len(b.LeakedHelpers) != 1 {
+		t.Fatalf("%+v, %v", b.LeakedHelpers, lab.Gaps(b))
+	}
+	return hang
+}
+
+func (n *node) testBudget(t *testing.T) {
+	bothCount := func(when string, leaks int) {
+		t.Helper()
+		for who, port := range map[string]string{"the service": "9714", "the pod": "9716"} {
+			if want := "\nprocwitness_leaked_helpers " + strconv.Itoa(leaks) + "\n"; !strings.Contains(metrics(t, port), want) {
+				t.Errorf("%s, %s does not count %d: %s", when, who, leaks, n.onHost(t, "leaks").Stdout)
+			}
+		}
+	}
+	// The socket has the same path in both, and is another one.
+	sh(t, "systemctl stop procwitness.socket procwitness.service; rm -r /run/procwitness")
+	if got := n.inPod(t, "leaks", "--remote", client.DefaultSocket); got.Code != 0 {
+		t.Errorf("without the service and its directory: %+v", got)
+	}
+	sh(t, "systemctl start procwitness.service")
+	bothCount("at first", 0)
+	first := leak(t, n.inPod)
+	bothCount("after the pod's leak", 1)
+	second := leak(t, n.onHost)
+	bothCount("after the service's leak", 2)
+	again := n.inPod(t, append([]string{"collect", strconv.Itoa(second.Target)}, patiently...)...)
+	if !strings.Contains(again.Stdout, `"quarantined"`) {
+		t.Errorf("the pod tried the filesystem on which the service leaked: %v", lab.Gaps(again.Bundle(t)))
+	}
+	sh(t, "systemctl restart procwitness.service")
+	bothCount("after a restart of the service", 2)
+	first.Release()
+	second.Release()
+	n.Await(t, "the leaks are gone", func() bool { return strings.Contains(metrics(t, "9716"), "\nprocwitness_leaked_helpers 0\n") })
+}
+
+func (n *node) testReplacement(t *testing.T) {
+	stored := decode[client.Page](t, n.inPod(t, "list", "--json")).Bundles
+	key, old := sh(t, "cat /var/lib/procwitness-pod/host.pub"), "/api/v1/namespaces/procwitness/pods/"+n.pod
+	dl.Must(t, n.Delete(old))
+	n.Await(t, "the pod is gone", func() bool { return !n.Has(old) })
+	n.pod, _ = awaitPod(t, n.Cluster, "procwitness")
+	if len(stored) == 0 || sh(t, "cat /var/lib/procwitness-pod/host.pub") != key {
+		t.Fatalf("%d bundles were stored, or the key has changed", len(stored))
+	}
+	n.inPod(t, "pull", stored[0].ID, "--trust", "/var/lib/procwitness/host.pub").Bundle(t)
+}
