@@ -61,6 +61,7 @@ paths:
         - {name: completeness, in: query, schema: {enum: [complete, partial]}}
         - {name: origin, in: query, description: "api, rule, rule:NAME, alert or alert:FINGERPRINT", schema: {type: string}}
         - {name: since, in: query, schema: {type: string, format: date-time}}
+        - {name: until, in: query, description: Stored at or before, schema: {type: string, format: date-time}}
       responses:
         "200":
           description: One page
@@ -135,6 +136,16 @@ paths:
           description: The budget
           content: {application/json: {schema: {$ref: "#/components/schemas/Leaks"}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: The daemon's health, rules, store, leaks and shipping
+      x-right: read
+      responses:
+        "200":
+          description: The status, also of a daemon that is stalled
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/rules:
     get:
       operationId: getRules
@@ -188,6 +199,7 @@ components:
       additionalProperties: false
       properties:
         pid: {type: integer, minimum: 1}
+        pids: {type: array, maxItems: 1024, items: {type: integer, minimum: 1}}
         tid: {type: integer, minimum: 1, description: Narrows pid to one thread}
         expect_start_ticks: {type: integer, minimum: 0, description: Refuses a reused PID}
         unit: {type: string}
@@ -196,6 +208,8 @@ components:
         port: {type: integer, minimum: 1, maximum: 65535, description: The processes that serve this TCP or UDP port}
         tree: {type: integer, minimum: 1, description: A process and its descendants}
         connection: {type: string, description: "PID:FD"}
+        peer: {type: string, description: "ADDRESS:PORT at the other end of a connection. port may narrow it"}
+        from: {type: object, description: "With peer: a link, with digest and subject, to the bundle of the process that waits"}
         scan: {type: boolean}
         triage: {type: boolean, description: "One host bundle, whose surface host.causes ranks the root causes"}
         state: {type: string, default: D, description: "With scan: state letters, or all"}
@@ -276,6 +290,19 @@ components:
         live: {type: integer}
         leaked: {type: array, items: {type: object, description: As in a bundle's leaked_helpers}}
         journal_damaged: {type: boolean}
+    Status:
+      type: object
+      required: [health, problems, version, started_at, episodes, rules, store, leaks]
+      properties:
+        health: {type: string, enum: [ok, degraded, stalled]}
+        problems: {type: array, items: {type: string}}
+        version: {type: string}
+        started_at: {type: string, format: date-time}
+        episodes: {type: object, description: enabled and open}
+        rules: {type: array, items: {type: object, description: "name, enabled, captured and problem"}}
+        store: {type: object, description: "dir, bundles, bytes, max_bytes, backlog and problem"}
+        leaks: {type: object, description: "As /v1/leaks gives them"}
+        shipping: {type: object, description: "bucket, lag_ms and problem. Absent if nothing is shipped"}
     Rules:
       type: object
       required: [rules]

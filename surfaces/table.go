@@ -39,6 +39,7 @@ func init() {
 		&socketsSource,
 		&boundSource,
 		&hostIDsSource,
+		&namespaceMembersSource,
 		&waitMemorySource,
 		&holdersSource,
 		&callsSource,
@@ -51,7 +52,7 @@ func init() {
 	}
 	// The threads and the list of processes are what the surfaces are read for.
 	jobs := []helper.Servable{filesJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob,
-		pulseJob, procPulseJob, pulseFilesJob, hostSocketsJob, ownersJob}
+		pulseJob, procPulseJob, pulseFilesJob, hostSocketsJob, peerSocketsJob, ownersJob, containersJob, diskContainersJob}
 	for _, s := range sources {
 		jobs = append(jobs, s.jobs...)
 	}
