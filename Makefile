@@ -6,7 +6,7 @@ TOOLS := $(CURDIR)/.cache/tools
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build install demo test fuzz bench lint vet clean help
+.PHONY: build install demo test test-live test-race fuzz bench lint vet clean help
 
 build: ## Build bin/procwitness, one static binary
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/procwitness ./cmd/procwitness
@@ -21,9 +21,21 @@ demo: build bin/hanglab ## Make real stuck processes, collect them, and clean up
 bin/hanglab: testdata/hanglab/hanglab.c
 	mkdir -p bin && $(CC) -O2 -fomit-frame-pointer -Wall -pthread -o $@ $<
 
+# These suites hold hundreds of real hangs, and mostly wait.
+LIVE := $(addprefix ./test/,daemon diagnosis e2e kernel readers runtimes stacks)
+# With the flags of the build, so that nothing is compiled twice. `make vet` does the vetting.
+GO_TEST = CGO_ENABLED=0 $(GO) test -trimpath -vet=off -count=1
+
+test: ## Run the unit tests, the replays and one real hang of each kind
+	$(GO_TEST) $(filter-out $(addprefix %,$(LIVE:.%=%)),$(shell $(GO) list ./...))
+	$(GO_TEST) -parallel 4 -run '^TestEveryScenario' ./test/e2e
+
 # One package at a time: the tests stall real processes and watch real deadlines.
-test: ## Run the tests, with the race detector
-	$(GO) test -race -count=1 -p 1 -timeout 30m ./...
+test-live: ## Run the suites of real hangs, programs and daemons (root)
+	$(GO_TEST) -p 1 -timeout 30m $(LIVE)
+
+test-race: ## Run the tests of the concurrent packages with the race detector
+	$(GO) test -race -count=1 ./budget ./client ./helper ./identity ./internal/mcp ./internal/service/... ./test/readers
 
 fuzz: ## Run every fuzz target for FUZZTIME
 	GO=$(GO) test/fuzz.sh $(FUZZTIME)

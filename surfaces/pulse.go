@@ -23,7 +23,7 @@ func (r *Reader) Pulses(ctx context.Context, useEBPF bool) (pulses []observe.Pul
 	keep := func(p observe.Pulse) { pulses = append(pulses, p) }
 	outcome := observe.Outcome{}
 	if useEBPF {
-		outcome = iterate(ctx, r, nil, pulseJob, tasksRequest{Query: bpf.Query{Registers: true}}, keep)
+		outcome = iterate(ctx, r, nil, pulseJob, tasksRequest{Query: bpf.Query{Registers: true, Brief: true}}, keep)
 	}
 	if !outcome.IsOK() {
 		pulses, end = nil, stopwatch(observe.Pulses, "/proc/*/task/*/{status,syscall}")
@@ -72,13 +72,17 @@ var pulseJob = helper.Job[tasksRequest, observe.Pulse]{Name: "pulse", Run: func(
 	if err != nil {
 		return err
 	}
-	pulses := map[int]*observe.Pulse{}
+	pulses, described := map[int]*observe.Pulse{}, map[int]bool{}
 	err = program.Tasks(req.Query, func(task *bpf.Task) error {
 		p := pulses[task.PID]
 		if p == nil {
 			out.Begin(helper.Step{PID: task.PID})
-			p = &observe.Pulse{PID: task.PID, PPID: task.PPID, StartTicks: task.ProcessStartTicks, Name: redact.Name(task.LeaderComm), Kernel: task.KernelThread()}
+			p = &observe.Pulse{PID: task.PID}
 			pulses[task.PID] = p
+		}
+		if task.TID == task.PID {
+			p.PPID, p.StartTicks, p.Name, p.Kernel = task.PPID, task.ProcessStartTicks, redact.Name(task.LeaderComm), task.KernelThread()
+			described[task.PID] = true
 		}
 		t := observe.Thread{TID: task.TID, State: task.State, Switches: task.Voluntary + task.Involuntary}
 		if !task.Running() && task.HasRegs {
@@ -87,7 +91,7 @@ var pulseJob = helper.Job[tasksRequest, observe.Pulse]{Name: "pulse", Run: func(
 		addThread(p, &t, task.Frozen)
 		return nil
 	})
-	for _, pid := range slices.Sorted(maps.Keys(pulses)) {
+	for _, pid := range slices.Sorted(maps.Keys(described)) { // any other process was starting or ending
 		out.Send(*pulses[pid])
 	}
 	return err

@@ -17,7 +17,7 @@ type Query struct {
 	States    string // letters of /proc/PID/stat; empty is all
 	Registers bool
 	Stacks    bool
-	// Brief leaves out all but the IDs, the state and the counters, which halves the cost.
+	// Brief gives all but the first thread of a process only their IDs, flags, state and counters, which halves the cost.
 	Brief bool
 }
 
@@ -50,7 +50,7 @@ func (p *Program) tasks(q Query, narrow scope, each func(*Task) error) error {
 		r.want |= tasksWantWANT_STACK
 	}
 	if q.Brief {
-		r.want = tasksWantWANT_LITTLE
+		r.want |= tasksWantWANT_LITTLE
 	}
 
 	host, err := attach(p.file, scope{})

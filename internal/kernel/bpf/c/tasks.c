@@ -19,7 +19,7 @@ enum want {
 	WANT_REGS = 1,
 	WANT_STACK = 2,
 	WANT_NAME = 4, /* name the address in argument 5 instead of describing tasks */
-	WANT_LITTLE = 8, /* of the record only the IDs, the state, the counters and the marks */
+	WANT_LITTLE = 8, /* nothing that threads share with the first of their process, and no name */
 };
 
 enum mark {
@@ -160,17 +160,36 @@ static __always_inline void write_name(struct seq_file *seq, __u64 address)
 	bpf_seq_printf(seq, format, sizeof(format), &address, sizeof(address));
 }
 
+static __always_inline void describe(struct record *r, struct task_struct *task, struct task_struct *leader,
+				     struct task_struct *self, struct view view)
+{
+	struct upid *upid;
+	struct pid *pid;
+	__u64 offset;
+
+	r->ppid = number_if_inside(BPF_CORE_READ(task, real_parent, group_leader), view);
+	r->tracer = number_if_inside(BPF_CORE_READ(task, parent), view) & unless_zero(task->ptrace);
+	pid = BPF_CORE_READ(task, thread_pid);
+	upid = upid_at(pid, BPF_CORE_READ(pid, level));
+	r->inner_tid = BPF_CORE_READ(upid, nr);
+	r->uid = BPF_CORE_READ(task, real_cred, uid.val);
+	offset = boottime_offset(self);
+	r->start_ns = task->start_boottime + offset;
+	r->leader_start_ns = BPF_CORE_READ(leader, start_boottime) + offset;
+	r->cgroup_id = bpf_core_field_exists(task->cgroups) ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : 0;
+	bpf_core_read(r->comm, sizeof(r->comm), &task->comm);
+	bpf_core_read(r->leader_comm, sizeof(r->leader_comm), &leader->comm);
+}
+
 SEC("iter/task")
 int procwitness(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task, *self, *leader;
 	struct seq_file *seq = ctx->meta->seq;
-	__u64 *call, query, only, offset;
+	__u64 *call, query, only;
 	struct record r = {};
 	union scratch s;
 	struct view view;
-	struct upid *upid;
-	struct pid *pid;
 
 	if (!task)
 		return 0;
@@ -200,24 +219,9 @@ int procwitness(struct bpf_iter__task *ctx)
 
 	r.tid = number(task, view);
 	r.marks = marks_of(task);
-	if (query & WANT_LITTLE) {
-		bpf_seq_write(seq, &r, sizeof(r));
-		return 0;
-	}
-	r.ppid = number_if_inside(BPF_CORE_READ(task, real_parent, group_leader), view);
-	r.tracer = number_if_inside(BPF_CORE_READ(task, parent), view) & unless_zero(task->ptrace);
-	pid = BPF_CORE_READ(task, thread_pid);
-	upid = upid_at(pid, BPF_CORE_READ(pid, level));
-	r.inner_tid = BPF_CORE_READ(upid, nr);
-	r.uid = BPF_CORE_READ(task, real_cred, uid.val);
 	r.flags = task->flags;
-	offset = boottime_offset(self);
-	r.start_ns = task->start_boottime + offset;
-	r.leader_start_ns = BPF_CORE_READ(leader, start_boottime) + offset;
-	r.cgroup_id = bpf_core_field_exists(task->cgroups) ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : 0;
-	bpf_core_read(r.comm, sizeof(r.comm), &task->comm);
-	bpf_core_read(r.leader_comm, sizeof(r.leader_comm), &leader->comm);
-
+	if (!(query & WANT_LITTLE) | (r.tid == r.pid))
+		describe(&r, task, leader, self, view);
 	bpf_seq_write(seq, &r, sizeof(r));
 
 	if (r.flags & PF_KTHREAD) {
