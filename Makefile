@@ -16,7 +16,7 @@ install: ## Copy bin/procwitness to PREFIX/bin
 	install -D -m 0755 bin/procwitness $(DESTDIR)$(PREFIX)/bin/procwitness
 
 demo: build bin/hanglab ## Make real stuck processes, collect them, and clean up
-	test/demo.sh bin/procwitness bin/hanglab
+	GO=$(GO) test/demo.sh bin/procwitness bin/hanglab
 
 bin/hanglab: testdata/hanglab/hanglab.c
 	mkdir -p bin && $(CC) -O2 -fomit-frame-pointer -Wall -pthread -o $@ $<
@@ -28,7 +28,7 @@ GO_TEST = CGO_ENABLED=0 $(GO) test -trimpath -vet=off -count=1
 
 test: ## Run the unit tests, the replays and one real hang of each kind
 	$(GO_TEST) $(filter-out $(addprefix %,$(LIVE:.%=%)),$(shell $(GO) list ./...))
-	$(GO_TEST) -parallel 4 -run '^TestEveryScenario' ./test/e2e
+	$(GO_TEST) -parallel 4 -run '^TestScenarios$$' ./test/e2e
 
 # One package at a time: the tests stall real processes and watch real deadlines.
 test-live: ## Run the suites of real hangs, programs and daemons (root)

@@ -204,6 +204,8 @@ components:
         expect_start_ticks: {type: integer, minimum: 0, description: Refuses a reused PID}
         unit: {type: string}
         cgroup: {type: string}
+        pod: {type: string, description: NAMESPACE/NAME}
+        container: {type: string, description: "A name, or the start of an ID. It may narrow pod"}
         name: {type: string}
         port: {type: integer, minimum: 1, maximum: 65535, description: The processes that serve this TCP or UDP port}
         tree: {type: integer, minimum: 1, description: A process and its descendants}
@@ -281,6 +283,9 @@ components:
         name: {type: string}
         unit: {type: string}
         container_id: {type: string}
+        pod: {type: string, description: NAMESPACE/NAME}
+        container: {type: string}
+        image: {type: string}
         inferred: {type: boolean, description: "It was not read, and waits exactly as others do that were"}
     Leaks:
       type: object

@@ -37,7 +37,8 @@ type Hop struct {
 	Summary string `json:"summary"`
 	Chain   []Wait `json:"chain"`
 	// Processes are those that the chain names.
-	Processes []Process   `json:"processes"`
-	Culprits  []Holder    `json:"culprits"`
-	Awaited   *Connection `json:"awaited,omitzero"`
+	Processes  []Process   `json:"processes"`
+	Containers []Container `json:"containers,omitempty"` // of those processes
+	Culprits   []Holder    `json:"culprits"`
+	Awaited    *Connection `json:"awaited,omitzero"`
 }

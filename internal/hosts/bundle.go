@@ -70,7 +70,8 @@ func (c Chain) hopOf(part Part) evidence.Hop {
 		}
 		hop.Chain = append(hop.Chain, wait)
 	}
-	hop.Processes = slices.Clone(b.Processes)
+	facts, _ := evidence.FactsOf[evidence.ContainersFacts](b, observe.Containers)
+	hop.Processes, hop.Containers = slices.Clone(b.Processes), facts.Containers
 	for _, r := range b.Related {
 		if named[r.PID] {
 			hop.Processes = append(hop.Processes, r.Process)

@@ -11,6 +11,9 @@ func (v *view) acrossHosts() (steps []step) {
 	hops := facts.Hops[:min(len(facts.Hops), maxItems)]
 	for i, hop := range hops {
 		part := &evidence.Bundle{Processes: hop.Processes, Waits: hop.Chain, Diagnosis: &evidence.Diagnosis{Culprits: hop.Culprits}}
+		var names observe.Reading
+		observe.SetFacts(&names, evidence.ContainersFacts{Containers: hop.Containers})
+		part.Surfaces = []evidence.Surface{{ID: observe.Containers, Facts: names.Facts}}
 		for j := range hop.Chain {
 			part.Diagnosis.Chain = append(part.Diagnosis.Chain, j)
 		}

@@ -147,16 +147,16 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 		}
 	}
 	for _, r := range onChain {
-		s.Related = append(s.Related, relatedBlock{join(": ", relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
+		s.Related = append(s.Related, relatedBlock{join(": ", v.relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
 	}
 	if len(s.Causes) > 0 {
 		s.ThreadsHeading, others = "Stacks", nil
 		for _, r := range b.Related {
-			s.Related = append(s.Related, relatedBlock{join(": ", relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
+			s.Related = append(s.Related, relatedBlock{join(": ", v.relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
 		}
 	}
 	for _, r := range others {
-		s.Related = append(s.Related, relatedBlock{relatedWords(r) + ", not on the chain", v.groupBlocks(r.Threads, 0)})
+		s.Related = append(s.Related, relatedBlock{v.relatedWords(r) + ", not on the chain", v.groupBlocks(r.Threads, 0)})
 	}
 	for _, ok := range []bool{false, true} { // what went wrong comes first
 		for _, surface := range b.Surfaces {

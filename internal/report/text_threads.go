@@ -136,7 +136,7 @@ func (r *textReport) writeRelated() {
 	for _, p := range related[:min(len(related), maxGroups)] {
 		groups, others := r.relevant(p)
 		culprit := r.blames(p.PID)
-		r.line(2, r.paint(bold, relatedWords(p))+map[bool]string{true: ", at fault"}[culprit]+around(": ", command(p.Process), ""))
+		r.line(2, r.paint(bold, r.relatedWords(p))+map[bool]string{true: ", at fault"}[culprit]+around(": ", command(p.Process), ""))
 		if len(groups) == 0 {
 			r.line(4, "no thread was read")
 		}

@@ -108,8 +108,7 @@ func (v *view) identity() []fact {
 		}
 		add("Process", who)
 		add("Command", command(p))
-		add("Unit", name(p.Unit))
-		add("Container", shortID(p.ContainerID))
+		facts = append(facts, v.placeFacts(p)...)
 	case evidence.SubjectHost:
 		add("Host", name(s.Host))
 		add("Selector", name(b.Universe.Selector))
@@ -207,12 +206,12 @@ func (v *view) relevant(r evidence.Related) (groups []*group, others int) {
 	return groups, others
 }
 
-func relatedWords(r evidence.Related) string {
+func (v *view) relatedWords(r evidence.Related) string {
 	recheck := ""
 	if r.Recheck != evidence.StatusOK {
 		recheck = "identity not confirmed: " + name(string(r.Recheck))
 	}
-	return join(", ", label(r.Name, r.PID), name(r.Unit), around("container ", shortID(r.ContainerID), ""), recheck)
+	return join(", ", label(r.Name, r.PID), v.placeWords(r.Process), recheck)
 }
 
 // tone is how a verdict should strike its reader. The values are classes of the HTML page.

@@ -92,7 +92,8 @@ func TestPodsAreNamedWhileContainerdIsStopped(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "bundle.json")
 		dl.Must(t, os.WriteFile(file, []byte(result.Stdout), 0o600))
 		for _, format := range []string{"text", "html"} {
-			wantText(t, run(t, "show", "--format", format, file).Stdout, "pod "+writer.name, "pod "+reader.name)
+			wantText(t, run(t, "show", "--format", format, file).Stdout, "pod "+writer.name,
+				"app (containerd "+writer.id[:12]+")", "pod "+reader.name+", container app ("+image+")")
 		}
 	})
 	t.Run("in causes and scans", func(t *testing.T) {
