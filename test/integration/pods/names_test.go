@@ -73,7 +73,7 @@ func pipeline(n *node) (writer, reader *container) {
 func TestPodsAreNamedWhileContainerdIsStopped(t *testing.T) {
 	n := startNode(t, "/run/containerd")
 	writer, reader := pipeline(n)
-	sidecar := reader.pod.start("metrics", "exec /bin/sleep 600")
+	sidecar := reader.start("metrics", "exec /bin/sleep 600")
 	wantText(t, proc(writer.pid, "environ"), secret)
 	stop(t, n.containerd.Process.Pid)
 
@@ -92,7 +92,8 @@ func TestPodsAreNamedWhileContainerdIsStopped(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "bundle.json")
 		dl.Must(t, os.WriteFile(file, []byte(result.Stdout), 0o600))
 		for _, format := range []string{"text", "html"} {
-			wantText(t, run(t, "show", "--format", format, file).Stdout, "pod "+writer.name, "pod "+reader.name)
+			wantText(t, run(t, "show", "--format", format, file).Stdout, "pod "+writer.name,
+				"app (containerd "+writer.id[:12]+")", "pod "+reader.name+", container app ("+image+")")
 		}
 	})
 	t.Run("in causes and scans", func(t *testing.T) {
