@@ -53,7 +53,7 @@ func (b *Bundle) causes() []Cause {
 		facts, _ := FactsOf[CausesFacts](b, causesSurface)
 		return facts.Causes[:min(len(facts.Causes), maxSeen)]
 	}
-	if d == nil || !d.Kind.isWait() {
+	if d == nil || !d.Kind.isWait() && !b.spins() {
 		return nil
 	}
 	cause := Cause{Kind: d.Kind, Summary: d.Summary, Cycle: d.Cycle}
@@ -72,6 +72,15 @@ func (b *Bundle) causes() []Cause {
 	}
 	cause.ID = hexSHA256([]byte(key))[:16]
 	return []Cause{cause}
+}
+
+// spins reports whether the samples of a thread keep coming back to one state, with no sleep and no I/O.
+func (b *Bundle) spins() bool {
+	const enoughSamples = 4
+	facts, _ := FactsOf[SamplesFacts](b, "thread.samples")
+	return slices.ContainsFunc(facts.Threads, func(t ThreadSamples) bool {
+		return t.Samples >= enoughSamples && t.SameRegisters && (t.OneLoop || len(t.Top) <= 2) && t.IOBytes+t.Sleeps == 0
+	})
 }
 
 // members returns the processes of a selection that its host bundle links to.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 // recheckSurface is the second reading of a process's identity.
@@ -61,7 +63,7 @@ func (c *Contract) MakesPartial(b *Bundle, s *Surface) bool {
 }
 
 func (c *Contract) makesPartial(s *Surface, covers bool) bool {
-	spec, _ := lookup(c.spec.Statuses, s.Status)
+	spec, _ := terms.Lookup(c.spec.Statuses, s.Status)
 	return spec.MakesPartial || covers && s.Status != StatusOK || s.ID == recheckSurface && s.Status == StatusIdentityRace
 }
 

@@ -3,13 +3,15 @@ package evidence
 import (
 	"slices"
 	"strings"
+
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 // The smallest handoff that can hold all seven answers once their texts are clipped.
 const minHandoffBytes = 4096
 
-// check finds what would make a contract unusable, or let it redefine the format.
-func (s *contractSpec) check() *findings {
+// checkContract finds what would make a contract unusable, or let it redefine the format.
+func checkContract(s *terms.Contract) *findings {
 	f := new(findings)
 	if s.Schema != contractSchema {
 		f.add("contract.schema", at("schema"), "the schema is "+quote(s.Schema), "start from 'procwitness contract', whose schema is "+contractSchema)
@@ -22,7 +24,7 @@ func (s *contractSpec) check() *findings {
 	checkTable(f, at("closures"), s.Closures, false)
 	checkTable(f, at("programmes"), s.Programmes, false)
 
-	if got := names(s.Statuses); len(got) == 0 || got[0] != string(StatusOK) || s.Statuses[0].MakesPartial ||
+	if got := terms.Names(s.Statuses); len(got) == 0 || got[0] != string(StatusOK) || s.Statuses[0].MakesPartial ||
 		!slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(statuses()))) {
 		f.add("contract.statuses", at("statuses"), "the format fixes the statuses; a contract only orders them",
 			"list exactly these, ok first: "+strings.Join(statuses(), ", "))
@@ -33,10 +35,10 @@ func (s *contractSpec) check() *findings {
 			f.add("contract.identity", at("subject_kinds", i, "identity"), "the kind has no identity", "list the fields that tell its subjects apart")
 		}
 		for j, field := range kind.Identity {
-			label, isLabel := strings.CutPrefix(field, labelPrefix)
+			label, isLabel := strings.CutPrefix(field, terms.LabelPrefix)
 			if isLabel && !isName(label) || !isLabel && (field == "kind" || field == "labels" || !slices.Contains(fields, field)) {
 				f.add("contract.identity", at("subject_kinds", i, "identity", j), quote(field)+" is not a field of a subject",
-					"for a field of your own write "+labelPrefix+"NAME")
+					"for a field of your own write "+terms.LabelPrefix+"NAME")
 			}
 		}
 		checkReferences(f, at("subject_kinds", i, "programmes"), s.Programmes, kind.Programmes)
@@ -47,7 +49,7 @@ func (s *contractSpec) check() *findings {
 	}
 	for i, r := range s.Receipts {
 		if r.Revision != "" {
-			f.oneOf("contract.receipt", at("receipts", i, "revision"), r.Revision, []string{revisionAny, revisionHead})
+			f.oneOf("contract.receipt", at("receipts", i, "revision"), r.Revision, []string{terms.RevisionAny, terms.RevisionHead})
 		}
 		if r.MaxAgeSeconds < 0 {
 			f.add("contract.receipt", at("receipts", i, "max_age_seconds"), "the age is negative", "leave it out for a receipt that never goes stale")
@@ -65,9 +67,9 @@ func (s *contractSpec) check() *findings {
 		checkTable(f, at("programmes", i, "edges"), p.Edges, true)
 		for j, edge := range p.Edges {
 			if edge.Link != "" {
-				f.oneOf("contract.reference", at("programmes", i, "edges", j, "link"), edge.Link, names(s.SubjectKinds))
-			} else if _, ok := lookup(s.Receipts, edge.Name); !ok && !edge.Coverage {
-				f.oneOf("contract.reference", at("programmes", i, "edges", j, "name"), edge.Name, names(s.Receipts))
+				f.oneOf("contract.reference", at("programmes", i, "edges", j, "link"), edge.Link, terms.Names(s.SubjectKinds))
+			} else if _, ok := terms.Lookup(s.Receipts, edge.Name); !ok && !edge.Coverage {
+				f.oneOf("contract.reference", at("programmes", i, "edges", j, "name"), edge.Name, terms.Names(s.Receipts))
 			}
 		}
 	}
@@ -87,23 +89,23 @@ func (s *contractSpec) check() *findings {
 	return f
 }
 
-func checkTable[T named](f *findings, where pointer, table []T, required bool) {
+func checkTable[T terms.Named](f *findings, where pointer, table []T, required bool) {
 	if required && len(table) == 0 {
 		f.add("contract.name", where, "the list is empty", "give at least one entry")
 	}
 	seen := make(map[string]bool, len(table))
 	for i, entry := range table {
-		if name := entry.key(); !isName(name) || seen[name] {
+		if name := entry.Key(); !isName(name) || seen[name] {
 			f.add("contract.name", where.at(i, "name"), quote(name)+" is not a name, or is taken", "give each entry its own name of up to 64 letters, digits and _ . -")
 		}
-		seen[entry.key()] = true
+		seen[entry.Key()] = true
 	}
 }
 
-func checkReferences[T named](f *findings, where pointer, table []T, references []string) {
+func checkReferences[T terms.Named](f *findings, where pointer, table []T, references []string) {
 	for i, name := range references {
-		if _, ok := lookup(table, name); !ok {
-			f.oneOf("contract.reference", where.at(i), name, names(table))
+		if _, ok := terms.Lookup(table, name); !ok {
+			f.oneOf("contract.reference", where.at(i), name, terms.Names(table))
 		}
 	}
 }

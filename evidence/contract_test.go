@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"bytes"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/procwitness/procwitness/internal/keys"
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 func editedContract(pairs ...string) (*Contract, error) {
@@ -31,7 +31,7 @@ func TestReleasedContractsNeverChange(t *testing.T) {
 func TestGoldenBundlesVerifyForEver(t *testing.T) {
 	opts := VerifyOptions{Dir: goldenDir, Trust: must(keys.LoadPublic(filepath.Join(goldenDir, "signer.pub")))}
 	next := must(editedContract(`"boot_id"]`, `"boot_id", "labels/rack"]`, "DISCRIMINATE", "INVESTIGATE"))
-	unseen := BuiltinContract().Kinds()
+	unseen := terms.Names(BuiltinContract().spec.SubjectKinds)
 	unused := make(map[string]bool)
 	eachField(reflect.ValueOf(Bundle{}), func(name string, _ bool) { unused[name] = true })
 	for _, path := range must(filepath.Glob(filepath.Join(goldenDir, "*.json"))) {
@@ -95,9 +95,6 @@ func TestAContractOfOnesOwn(t *testing.T) {
 	if b := must(Verify(data, VerifyOptions{Contract: own})); b.Completeness != Partial || b.Seal.ContractSHA256 != own.SHA256() {
 		t.Errorf("%s", data)
 	}
-	if template := must(own.Template("queue", "")); !bytes.Contains(template, []byte(`"queue": "<FILL IN: queue>"`)) {
-		t.Errorf("%s", template)
-	}
 	_, err := Verify(data, VerifyOptions{})
 	refusedBy(t, err, "seal.contract")
 	_, err = Verify(forge(stuck(1)), VerifyOptions{Contract: own})
@@ -139,15 +136,4 @@ func TestWorst(t *testing.T) {
 			t.Errorf("%q is not worse than %q", tc[1], tc[0])
 		}
 	}
-}
-
-func FuzzParseContract(f *testing.F) {
-	f.Add(BuiltinContract().JSON())
-	f.Fuzz(func(_ *testing.T, data []byte) {
-		if c, err := ParseContract(data); err == nil {
-			for _, kind := range c.Kinds() {
-				must(Parse(must(c.Template(SubjectKind(kind), ""))))
-			}
-		}
-	})
 }

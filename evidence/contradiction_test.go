@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 // proved returns a raw bundle of an idle process that holds every receipt of the contract, each from a surface of its
@@ -43,12 +45,12 @@ func receipt(b *Bundle, kind string) *Receipt {
 func everyProof() (all []func() *Bundle) {
 	c := BuiltinContract()
 	for _, spec := range c.spec.Transitions {
-		kinds := c.successReceipts(spec)
+		kinds := c.spec.SuccessReceipts(spec)
 		if len(kinds) == 0 {
 			kinds = []string{"acknowledgement", "consumer_acceptance", "journal"}
 		}
 		for _, kind := range kinds {
-			t, closure, _ := c.ChooseTransition(new(Bundle), Transition{spec.Name, kind, "r1"}, "")
+			t, closure := Transition{spec.Name, kind, "r1"}, c.spec.ClosureOf(spec.Name, kind)
 			all = append(all, func() *Bundle { return proved(t, closure) })
 		}
 	}
@@ -90,7 +92,7 @@ func TestEveryTransitionCanBeProved(t *testing.T) {
 			t.Errorf("%+v: %v", b.Transition, BuiltinContract().Prove(b))
 		}
 	}
-	for _, kind := range BuiltinContract().ReceiptKinds() {
+	for _, kind := range terms.Names(BuiltinContract().spec.Receipts) {
 		if _, known := steps()[kind]; !known && kind != "follow_up_bundle" {
 			t.Errorf("nothing says what can show %s", kind)
 		}
@@ -126,6 +128,11 @@ func TestFalseClosuresAreRefusedByName(t *testing.T) {
 		"the diagnosis was removed":  {closed(func(b *Bundle) { b.Diagnosis, b.Waits = nil, stuck(1).Waits }), "receipt.contradicted"},
 		"it names a culprit":         {closed(func(b *Bundle) { b.Diagnosis.Culprits = []Holder{{PID: 77}} }), "receipt.contradicted"},
 		"a thread is stopped":        {closed(func(b *Bundle) { b.Diagnosis, b.Threads[0].State = nil, "T" }), "receipt.contradicted"},
+		"it spins": {closed(func(b *Bundle) {
+			b.Diagnosis.Kind = KindRunning
+			addSurface(b, "thread.samples", StatusOK)
+			surface(b, "thread.samples").Facts = jsontext.Value(`{"threads":[{"samples":9,"one_loop":true,"same_registers":true}]}`)
+		}), "receipt.contradicted"},
 		"the host has a cause": {closed(func(b *Bundle) {
 			b.Subject = Subject{Kind: SubjectHost, Host: "db1", BootID: "b1"}
 			addSurface(b, causesSurface, StatusOK)

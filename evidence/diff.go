@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/internal/origin"
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 const diffSchema = "procwitness.diff/1"
@@ -194,7 +195,7 @@ func (v *view) raced() bool { return v.index.status(recheckSurface) == StatusIde
 
 func receiptFor(earlier, later *view) Proof {
 	c, t := earlier.contract, earlier.Transition
-	if spec, _ := lookup(c.spec.Receipts, t.SuccessReceipt); spec.LaterBundle {
+	if spec, _ := terms.Lookup(c.spec.Receipts, t.SuccessReceipt); spec.LaterBundle {
 		p := Proof{Kind: spec.Name, Proves: spec.Proves, Status: ReceiptPresent}
 		if later.raced() || later.followUp.Gone && later.Subject.Kind != SubjectHost {
 			p.Status = ReceiptMissing

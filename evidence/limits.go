@@ -3,7 +3,9 @@ package evidence
 import (
 	"bytes"
 	"strconv"
+	"time"
 
+	"github.com/procwitness/procwitness/internal/terms"
 	"github.com/procwitness/procwitness/internal/textfile"
 )
 
@@ -19,6 +21,10 @@ const (
 	// RFC 8785 treats numbers as doubles, so a digest cannot tell larger integers apart.
 	maxExactInteger = 1<<53 - 1
 )
+
+type limits terms.Limits
+
+func (l limits) skew() time.Duration { return time.Duration(l.ClockSkewSeconds) * time.Second }
 
 func formatLimits() limits { return limits{MaxBytes: MaxBytes, MaxDepth: maxDepth} }
 

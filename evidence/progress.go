@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/procwitness/procwitness/internal/terms"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -54,15 +55,15 @@ func (p Proof) String() string {
 func (c *Contract) proof(t Transition, b *Bundle, since time.Time) Proof {
 	contradicted := c.contradictions(b)
 	held := c.ledgerWithout(b, contradicted.void)
-	receipt, _ := lookup(c.spec.Receipts, t.SuccessReceipt)
+	receipt, _ := terms.Lookup(c.spec.Receipts, t.SuccessReceipt)
 	p := Proof{Kind: t.SuccessReceipt, Proves: receipt.Proves, Status: held.best([]string{t.SuccessReceipt}, t.Revision, since).status()}
 	if p.Status == ReceiptMissing && slices.ContainsFunc(b.Receipts, func(r Receipt) bool { return r.Kind == p.Kind }) {
 		p.Status = ReceiptContradicted
 	}
-	spec, _ := lookup(c.spec.Transitions, t.Name)
+	spec, _ := terms.Lookup(c.spec.Transitions, t.Name)
 	for _, name := range spec.Closures {
-		closure, _ := lookup(c.spec.Closures, name)
-		if !slices.Contains(slices.Concat(closure.Needs...), t.SuccessReceipt) {
+		closure, _ := terms.Lookup(c.spec.Closures, name)
+		if !slices.Contains(closure.Kinds(), t.SuccessReceipt) {
 			continue
 		}
 		revision := ""
@@ -93,7 +94,7 @@ type Progress struct {
 
 // progress returns nil for a bundle that follows no programme.
 func (c *Contract) progress(b *Bundle) *Progress {
-	spec, ok := lookup(c.spec.Programmes, c.programmeOf(b))
+	spec, ok := terms.Lookup(c.spec.Programmes, c.programmeOf(b))
 	if !ok {
 		return nil
 	}
@@ -108,7 +109,7 @@ func (c *Contract) progress(b *Bundle) *Progress {
 			shown = !slices.ContainsFunc(b.Universe.CoverageSurfaces, func(id string) bool { return surfaces.status(id) != StatusOK })
 		default:
 			shown = held.best([]string{edge.Name}, "", noTime) == standingGood
-			if receipt, _ := lookup(c.spec.Receipts, edge.Name); shown && len(receipt.States) > 0 {
+			if receipt, _ := terms.Lookup(c.spec.Receipts, edge.Name); shown && len(receipt.States) > 0 {
 				p.States[edge.Name] = held.latest[ledgerKey{edge.Name, ""}].State
 			}
 		}
@@ -120,10 +121,7 @@ func (c *Contract) progress(b *Bundle) *Progress {
 }
 
 func (c *Contract) programmeOf(b *Bundle) string {
-	if kind, _ := lookup(c.spec.SubjectKinds, b.Subject.Kind); b.Programme == "" && len(kind.Programmes) > 0 {
-		return kind.Programmes[0]
-	}
-	return b.Programme
+	return c.spec.ProgrammeOf(string(b.Subject.Kind), b.Programme)
 }
 
 // sealedWith is contractOf for a bundle that the caller has verified.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 // checker applies every rule to one bundle. Rules are part of the format: a bundle that passed once
@@ -15,7 +17,7 @@ type checker struct {
 	b        *Bundle
 	dir      string // of file: artifacts
 	sealing  bool   // fill in artifacts, and do not only check them
-	kind     kindSpec
+	kind     terms.Kind
 	surfaces surfaceIndex
 
 	// What sealing does to the artifacts once no rule is broken.
@@ -25,7 +27,7 @@ type checker struct {
 
 func (k *checker) run() {
 	b := k.b
-	k.kind, _ = lookup(k.c.spec.SubjectKinds, b.Subject.Kind)
+	k.kind, _ = terms.Lookup(k.c.spec.SubjectKinds, b.Subject.Kind)
 	k.surfaces = indexSurfaces(b)
 	k.schema(b.Schema)
 	k.subject(at("subject"), &b.Subject)
@@ -80,17 +82,15 @@ func (k *checker) filled(where pointer, value string) {
 	}
 }
 
-const placeholderPrefix = "<FILL IN: "
-
 func isPlaceholder(s string) bool {
-	return strings.HasPrefix(s, placeholderPrefix) && strings.HasSuffix(s, ">")
+	return strings.HasPrefix(s, terms.PlaceholderPrefix) && strings.HasSuffix(s, ">")
 }
 
 func (k *checker) subject(where pointer, s *Subject) {
-	if !k.oneOf("subject.kind", where.at("kind"), string(s.Kind), names(k.c.spec.SubjectKinds)) {
+	if !k.oneOf("subject.kind", where.at("kind"), string(s.Kind), terms.Names(k.c.spec.SubjectKinds)) {
 		return
 	}
-	kind, _ := lookup(k.c.spec.SubjectKinds, s.Kind)
+	kind, _ := terms.Lookup(k.c.spec.SubjectKinds, s.Kind)
 	identity := "a " + kind.Name + " is identified by " + strings.Join(kind.Identity, ", ")
 	var set []string
 	for _, field := range s.fields() {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 func (c *Claim) tentative() bool { return c.Type == Inference || c.Type == Hypothesis }
@@ -92,7 +94,7 @@ func (k *checker) negativeControl(where pointer, c *Claim) {
 }
 
 func (k *checker) unknowns() {
-	seen, transitions := make(map[string]bool, len(k.b.Unknowns)), names(k.c.spec.Transitions)
+	seen, transitions := make(map[string]bool, len(k.b.Unknowns)), terms.Names(k.c.spec.Transitions)
 	for i := range k.b.Unknowns {
 		u, where := &k.b.Unknowns[i], at("unknowns", i)
 		k.uniqueID("unknown.id", where.at("id"), u.ID, seen)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procwitness/procwitness/internal/terms"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -44,7 +45,7 @@ func (c *Contract) contradictions(b *Bundle) *contradictions {
 				"cite a surface of its own, from the system that saw this step")
 		}
 		for _, earlier := range steps()[r.Kind].after {
-			if first, known := earliest[earlier]; known && r.At.Add(c.spec.Limits.skew()).Before(first) {
+			if first, known := earliest[earlier]; known && r.At.Add(c.limits().skew()).Before(first) {
 				found.add("receipt.contradicted", where.at("at"), r.Kind+" is dated before "+earlier+", which comes first",
 					"correct the times, or get the receipt of this occurrence")
 			}
@@ -67,7 +68,7 @@ func (f *contradictions) closures(c *Contract, b *Bundle, all ledger) {
 	held, blockers := c.ledgerWithout(b, f.void), b.blockers()
 	for i := range b.Claims {
 		claim, where := &b.Claims[i], at("claims", i, "closure")
-		spec, ok := lookup(c.spec.Closures, claim.Closure)
+		spec, ok := terms.Lookup(c.spec.Closures, claim.Closure)
 		if !ok || all.lacks(spec, claim.Revision) != "" {
 			continue
 		}

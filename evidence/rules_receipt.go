@@ -4,17 +4,19 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 func (k *checker) transition() {
 	t, where := &k.b.Transition, at("transition")
 	k.written("transition.receipt", where.at("success_receipt"), t.SuccessReceipt, "name the kind of receipt that will prove the transition")
-	if !k.oneOf("transition.name", where.at("name"), t.Name, names(k.c.spec.Transitions)) {
+	if !k.oneOf("transition.name", where.at("name"), t.Name, terms.Names(k.c.spec.Transitions)) {
 		return
 	}
-	spec, _ := lookup(k.c.spec.Transitions, t.Name)
-	receipt, _ := lookup(k.c.spec.Receipts, t.SuccessReceipt)
-	if allowed := k.c.successReceipts(spec); receipt.NeverTerminal {
+	spec, _ := terms.Lookup(k.c.spec.Transitions, t.Name)
+	receipt, _ := terms.Lookup(k.c.spec.Receipts, t.SuccessReceipt)
+	if allowed := k.c.spec.SuccessReceipts(spec); receipt.NeverTerminal {
 		k.add("transition.never_terminal", where.at("success_receipt"), receipt.Name+" proves no transition", "name the receipt of the step itself")
 	} else if len(allowed) > 0 && !blank(t.SuccessReceipt) && !slices.Contains(allowed, t.SuccessReceipt) {
 		k.add("transition.receipt", where.at("success_receipt"), quote(t.SuccessReceipt)+" cannot prove "+t.Name, suggest(t.SuccessReceipt, allowed))
@@ -40,7 +42,7 @@ func (k *checker) receipts() {
 	for i := range k.b.Receipts {
 		r, where := &k.b.Receipts[i], at("receipts", i)
 		k.written("receipt.kind", where.at("kind"), r.Kind, "say what the receipt proves")
-		if !k.b.FinishedAt.IsZero() && r.At.After(k.b.FinishedAt.Add(k.c.spec.Limits.skew())) {
+		if !k.b.FinishedAt.IsZero() && r.At.After(k.b.FinishedAt.Add(k.c.limits().skew())) {
 			k.add("receipt.time", where.at("at"), "the receipt is later than the observation that holds it", "record a step only once it has happened")
 		}
 		if len(r.Evidence) == 0 {
@@ -53,11 +55,11 @@ func (k *checker) receipts() {
 			}
 			k.notHypothesisOnly(place, id)
 		}
-		spec, _ := lookup(k.c.spec.Receipts, r.Kind)
+		spec, _ := terms.Lookup(k.c.spec.Receipts, r.Kind)
 		if spec.LaterBundle {
 			k.add("receipt.kind", where.at("kind"), "a bundle cannot hold a "+spec.Name+": the later bundle is itself that receipt", "remove it, and run 'procwitness diff'")
 		}
-		if head := k.b.Subject.Head; spec.Revision == revisionHead && head != "" && r.Revision != head {
+		if head := k.b.Subject.Head; spec.Revision == terms.RevisionHead && head != "" && r.Revision != head {
 			k.add("receipt.revision", where.at("revision"), "the receipt is for "+quote(r.Revision)+", not for the subject's head "+quote(head), "get a receipt at the exact head")
 		} else if spec.Revision != "" {
 			k.written("receipt.revision", where.at("revision"), r.Revision, "name the revision that the receipt is for")
@@ -75,14 +77,14 @@ func (k *checker) closures() {
 	var held ledger
 	for i := range k.b.Claims {
 		c, where := &k.b.Claims[i], at("claims", i)
-		if c.Closure == "" || !k.oneOf("closure.name", where.at("closure"), c.Closure, names(k.c.spec.Closures)) {
+		if c.Closure == "" || !k.oneOf("closure.name", where.at("closure"), c.Closure, terms.Names(k.c.spec.Closures)) {
 			continue
 		}
 		if c.tentative() {
 			k.add("closure.type", where.at("type"), "a closure is proved, not inferred", "make the claim a fact, or remove its closure")
 			continue
 		}
-		spec, _ := lookup(k.c.spec.Closures, c.Closure)
+		spec, _ := terms.Lookup(k.c.spec.Closures, c.Closure)
 		if spec.NeedsRevision && blank(c.Revision) {
 			k.add("closure.revision", where.at("revision"), spec.Name+" is claimed of no revision", "name the exact one")
 			continue
@@ -147,7 +149,7 @@ func (c *Contract) ledgerWithout(b *Bundle, void map[int]bool) ledger {
 }
 
 // lacks returns a kind of receipt that a closure needs and the ledger does not hold, if there is one.
-func (l ledger) lacks(closure closureSpec, revision string) string {
+func (l ledger) lacks(closure terms.Closure, revision string) string {
 	for _, group := range closure.Needs {
 		if l.best(group, revision, noTime) != standingGood {
 			return strings.Join(group, " or ")
@@ -160,7 +162,7 @@ func (l ledger) lacks(closure closureSpec, revision string) string {
 func (l ledger) best(kinds []string, revision string, since time.Time) standing {
 	best := standingMissing
 	for _, kind := range kinds {
-		spec, _ := lookup(l.c.spec.Receipts, kind)
+		spec, _ := terms.Lookup(l.c.spec.Receipts, kind)
 		maxAge := time.Duration(spec.MaxAgeSeconds) * time.Second
 		switch r := l.latest[ledgerKey{kind, revision}]; {
 		case l.latest[ledgerKey{kind, ""}] == nil:

@@ -24,7 +24,7 @@ func ruleCases() []ruleCase {
 	oldReceipt := noon.Add(-48 * time.Hour)
 	return []ruleCase{
 		{"bundle.schema", "/schema", "", func(b *Bundle) { b.Schema = "procwitness.bundle/2" }},
-		{"template.unfilled", "/claims/0/statement", "alert", func(b *Bundle) { b.Claims[0].Statement = placeholder("what") }},
+		{"template.unfilled", "/claims/0/statement", "alert", func(b *Bundle) { b.Claims[0].Statement = "<FILL IN: what>" }},
 		{"subject.kind", "/subject/kind", "stream", func(b *Bundle) { b.Subject.Kind = "stream" }},
 		{"subject.identity", "/subject/uid", "", func(b *Bundle) { b.Subject.UID = nil }},
 		{"subject.identity", "/subject/volume", "", func(b *Bundle) { b.Subject.Volume = "v" }},

@@ -9,6 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 const schemaDialect = "https://json-schema.org/draft/2020-12/schema"
@@ -24,7 +26,7 @@ func JSONSchema(document string) ([]byte, error) {
 	case "bundle":
 		root, title = reflect.TypeFor[Bundle](), BundleSchema
 	case "contract":
-		root, title = reflect.TypeFor[contractSpec](), contractSchema
+		root, title = reflect.TypeFor[terms.Contract](), contractSchema
 	case "handoff":
 		root, title = reflect.TypeFor[Handoff](), handoffSchema
 	case "diff":

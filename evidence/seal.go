@@ -133,7 +133,7 @@ func (c *Contract) stamp(b *Bundle, key ed25519.PrivateKey) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.spec.Limits.check(body); err != nil {
+	if err := c.limits().check(body); err != nil {
 		return nil, err
 	}
 	seal := &Seal{ContractSHA256: c.digest}
@@ -156,7 +156,7 @@ func (c *Contract) stamp(b *Bundle, key ed25519.PrivateKey) ([]byte, error) {
 		return nil, err
 	}
 	sealed := text.SafeJSON(append(append(open, whole...), "}\n"...))
-	if err := c.spec.Limits.checkSize(sealed); err != nil {
+	if err := c.limits().checkSize(sealed); err != nil {
 		return nil, err
 	}
 	b.Seal = seal

@@ -218,8 +218,8 @@ func TestATargetCannotStopTheSealOrReachTheTerminal(t *testing.T) {
 	const name = "a\x1b[2J\x7f\u009b\u202e\u2028\U000e0041"
 	b := stuck(1)
 	b.Threads[0].Name, b.Threads[0].Wchan = name, "not escaped: \xff"
-	b.Subject.Host = placeholder("host")
-	b.Claims[0].Statement = placeholder("anything")
+	b.Subject.Host = "<FILL IN: host>"
+	b.Claims[0].Statement = "<FILL IN: anything>"
 	b.Unknowns[0].Question = "Who serves /mnt/a? b?"
 	b.Surfaces[0].Facts = jsontext.Value("{\"pos\":9223372036854775807,\"path\":\"\xff\",\"text\":\"9223372036854775807\"}")
 	b.Surfaces[1].Artifact = b.Attach([]byte("a\x00b"), false)

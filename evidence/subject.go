@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/procwitness/procwitness/internal/terms"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -64,9 +65,6 @@ type Subject struct {
 // identityField is one field of a subject as text, which is empty if the field is not set.
 type identityField struct{ name, value string }
 
-// labelPrefix starts the name of an identity field that lives in Subject.Labels.
-const labelPrefix = "labels/"
-
 func (s *Subject) fields() []identityField {
 	nodes := ""
 	if len(s.Nodes) > 0 {
@@ -82,7 +80,7 @@ func (s *Subject) fields() []identityField {
 		{"volume", s.Volume}, {"nodes", nodes}, {"engine", s.Engine}, {"transfer_id", s.TransferID},
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
-		all = append(all, identityField{labelPrefix + name, s.Labels[name]})
+		all = append(all, identityField{terms.LabelPrefix + name, s.Labels[name]})
 	}
 	return slices.DeleteFunc(all, func(f identityField) bool { return f.value == "" })
 }

@@ -45,7 +45,7 @@ func Verify(data []byte, opts VerifyOptions) (*Bundle, error) {
 			"pass that contract with --contract; without the flag, every built-in contract of this version is tried")
 		return nil, k.refusal(doc)
 	}
-	if l := k.c.spec.Limits; l.MaxBytes < MaxBytes || l.MaxDepth < maxDepth {
+	if l := k.c.limits(); l.MaxBytes < MaxBytes || l.MaxDepth < maxDepth {
 		if err := l.check(doc); err != nil {
 			return nil, err
 		}
@@ -161,7 +161,7 @@ func (k *checker) age(opts VerifyOptions) {
 	switch age := orNow(opts.Now).Sub(k.b.FinishedAt); {
 	case age > opts.MaxAge:
 		k.add("seal.age", at("finished_at"), "the evidence is "+age.Round(time.Millisecond).String()+" old, and "+opts.MaxAge.String()+" is allowed", "collect again")
-	case age < -k.c.spec.Limits.skew():
+	case age < -k.c.limits().skew():
 		k.add("seal.age", at("finished_at"), "the evidence is dated "+age.Abs().Round(time.Second).String()+" in the future", "check both clocks")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/incident"
 )
 
 func templateCommand() *cobra.Command {
@@ -24,7 +25,7 @@ network_stream, storage_transfer and alert_delivery.`,
 		Example: "  procwitness template alert_delivery > alert.raw.json",
 		Args:    cobra.MaximumNArgs(1),
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			return evidence.BuiltinContract().Kinds(), cobra.ShellCompDirectiveNoFileComp
+			return incident.Kinds(evidence.BuiltinContract()), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
 			contract, err := loadContract(contractPath)
@@ -32,9 +33,9 @@ network_stream, storage_transfer and alert_delivery.`,
 				return err
 			}
 			if len(args) == 0 {
-				return usageError(errors.New("give a kind: " + strings.Join(contract.Kinds(), ", ")))
+				return usageError(errors.New("give a kind: " + strings.Join(incident.Kinds(contract), ", ")))
 			}
-			raw, err := contract.Template(evidence.SubjectKind(args[0]), programme)
+			raw, err := incident.Template(contract, args[0], programme)
 			if err != nil {
 				return usageError(err)
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/terms"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -25,9 +26,6 @@ const (
 	amends  = "amends"
 	follows = "follows"
 )
-
-// noEvidence is the coverage surface of a bundle that has nothing attached yet, which is therefore partial.
-const noEvidence = "first_attachment"
 
 // Step is one change to a draft. Apply returns a few words on what it did.
 type Step interface {
@@ -38,12 +36,19 @@ type Step interface {
 type Draft struct {
 	b        *evidence.Bundle
 	contract *evidence.Contract
+	terms    *terms.Contract
 	now      func() time.Time
+}
+
+func newDraft(contract *evidence.Contract) *Draft {
+	contract = cmp.Or(contract, evidence.BuiltinContract())
+	return &Draft{contract: contract, terms: terms.Of(contract.JSON()), now: time.Now}
 }
 
 // Amend begins the bundle that comes after a verified one, which it leaves as it is.
 func Amend(earlier *evidence.Bundle, contract *evidence.Contract) *Draft {
-	d := &Draft{unsealed(earlier), cmp.Or(contract, evidence.BuiltinContract()), time.Now}
+	d := newDraft(contract)
+	d.b = unsealed(earlier)
 	d.restoreVerdict()
 	return d
 }
@@ -64,33 +69,6 @@ func unsealed(sealed *evidence.Bundle) *evidence.Bundle {
 
 func linkTo(relation string, b *evidence.Bundle) evidence.Link {
 	return evidence.Link{Relation: relation, Digest: b.Seal.Digest, Subject: b.Subject}
-}
-
-// Start begins the first bundle of a subject that procwitness does not collect.
-func Start(kind string, fields map[string]string, programme string, contract *evidence.Contract) (*Draft, error) {
-	contract = cmp.Or(contract, evidence.BuiltinContract())
-	kind = strings.ToLower(kind)
-	if slices.Contains([]evidence.SubjectKind{evidence.SubjectProcess, evidence.SubjectThread, evidence.SubjectHost}, evidence.SubjectKind(kind)) {
-		return nil, fmt.Errorf("the bundle of a %s starts with collect or triage", kind)
-	}
-	subject, err := contract.NewSubject(evidence.SubjectKind(kind), fields)
-	if err != nil {
-		return nil, err
-	}
-	now := time.Now()
-	b := &evidence.Bundle{
-		Subject: subject, Programme: programme, StartedAt: now, FinishedAt: now,
-		Universe: evidence.Universe{
-			Selector: subject.String(), ExpectedCount: new(1), TerminationReason: evidence.Exhausted,
-			CoverageSurfaces: contract.Coverage(subject.Kind),
-		},
-	}
-	if len(b.Universe.CoverageSurfaces) == 0 {
-		b.Universe.CoverageSurfaces = []string{noEvidence}
-	}
-	// A contract of one's own may have no such transition, and then the first step must choose one.
-	b.Transition, _, _ = contract.ChooseTransition(b, evidence.Transition{Name: discriminate}, "")
-	return &Draft{b, contract, time.Now}, nil
 }
 
 // Sealed is the outcome of a step.
@@ -187,7 +165,10 @@ func checkTexts(fields ...field) (err error) {
 // noSuch words the error for an ID that is not among those of a list.
 func noSuch(what, id string, ids []string) error {
 	if len(ids) == 0 {
-		return fmt.Errorf("there is no %s %.100q: the bundle has none", what, id)
+		return fmt.Errorf("there is no %s %.100q, nor any other", what, id)
+	}
+	if near := text.Near(id, ids); len(near) > 0 {
+		return fmt.Errorf("there is no %s %.100q; did you mean %s?", what, id, text.Printable(near[0])) //nolint:staticcheck // it asks
 	}
 	return fmt.Errorf("there is no %s %.100q; use one of: %s", what, id, text.Printable(text.Clip(strings.Join(ids, ", "), 700)))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 const causeAbsent = "cause_absent"
@@ -36,7 +37,7 @@ func (r *Receipt) Check(d *Draft) error {
 		return err
 	}
 	// A kind of one's own is named in the transition first, which tells it from a slip.
-	kinds := append(d.contract.ReceiptKinds(), d.b.Transition.SuccessReceipt)
+	kinds := append(terms.Names(d.terms.Receipts), d.b.Transition.SuccessReceipt)
 	spelt := strings.ReplaceAll(r.Kind, "-", "_")
 	i := slices.IndexFunc(kinds, func(kind string) bool { return kind == r.Kind || strings.EqualFold(kind, spelt) })
 	if i < 0 {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/terms"
 )
 
 const discriminate = "DISCRIMINATE"
@@ -26,8 +27,7 @@ func (t Transition) Apply(d *Draft) (string, error) {
 		return "", err
 	}
 	t.Closure = strings.ToLower(t.Closure)
-	wanted := evidence.Transition{Name: strings.ReplaceAll(t.Name, "-", "_"), SuccessReceipt: t.Receipt, Revision: t.Revision}
-	if d.b.Transition, _, err = d.contract.ChooseTransition(d.b, wanted, t.Closure); err != nil {
+	if err := d.choose(t); err != nil {
 		return "", err
 	}
 	// The rules count a receipt's age back from the end of the observation, which may be long ago.
@@ -44,10 +44,70 @@ func (t Transition) Apply(d *Draft) (string, error) {
 	return did + d.closeIfProved(), nil
 }
 
+func (d *Draft) transitionNamed(name string) (terms.Transition, error) {
+	for _, t := range d.terms.Transitions {
+		if strings.EqualFold(t.Name, name) || strings.EqualFold(t.Name, strings.ReplaceAll(name, "-", "_")) {
+			return t, nil
+		}
+	}
+	return terms.Transition{}, noSuch("transition", name, terms.Names(d.terms.Transitions))
+}
+
+func (d *Draft) choose(t Transition) error {
+	spec, err := d.transitionNamed(t.Name)
+	if err != nil {
+		return err
+	}
+	if _, known := terms.Lookup(d.terms.Closures, t.Closure); t.Closure != "" && !known {
+		return noSuch("closure", t.Closure, terms.Names(d.terms.Closures))
+	}
+	if slices.Contains(spec.Closures, t.Closure) {
+		spec.Receipts, spec.Closures = nil, []string{t.Closure}
+	}
+	if t.Receipt == "" {
+		t.Receipt = d.likelyReceipt(spec)
+	}
+	d.b.Transition = evidence.Transition{Name: spec.Name, SuccessReceipt: t.Receipt, Revision: t.Revision}
+	return nil
+}
+
+// likelyReceipt prefers a receipt that completes the transition, then the end of the bundle's programme, then the last
+// part of a closure that the bundle has begun.
+func (d *Draft) likelyReceipt(spec terms.Transition) string {
+	candidates, begun := slices.Clone(spec.Receipts), ""
+	for _, name := range spec.Closures {
+		closure, _ := terms.Lookup(d.terms.Closures, name)
+		last := closure.Needs[len(closure.Needs)-1]
+		candidates = append(candidates, last...)
+		if slices.ContainsFunc(d.b.Receipts, func(r evidence.Receipt) bool { return slices.Contains(closure.Kinds(), r.Kind) }) {
+			begun = cmp.Or(begun, last[0])
+		}
+	}
+	trial := *d.b
+	for _, kind := range candidates {
+		trial.Transition = evidence.Transition{Name: spec.Name, SuccessReceipt: kind}
+		if d.contract.Prove(&trial).Complete {
+			return kind
+		}
+	}
+	if p, ok := terms.Lookup(d.terms.Programmes, d.terms.ProgrammeOf(string(d.b.Subject.Kind), d.b.Programme)); ok {
+		end, allowed := p.Edges[len(p.Edges)-1], d.terms.SuccessReceipts(spec)
+		if end.Link == "" && !end.Coverage && (len(allowed) == 0 || slices.Contains(allowed, end.Name)) {
+			return end.Name
+		}
+	}
+	for _, r := range d.terms.Receipts {
+		if r.LaterBundle {
+			candidates = append(candidates, r.Name)
+		}
+	}
+	return cmp.Or(append([]string{begun}, candidates...)...)
+}
+
 // closeIfProved claims the closure that belongs to the transition, once all its receipts count.
 func (d *Draft) closeIfProved() string {
-	_, closure, err := d.contract.ChooseTransition(d.b, d.b.Transition, "")
-	if err != nil || closure == "" || !d.contract.Prove(d.b).Complete {
+	closure := d.terms.ClosureOf(d.b.Transition.Name, d.b.Transition.SuccessReceipt)
+	if closure == "" || !d.contract.Prove(d.b).Complete {
 		return ""
 	}
 	return d.claimClosure(closure)
@@ -55,14 +115,14 @@ func (d *Draft) closeIfProved() string {
 
 // claimClosure adds the fact that a layer is done. Whether it is, the seal decides.
 func (d *Draft) claimClosure(closure string) string {
-	kinds, needsRevision := d.contract.ClosureNeeds(closure)
+	spec, _ := terms.Lookup(d.terms.Closures, closure)
 	claim := evidence.Claim{ID: closure, Type: evidence.Fact, Closure: closure}
 	var shown []string
 	for _, r := range slices.Backward(d.b.Receipts) {
-		if !slices.Contains(kinds, r.Kind) || slices.Contains(shown, r.Kind) {
+		if !slices.Contains(spec.Kinds(), r.Kind) || slices.Contains(shown, r.Kind) {
 			continue
 		}
-		if needsRevision {
+		if spec.NeedsRevision {
 			claim.Revision = cmp.Or(d.b.Transition.Revision, claim.Revision, r.Revision)
 		}
 		shown, claim.Evidence = append(shown, r.Kind), append(claim.Evidence, r.Evidence...)

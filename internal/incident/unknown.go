@@ -46,7 +46,7 @@ func (u Unknown) Apply(d *Draft) (string, error) {
 		u.Blocks = []string{"VERIFIED", "CLOSED"}
 	}
 	for _, name := range u.Blocks {
-		blocked, _, err := d.contract.ChooseTransition(d.b, evidence.Transition{Name: name}, "")
+		blocked, err := d.transitionNamed(name)
 		if err != nil {
 			return "", err
 		}
@@ -55,7 +55,7 @@ func (u Unknown) Apply(d *Draft) (string, error) {
 	d.b.Unknowns = append(d.b.Unknowns, added)
 	did := "added the unknown " + added.ID
 	if name := d.b.Transition.Name; name != discriminate && slices.Contains(added.BlockedTransitions, name) {
-		d.b.Transition, _, err = d.contract.ChooseTransition(d.b, evidence.Transition{Name: discriminate}, "")
+		err = d.choose(Transition{Name: discriminate})
 		did += ", which blocks " + name
 	}
 	return did, err

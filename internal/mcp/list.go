@@ -48,11 +48,14 @@ type listing struct {
 
 func (s *server) list(ctx context.Context, a listArgs) (listing, error) {
 	// A dozen or so fit an answer.
-	q := client.Query{After: a.After, PID: a.PID, Name: a.Name, Kind: a.Kind, Limit: 32}
-	if ago, err := request.Duration("since", a.Since, 0); err != nil {
+	q := client.Query{After: a.After, PID: a.PID, Name: a.Name, Limit: 32}
+	span, err := request.ParseSpan(a.Since, "", time.Now())
+	if err != nil {
 		return listing{}, err
-	} else if ago > 0 {
-		q.Since = time.Now().Add(-ago)
+	}
+	q.Since = span.Since
+	if q.Kind, err = request.ParseKind(string(a.Kind)); err != nil {
+		return listing{}, fmt.Errorf("kind is %.40q, and must be %w", a.Kind, err)
 	}
 	var whole listing
 	var cursors []string // after each of whole.Bundles

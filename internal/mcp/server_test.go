@@ -276,6 +276,7 @@ func TestBadCallsSayWhatToDo(t *testing.T) {
 	s.refuses("handoff", nil, "not a bundle ID")
 	s.refuses("verify", handoffArgs{"bundle.json"}, "--bundle-dir")
 	s.refuses("verify", handoffArgs{strings.Repeat("0", 64)}, "there is no bundle")
+	s.refuses("list", listArgs{Kind: "bogus"}, "a kind of wait")
 	s.refuses("list", listArgs{After: "99"}, "is not the next")
 	s.refuses("read", readArgs{handoffArgs: handoffArgs{one}, Part: "all"}, "the parts are")
 	s.refuses("read", readArgs{handoffArgs: handoffArgs{one}, Part: "claims", PID: 1}, "pid goes with")
