@@ -5,46 +5,18 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/kinds"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
-// Sample is one thread in a Census. Its text is escaped as by evidence.EscapeText.
-type Sample struct {
-	PID, TID         int
-	StartTicks       uint64 // of the process
-	ThreadStartTicks uint64
-	UID              uint32
-	Name, Process    string // of the thread, and of its process
-	State            string
-	Wchan, Syscall   string
-	KernelStack      []string // function names, innermost first; shared between samples
-	Switches         uint64   // unchanged between two samples: the thread made no progress
-	Kernel           bool
-	Frozen           bool // its cgroup is frozen
-	Cgroup, Unit     string
-	ContainerID      string
-	// Pod is "NAMESPACE/NAME". These are as in evidence.Container.
-	Pod, Container, Image string
-	// Kind classifies the wait from the thread alone, without following it to a holder.
-	Kind evidence.WaitKind
-}
-
-// Census is a cheap look at the host's threads, without a bundle. It leaves out helpers.
-type Census struct {
-	Samples []Sample
-	// Status is ok only if every thread was seen; otherwise Reason says what went wrong.
-	Status evidence.Status
-	Reason string
-}
-
-// Census samples the threads in the requested states.
-func (c *Collector) Census(ctx context.Context, request ScanRequest) (Census, error) {
+// Census samples the threads in the requested states. It serves the daemon.
+func (c *Collector) Census(ctx context.Context, request ScanRequest) (watch.Census, error) {
 	j, err := c.beginScan(ctx, request)
 	if err != nil {
-		return Census{}, err
+		return watch.Census{}, err
 	}
 	defer j.cancel()
 	s := j.scan(request.States)
-	census := Census{Status: s.Outcome.Status, Reason: evidence.EscapeText(s.Outcome.Detail)}
+	census := watch.Census{Status: s.Outcome.Status, Reason: evidence.EscapeText(s.Outcome.Detail)}
 	var (
 		names   = map[*evidence.Stack][]string{}
 		guesses = kinds.Guesses{}
@@ -68,7 +40,7 @@ func (c *Collector) Census(ctx context.Context, request ScanRequest) (Census, er
 			kind = evidence.KindFrozenCgroup
 		}
 		container := j.names.of(t.PID)
-		census.Samples = append(census.Samples, Sample{
+		census.Samples = append(census.Samples, watch.Sample{
 			PID: t.PID, TID: t.TID, StartTicks: process.StartTicks, ThreadStartTicks: t.StartTicks, UID: process.UID,
 			Name: evidence.EscapeText(t.Name), Process: process.Name, State: string(rune(t.State)), Wchan: evidence.EscapeText(t.Wchan),
 			Syscall: t.Call.Name, KernelStack: names[t.KernelStack], Switches: t.Switches, Kernel: process.Kernel,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/watch"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -20,7 +21,7 @@ const roundShare = 1000
 const socketPassShare = 400
 
 // Sentry keeps watch over a host. It finds what Triage would, and reads a process that it has judged healthy only
-// when that may have changed. One goroutine may use it.
+// when that may have changed. It serves the daemon, and one goroutine may use it.
 type Sentry struct {
 	collector           *Collector
 	known               map[processKey]*acquaintance
@@ -34,26 +35,6 @@ type Sentry struct {
 	lasting     []surfaces.SocketMark        // those that two passes have found
 	owners      map[uint64][]int
 	nextSockets time.Time
-}
-
-// Findings is the result of one look at the host.
-type Findings struct {
-	// Causes are ranked as by Triage. A cause that could not be read again is still among them, and its ID is in Unread.
-	Causes []evidence.Cause
-	Unread map[string]bool
-	// Blind says that the pass saw no process at all, so that nothing follows from this look.
-	Blind bool
-	// Unsettled says that some process may have just got stuck, which another look would show.
-	Unsettled bool
-	// States holds the letter of each state that some thread is in.
-	States string
-	// Read counts the processes that were read.
-	Read int
-	// PassCost is the CPU time of the cheap pass.
-	PassCost time.Duration
-	// Status is ok only if every process was seen; otherwise Reason says what went wrong.
-	Status evidence.Status
-	Reason string
 }
 
 // NewSentry returns a sentry that has judged nothing yet.
@@ -71,20 +52,20 @@ func (s *Sentry) Resume(causes []evidence.Cause) {
 
 // Look makes one cheap pass, and reads what has changed. A process is first read at the second look that finds it,
 // so those that come and go cost nothing.
-func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
+func (s *Sentry) Look(ctx context.Context, options Options) (watch.Findings, error) {
 	if err := options.validate(); err != nil {
-		return Findings{}, err
+		return watch.Findings{}, err
 	}
 	j, err := s.collector.begin(ctx, options)
 	if err != nil {
-		return Findings{}, err
+		return watch.Findings{}, err
 	}
 	defer j.cancel()
 	before := cpuTime()
 	session, reader := j.newReader()
 	pass := j.takePulses(reader)
-	findings := Findings{Causes: s.causes, Unread: map[string]bool{}, States: pass.states(), Status: evidence.StatusOK}
-	findings.note(pass.reading.Outcome)
+	findings := watch.Findings{Causes: s.causes, Unread: map[string]bool{}, States: pass.states(), Status: evidence.StatusOK}
+	findings.Note(pass.reading.Outcome)
 	if findings.Blind = len(pass.all) == 0 && !pass.reading.IsOK(); findings.Blind {
 		session.Close()
 		for _, cause := range s.causes {
@@ -92,7 +73,7 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 		}
 		return findings, nil
 	}
-	findings.note(s.readSockets(j, reader))
+	findings.Note(s.readSockets(j, reader))
 	pass.markSockets(s.lasting, s.owners)
 	now, spent := time.Now(), cpuTime()
 	round := now.After(s.nextRound)
@@ -104,13 +85,13 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 	session.Close()
 	findings.PassCost = cpuTime() - before
 	if err := sifter.sift(suspects); err != nil {
-		return Findings{}, err
+		return watch.Findings{}, err
 	}
 	if round && len(suspects) > 0 {
 		s.nextRound = now.Add(min((cpuTime()-spent)*roundShare, lastRecheck))
 	}
 	if sifter.missed > 0 {
-		findings.note(observe.Outcome{
+		findings.Note(observe.Outcome{
 			Status: evidence.StatusTimeout, Detail: fmt.Sprintf("there was no time to read %d processes", sifter.missed),
 		})
 	}
@@ -118,7 +99,7 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 		findings.Unsettled = true
 	}
 	if len(suspects) > 0 && sifter.cutShort() {
-		findings.note(observe.Outcome{Status: evidence.StatusTimeout, Detail: "the time ran out while waits were followed"})
+		findings.Note(observe.Outcome{Status: evidence.StatusTimeout, Detail: "the time ran out while waits were followed"})
 	}
 	facts, unsure := sifter.causes.Facts(0, 0), map[int]bool{}
 	for _, u := range facts.Unjudged {
@@ -133,13 +114,6 @@ func (s *Sentry) Look(ctx context.Context, options Options) (Findings, error) {
 
 // cutShort reports that the time ran out, so that verdicts may rest on too little.
 func (s *sifter) cutShort() bool { return s.reading.Err() != nil }
-
-// note keeps the first thing that went wrong.
-func (f *Findings) note(outcome observe.Outcome) {
-	if f.Status == evidence.StatusOK && !outcome.IsOK() {
-		f.Status, f.Reason = outcome.Status, evidence.EscapeText(outcome.Detail)
-	}
-}
 
 // cpuTime is that of this process and of the helpers that have ended.
 func cpuTime() (sum time.Duration) {

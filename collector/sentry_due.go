@@ -7,6 +7,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
 // A process that keeps running can get stuck where the cheap pass does not see it, as inside a runtime. So it is read
@@ -47,7 +48,7 @@ func signsOf(p *observe.Pulse) signs {
 }
 
 // sort returns the processes that are due to be read. In a round, those are all that have moved.
-func (s *Sentry) sort(at time.Time, pass *pulses, round bool, findings *Findings) (due map[int]bool) {
+func (s *Sentry) sort(at time.Time, pass *pulses, round bool, findings *watch.Findings) (due map[int]bool) {
 	due = map[int]bool{}
 	known := make(map[processKey]*acquaintance, len(pass.all))
 	for _, p := range pass.all {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
@@ -91,7 +92,17 @@ func (j *job) takePulses(reader *surfaces.Reader) *pulses {
 			pass.all, pass.byPID[p.PID] = append(pass.all, p), p
 		}
 	}
+	pass.dropOwnWaiters()
 	return pass
+}
+
+// dropOwnWaiters leaves out the shell that runs this command, and those above it. They wait for procwitness, and not
+// for a stuck job that they have in the background.
+func (pass *pulses) dropOwnWaiters() {
+	for p := pass.byPID[os.Getppid()]; p != nil && diagnose.Reaps(p); p = pass.byPID[p.PPID] {
+		delete(pass.byPID, p.PID)
+	}
+	pass.all = slices.DeleteFunc(pass.all, func(p *observe.Pulse) bool { return pass.byPID[p.PID] == nil })
 }
 
 func (pass *pulses) markSockets(sockets []surfaces.SocketMark, owners map[uint64][]int) {

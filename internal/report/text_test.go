@@ -24,7 +24,7 @@ func TestVerdictAndChainComeFirst(t *testing.T) {
 	if !strings.HasPrefix(out, want) {
 		t.Fatalf("got:\n%s\nwant it to open with:\n%s", out, want)
 	}
-	wantInOrder(t, out, "waiter (812) on db1", "(1 secret redacted)", "app.service", "38 ms, procfs engine",
+	wantInOrder(t, out, "waiter (812) on db1", "(1 value redacted)", "app.service", "38 ms, procfs engine",
 		"locks_lock_inode_wait", "app+0x10", "holder (803)", "fuse-server (790)", "Bundle 0123abcd (complete)\n")
 	wantNone(t, out, "bystander", "do_syscall_64", "UNSEALED", "Not read", "\x1b")
 }

@@ -136,7 +136,7 @@ func command(p evidence.Process) string {
 		return name(arg)
 	}), " "), 2*maxName)
 	if p.Redacted > 0 {
-		return join("  ", line, "("+plural(p.Redacted, "secret")+" redacted)")
+		return join("  ", line, "("+plural(p.Redacted, "value")+" redacted)")
 	}
 	return line
 }

@@ -142,3 +142,22 @@ R=other flock lock true & wait`}.start(t, nil)
 		t.Errorf("a port out of range: %+v", result)
 	}
 }
+
+func TestTheShellThatRunsTriageWaitsForNothingElse(t *testing.T) {
+	lab.NeedRoot(t, "it reads the whole host")
+	const script = `(exec 9>"$0"; flock 9; exec timeout 60 flock "$0" true) & job=$!
+until grep -q -- '-> FLOCK' /proc/locks; do sleep 0.05; done; sleep 2; "$@"; kill $job`
+	triage := lab.Command(t, slices.Concat([]string{"triage", "--json"}, patience)...)
+	shell := exec.Command("bash", slices.Concat([]string{"-c", script, filepath.Join(t.TempDir(), "lock")}, triage.Args)...)
+	facts, _ := evidence.FactsOf[evidence.CausesFacts](lab.Run(t, shell).Bundle(t), "host.causes")
+	found := false
+	for _, cause := range facts.Causes {
+		found = found || strings.Contains(cause.Summary, "flock") || strings.Contains(cause.Summary, "timeout")
+		if slices.Contains(pidsOf(cause.Waiters), shell.Process.Pid) {
+			t.Errorf("the shell waits for %+v", cause)
+		}
+	}
+	if !found {
+		t.Errorf("its job is not among %+v", facts.Causes)
+	}
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/recorder"
 	"github.com/procwitness/procwitness/internal/service/trigger"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
 // perRule is the time that the watchdog allows one rule's run.
@@ -64,7 +65,7 @@ func (d *daemon) scan(ctx context.Context, c *config.Config) {
 	if err == nil {
 		// The store's writer is uninterruptible on a frozen disk, which the store reports by itself.
 		self := os.Getpid()
-		census.Samples = slices.DeleteFunc(census.Samples, func(s collector.Sample) bool { return s.PID == self })
+		census.Samples = slices.DeleteFunc(census.Samples, func(s watch.Sample) bool { return s.PID == self })
 		d.triggers.Observe(ctx, time.Now(), census)
 		if census.Status != evidence.StatusOK {
 			problem = fmt.Errorf("%s: %s", census.Status, census.Reason)
@@ -83,10 +84,10 @@ func (d *daemon) scan(ctx context.Context, c *config.Config) {
 	}
 }
 
-func (d *daemon) census(ctx context.Context, c *config.Config) (collector.Census, error) {
+func (d *daemon) census(ctx context.Context, c *config.Config) (watch.Census, error) {
 	states := d.triggers.States()
 	if d.nothingToScan(c, states) {
-		return collector.Census{Status: evidence.StatusOK}, nil
+		return watch.Census{Status: evidence.StatusOK}, nil
 	}
 	return d.collector.Census(ctx, collector.ScanRequest{Options: c.Collect.Options(), States: states})
 }

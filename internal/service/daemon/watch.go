@@ -17,6 +17,7 @@ import (
 	"github.com/procwitness/procwitness/internal/service/memory"
 	"github.com/procwitness/procwitness/internal/service/store"
 	"github.com/procwitness/procwitness/internal/service/trigger"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
 const (
@@ -60,7 +61,7 @@ func (d *daemon) watchLoop(ctx context.Context) {
 		captures sync.WaitGroup
 		slots    = make(chan struct{}, capturesAtOnce)
 		early    bool
-		last     collector.Findings
+		last     watch.Findings
 	)
 	defer captures.Wait()
 	for d.history.AwaitLoad(); ctx.Err() == nil; {
@@ -105,7 +106,7 @@ func (d *daemon) watchLoop(ctx context.Context) {
 	}
 }
 
-func (d *daemon) look(ctx context.Context, options collector.Options, sentry *collector.Sentry) (findings collector.Findings) {
+func (d *daemon) look(ctx context.Context, options collector.Options, sentry *collector.Sentry) (findings watch.Findings) {
 	began := time.Now()
 	limited, done, err := d.recorder.Memory.Collect(ctx, memory.Rule)
 	if err == nil {
@@ -113,7 +114,7 @@ func (d *daemon) look(ctx context.Context, options collector.Options, sentry *co
 		done()
 	}
 	if ctx.Err() != nil {
-		return collector.Findings{}
+		return watch.Findings{}
 	}
 	if err == nil {
 		d.episodes.Observe(time.Now(), findings)

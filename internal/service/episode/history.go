@@ -1,7 +1,7 @@
 // Package episode follows the root causes on a host over time: it opens and closes their episodes, captures those
 // that last, keeps the history on disk, and tells a webhook.
 //
-// It reads nothing of the host itself, and imports collector only for its types.
+// It reads nothing of the host itself.
 package episode
 
 import (

@@ -10,9 +10,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
-	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/text"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
 const (
@@ -115,7 +115,7 @@ func (t *Tracker) Abandon() {
 }
 
 // Observe takes in a look that ended at now.
-func (t *Tracker) Observe(now time.Time, findings collector.Findings) {
+func (t *Tracker) Observe(now time.Time, findings watch.Findings) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	byCause, found := map[string]*hang{}, map[*hang]bool{}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
 // bench drives a tracker by hand, on a clock of its own.
@@ -29,16 +29,16 @@ func newBench(inherited ...evidence.Episode) *bench {
 	return b
 }
 
-func cause(id string, lasted time.Duration, pids ...int) collector.Findings {
+func cause(id string, lasted time.Duration, pids ...int) watch.Findings {
 	c := evidence.Cause{ID: id, Kind: evidence.KindFileLock, ForMS: lasted.Milliseconds(), WaiterCount: len(pids)}
 	for _, pid := range pids {
 		c.Waiters = append(c.Waiters, evidence.Party{PID: pid})
 	}
-	return collector.Findings{Causes: []evidence.Cause{c}}
+	return watch.Findings{Causes: []evidence.Cause{c}}
 }
 
 // looks makes n looks, 10 s apart.
-func (b *bench) looks(n int, findings collector.Findings) {
+func (b *bench) looks(n int, findings watch.Findings) {
 	for range n {
 		b.now = b.now.Add(10 * time.Second)
 		b.Observe(b.now, findings)
@@ -69,9 +69,9 @@ func TestTheLifeOfAnEpisode(t *testing.T) {
 	if b.orders != 0 || !b.NextLook().Equal(epoch.Add(43*time.Second)) {
 		t.Errorf("%d captures, and the next look at %v", b.orders, b.NextLook())
 	}
-	b.looks(1, collector.Findings{})
+	b.looks(1, watch.Findings{})
 	b.looks(5, cause("renamed", 0, 2, 3))
-	b.looks(2, collector.Findings{})
+	b.looks(2, watch.Findings{})
 	e := b.only(t)
 	if b.orders != 1 || e.End != evidence.EndingCleared || len(e.Waiters) != 3 || e.WaiterCount != 2 || len(e.Bundles) != 1 ||
 		e.BeganAt.Sub(epoch) != 13*time.Second || e.LastSeenAt.Sub(epoch) != 100*time.Second || e.EndedAt.Sub(epoch) != 110*time.Second {
@@ -83,7 +83,7 @@ func TestALookThatSawNothingEndsAndConfirmsNothing(t *testing.T) {
 	b, unread := newBench(), cause("a", 0, 1)
 	unread.Unread = map[string]bool{"a": true}
 	b.looks(2, cause("a", 0, 1))
-	b.looks(9, collector.Findings{Blind: true})
+	b.looks(9, watch.Findings{Blind: true})
 	b.looks(9, unread)
 	if e := b.only(t); !e.Open || b.orders != 0 {
 		t.Errorf("%d captures: %+v", b.orders, e)

@@ -10,8 +10,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
-	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
 const (
@@ -104,7 +104,7 @@ func (e *Engine) States() string {
 }
 
 // Observe runs every rule over a census and queues the captures that are due. It never waits for one.
-func (e *Engine) Observe(ctx context.Context, now time.Time, census collector.Census) {
+func (e *Engine) Observe(ctx context.Context, now time.Time, census watch.Census) {
 	whole := census.Status == evidence.StatusOK
 	threads, stuck := e.track(now, census.Samples, whole)
 	e.mu.Lock()
@@ -131,7 +131,7 @@ func (e *Engine) Observe(ctx context.Context, now time.Time, census collector.Ce
 	}
 }
 
-func (e *Engine) track(now time.Time, samples []collector.Sample, whole bool) ([]sighting, map[evidence.WaitKind]int) {
+func (e *Engine) track(now time.Time, samples []watch.Sample, whole bool) ([]sighting, map[evidence.WaitKind]int) {
 	threads, stuck := make([]sighting, len(samples)), map[evidence.WaitKind]int{}
 	for i := range samples {
 		s := sighting{Sample: &samples[i]}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
 func TestARuleThatCanNeverFire(t *testing.T) {
@@ -34,7 +34,7 @@ func TestARuleThatCanNeverFire(t *testing.T) {
 }
 
 func TestAUnitIsMatchedAsTheFlagMatchesIt(t *testing.T) {
-	record := threadRecord(sighting{Sample: &collector.Sample{Cgroup: "/db.slice/pg.service/main", Unit: "pg.service"}})
+	record := threadRecord(sighting{Sample: &watch.Sample{Cgroup: "/db.slice/pg.service/main", Unit: "pg.service"}})
 	for source, want := range map[string]bool{
 		`.unit == "pg.service"`: true, `.unit == "pg"`: true, `"db.slice" == .unit`: true, `.unit != "pg"`: false,
 		`.unit | IN("a\"", "pg")`: true, `.unit == "main"`: false, `.unit == "p"`: false, `.unit == ""`: false,

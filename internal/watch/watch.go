@@ -1,0 +1,65 @@
+// Package watch holds what the collector tells the daemon between collections, which no bundle carries.
+package watch
+
+import (
+	"time"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// Sample is one thread in a Census. Its text is escaped as by evidence.EscapeText.
+type Sample struct {
+	PID, TID         int
+	StartTicks       uint64 // of the process
+	ThreadStartTicks uint64
+	UID              uint32
+	Name, Process    string // of the thread, and of its process
+	State            string
+	Wchan, Syscall   string
+	KernelStack      []string // function names, innermost first; shared between samples
+	Switches         uint64   // unchanged between two samples: the thread made no progress
+	Kernel           bool
+	Frozen           bool // its cgroup is frozen
+	Cgroup, Unit     string
+	ContainerID      string
+	// Pod is "NAMESPACE/NAME". These are as in evidence.Container.
+	Pod, Container, Image string
+	// Kind classifies the wait from the thread alone, without following it to a holder.
+	Kind evidence.WaitKind
+}
+
+// Census is a cheap look at the host's threads, without a bundle. It leaves out helpers.
+type Census struct {
+	Samples []Sample
+	// Status is ok only if every thread was seen; otherwise Reason says what went wrong.
+	Status evidence.Status
+	Reason string
+}
+
+// Findings is the result of one look at the host.
+type Findings struct {
+	// Causes are ranked as by Triage. A cause that could not be read again is still among them, and its ID is in Unread.
+	Causes []evidence.Cause
+	Unread map[string]bool
+	// Blind says that the pass saw no process at all, so that nothing follows from this look.
+	Blind bool
+	// Unsettled says that some process may have just got stuck, which another look would show.
+	Unsettled bool
+	// States holds the letter of each state that some thread is in.
+	States string
+	// Read counts the processes that were read.
+	Read int
+	// PassCost is the CPU time of the cheap pass.
+	PassCost time.Duration
+	// Status is ok only if every process was seen; otherwise Reason says what went wrong.
+	Status evidence.Status
+	Reason string
+}
+
+// Note keeps the first thing that went wrong.
+func (f *Findings) Note(outcome observe.Outcome) {
+	if f.Status == evidence.StatusOK && !outcome.IsOK() {
+		f.Status, f.Reason = outcome.Status, evidence.EscapeText(outcome.Detail)
+	}
+}
