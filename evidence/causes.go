@@ -126,6 +126,17 @@ func (c *Cause) patient() bool {
 		!slices.ContainsFunc(c.Chain, func(w Wait) bool { return w.Kind.isWait() && !w.Kind.awaitsInput() })
 }
 
+// stuck returns the waiters that are in the hang itself. The others wait for those, as a shell or a supervisor does,
+// and go on waiting once the hang is over.
+func (c *Cause) stuck() []Party {
+	stuck := slices.DeleteFunc(slices.Clone(c.Waiters), func(p Party) bool {
+		return !slices.ContainsFunc(c.Chain, func(w Wait) bool {
+			return w.Waiter.PID == p.PID && (w.Kind == c.Kind || !w.Kind.awaitsInput())
+		})
+	})
+	return pick(len(stuck) > 0, stuck, c.Waiters)
+}
+
 // firstKind is the kind of the first wait of a cause that is not one for a child.
 func (c *Cause) firstKind() WaitKind {
 	for _, w := range c.Chain {

@@ -44,7 +44,7 @@ func (s *search) lookFor(seen *SeenCause) (CauseChange, *Cause) {
 		return CauseChange{was.ID, change, was.Kind, was.Summary, detail}
 	}
 	if is := s.successor(was); is != nil {
-		switch sameWaiter := overlap(was.Waiters, is.Waiters, Party.same) || s.Subject.Kind != SubjectHost; {
+		switch sameWaiter := overlap(was.stuck(), is.Waiters, Party.same) || s.Subject.Kind != SubjectHost; {
 		case !sameWaiter && (is.ID != was.ID || len(s.members) > 0):
 			return result(ChangeRecurred, is.Summary), is
 		case is.ID == was.ID:
@@ -72,7 +72,7 @@ func (s *search) successor(was *Cause) *Cause {
 		func(is Cause) bool { return is.ID == was.ID },
 		func(is Cause) bool {
 			atRest := is.patient() && is.Kind != was.Kind && is.firstKind() != was.firstKind()
-			return !atRest && (s.Subject.Kind != SubjectHost || overlap(was.Waiters, is.Waiters, Party.same))
+			return !atRest && (s.Subject.Kind != SubjectHost || overlap(was.stuck(), is.Waiters, Party.same))
 		},
 		func(is Cause) bool { return s.alike(was, &is) },
 	} {
@@ -96,7 +96,7 @@ func (s *search) alike(was, is *Cause) bool {
 	if strings.HasPrefix(resource, "/") && resource == is.resource() {
 		return true
 	}
-	return overlap(was.Waiters, is.Waiters, func(a, b Party) bool {
+	return overlap(was.stuck(), is.Waiters, func(a, b Party) bool {
 		together := a.Unit != "" && a.Unit == b.Unit
 		return a.Name == b.Name && (together || withoutNumbers(resource) == withoutNumbers(is.resource()))
 	})
@@ -133,9 +133,10 @@ func (s *search) doubt(seen *SeenCause) string {
 		return "the later bundle does not list all that it found"
 	}
 	was, selects := &seen.Cause, s.index[selectionSurface] != nil
+	stuck := was.stuck()
 	for _, u := range s.facts.Unjudged {
-		kin := selects || slices.ContainsFunc(was.Waiters, func(w Party) bool {
-			return w.same(u.Party) || w.Name == u.Name || w.Unit != "" && w.Unit == u.Unit
+		kin := selects || slices.ContainsFunc(stuck, func(w Party) bool {
+			return w.same(u.Party) || w.Name == u.Name || w.Unit != "" && w.Unit == u.Unit && u.StartTicks > seen.NewestTicks
 		})
 		if kin && seen.Concerns(u.Party) && !s.showsOutOf(was, u.PID) {
 			return u.Why

@@ -39,6 +39,7 @@ func ranked(selector string, facts CausesFacts, members ...int) *Bundle {
 
 func TestDiffByCause(t *testing.T) {
 	hang := lockCause("c1", 20, "job", "/a.lock")
+	hang.Waiters = append(hang.Waiters, Party{PID: 3, StartTicks: 3, Name: "shell"}) // it waits for the job
 	with := func(causes ...Cause) CausesFacts { return CausesFacts{Causes: causes} }
 	unsure := func(pid int, name string) CausesFacts {
 		return CausesFacts{Unjudged: []Unjudged{{Party: Party{PID: pid, StartTicks: uint64(pid), Name: name}, Why: "it sleeps"}}, UnjudgedCount: 1}
@@ -66,6 +67,7 @@ func TestDiffByCause(t *testing.T) {
 		"another unit":              {ranked("unit=web", with(), 30), []Change{ChangeNotObserved}},
 
 		"triage: gone from the host":  {ranked("triage", unsure(5, "cron")), []Change{ChangeCleared}},
+		"triage: its shell waits on":  {ranked("triage", unsure(3, "shell")), []Change{ChangeCleared}},
 		"triage: more waiters came":   {ranked("triage", with(lockCause("c1", 30, "web", "/a.lock"))), []Change{ChangePersists}},
 		"triage: restarted":           {ranked("triage", with(lockCause("c2", 30, "job", "/a.lock"))), []Change{ChangeRecurred}},
 		"triage: another lock":        {ranked("triage", with(lockCause("c2", 30, "job", "/b.lock"))), []Change{ChangeCleared, ChangeAdded}},

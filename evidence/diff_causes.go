@@ -58,7 +58,8 @@ func (d *Diff) members(earlier, later *view) {
 	added := pick(len(then) > 0 && earlier.covers || earlier.followUp.Gone, ChangeAdded, ChangeFirstObserved)
 	for was, is := range pairs(then, now, func(p *Party) Party { return *p }) {
 		p := either(is, was)
-		d.Processes = append(d.Processes, ProcessChange{p.PID, p.StartTicks, pick(is == nil, left, pick(was == nil, added, ChangePersists))})
+		change := pick(is == nil, left, pick(was == nil, added, ChangePersists))
+		d.Processes = append(d.Processes, ProcessChange{p.PID, p.StartTicks, change})
 	}
 }
 

@@ -75,7 +75,8 @@ func (f *contradictions) closures(c *Contract, b *Bundle, all ledger) {
 		if kind := held.lacks(spec, claim.Revision); kind != "" {
 			f.add("closure.contradicted", where, spec.Name+" rests on a "+kind+" that does not count", "get that receipt first")
 		} else if id := c.blocksClosure(spec.Name, blockers); id != "" {
-			f.add("closure.contradicted", where, spec.Name+" is claimed while the unknown "+quote(id)+" blocks it", "resolve the unknown first")
+			f.add("closure.contradicted", where, spec.Name+" is claimed while the unknown "+quote(id)+" blocks it",
+				"resolve the unknown first")
 		}
 	}
 }

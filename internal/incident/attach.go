@@ -103,7 +103,8 @@ func (d *Draft) attach(a Attach, revision string) (*evidence.Surface, error) {
 	attached := &evidence.Attachment{From: r.From, At: d.now().UTC(), ExitCode: r.ExitCode, Redacted: marks}
 	s := evidence.Surface{
 		ID: id, Source: evidence.EscapeText(r.Source), Authority: authority, Status: r.Status, Reason: r.Reason,
-		Detail: evidence.EscapeText(redact.Message(r.Detail)), DurationUS: r.Took.Microseconds(), DeadlineUS: max(1, r.Deadline.Microseconds()),
+		Detail:     evidence.EscapeText(redact.Message(r.Detail)),
+		DurationUS: r.Took.Microseconds(), DeadlineUS: max(1, r.Deadline.Microseconds()),
 		Facts: factsOf(evidence.AttachmentFacts{Attached: attached}),
 	}
 	if len(content) > 0 || s.Status == evidence.StatusOK {
@@ -151,13 +152,15 @@ func (r *Reading) clean(keep []string) (content []byte, marks int) {
 func identifiers(b *evidence.Bundle) []string {
 	s := b.Subject
 	return append(slices.Collect(maps.Values(s.Labels)),
-		s.BootID, s.FlowID, s.Fingerprint, s.RouteGeneration, s.Head, s.Base, s.RunID, s.Volume, s.Engine, s.TransferID, b.Transition.Revision)
+		s.BootID, s.FlowID, s.Fingerprint, s.RouteGeneration, s.Head, s.Base,
+		s.RunID, s.Volume, s.Engine, s.TransferID, b.Transition.Revision)
 }
 
 // cover makes a surface one that the bundle needs, so that a read which failed leaves it partial.
 func (d *Draft) cover(s *evidence.Surface) {
 	u := &d.b.Universe
-	u.CoverageSurfaces = append(slices.DeleteFunc(u.CoverageSurfaces, func(id string) bool { return id == noEvidence || id == s.ID }), s.ID)
+	u.CoverageSurfaces = slices.DeleteFunc(u.CoverageSurfaces, func(id string) bool { return id == noEvidence || id == s.ID })
+	u.CoverageSurfaces = append(u.CoverageSurfaces, s.ID)
 	if started := u.Selector == d.b.Subject.String(); started && s.Status == evidence.StatusOK {
 		u.ObservedCount = max(u.ObservedCount, 1)
 	}
@@ -198,7 +201,8 @@ func changeAttachment(s *evidence.Surface, change func(*evidence.Attachment)) {
 func (d *Draft) withholdVerdict() {
 	verdict := d.b.Diagnosis
 	d.b.Completeness = d.contract.Completeness(d.b)
-	if verdict == nil || d.b.Completeness == evidence.Complete || verdict.Kind != evidence.KindIdle && verdict.Kind != evidence.KindRunning {
+	healthy := verdict != nil && (verdict.Kind == evidence.KindIdle || verdict.Kind == evidence.KindRunning)
+	if !healthy || d.b.Completeness == evidence.Complete {
 		return
 	}
 	for i := range d.b.Surfaces {

@@ -87,7 +87,8 @@ func (f *followUp) supplyReceipt() {
 	}
 	with := *b
 	with.Claims = append(slices.Clone(b.Claims), evidence.Claim{
-		ID: origin.Absent, Type: evidence.Absence, Statement: statement, Evidence: []string{origin.FollowUp}, NegativeControl: new(origin.Control),
+		ID: origin.Absent, Type: evidence.Absence, Statement: statement,
+		Evidence: []string{origin.FollowUp}, NegativeControl: new(origin.Control),
 	})
 	with.Receipts = []evidence.Receipt{{Kind: causeAbsent, At: b.FinishedAt, Evidence: []string{origin.FollowUp}, Claim: origin.Absent}}
 	if b.Diagnosis != nil && len(evidence.BuiltinContract().Prove(&with).Contradictions) == 0 {

@@ -156,7 +156,8 @@ func checkTexts(fields ...field) (err error) {
 		if f.required && strings.TrimSpace(f.value) == "" {
 			err = errors.Join(err, fmt.Errorf("the %s is missing", f.name))
 		} else if len(f.value) > maxText {
-			err = errors.Join(err, fmt.Errorf("the %s has %d bytes, and the limit is %d; attach a long text", f.name, len(f.value), maxText))
+			err = errors.Join(err, fmt.Errorf("the %s has %d bytes, and the limit is %d; attach a long text",
+				f.name, len(f.value), maxText))
 		}
 	}
 	return err
@@ -168,7 +169,7 @@ func noSuch(what, id string, ids []string) error {
 		return fmt.Errorf("there is no %s %.100q, nor any other", what, id)
 	}
 	if near := text.Near(id, ids); len(near) > 0 {
-		return fmt.Errorf("there is no %s %.100q; did you mean %s?", what, id, text.Printable(near[0])) //nolint:staticcheck // it asks
+		return fmt.Errorf("there is no %s %.100q; did you mean %s?", what, id, text.Printable(near[0]))
 	}
 	return fmt.Errorf("there is no %s %.100q; use one of: %s", what, id, text.Printable(text.Clip(strings.Join(ids, ", "), 700)))
 }

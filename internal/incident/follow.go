@@ -81,10 +81,11 @@ func isNoTarget(err error) bool {
 func (f *followUp) checkSubject() error {
 	was, is := f.before.Subject, f.b.Subject
 	rebooted, err := f.checkPlace(f.b)
+	reused := rebooted || !sameTicks(was.ThreadStartTicks, is.ThreadStartTicks) || was.FlowID != is.FlowID
 	switch {
 	case err != nil || was.Equal(is):
 	case was.Kind != is.Kind: // an identity could not be read, then or now
-	case is.Kind != evidence.SubjectHost && (rebooted || !sameTicks(was.ThreadStartTicks, is.ThreadStartTicks) || was.FlowID != is.FlowID):
+	case is.Kind != evidence.SubjectHost && reused:
 		f.b = f.gone(f.b, "another has taken its number")
 	default:
 		f.facts.OtherSubject = true
@@ -102,7 +103,8 @@ func (f *followUp) checkPlace(now *evidence.Bundle) (rebooted bool, err error) {
 	case is == nil:
 		return false, errors.New("the later bundle does not say where it was collected")
 	case bootOf(f.before) != bootOf(now) && (host == "" || host != now.Subject.Host):
-		return false, fmt.Errorf("the earlier bundle is of another host or boot than this collection, on %.100q; follow it where it was collected", now.Subject.Host)
+		return false, fmt.Errorf("the earlier bundle is of another host or boot than this collection, on %.100q; "+
+			"follow it where it was collected", now.Subject.Host)
 	case bootOf(f.before) != bootOf(now):
 		return true, nil
 	case differ(was.PIDNamespace, is.PIDNamespace) || differ(was.TimeNamespace, is.TimeNamespace):
@@ -113,7 +115,8 @@ func (f *followUp) checkPlace(now *evidence.Bundle) (rebooted bool, err error) {
 
 // bootOf also knows the boot of a connection, whose subject does not have it.
 func bootOf(b *evidence.Bundle) string {
-	if i := slices.IndexFunc(b.Surfaces, func(s evidence.Surface) bool { return s.ID == bootSurface }); b.Subject.BootID == "" && i >= 0 {
+	i := slices.IndexFunc(b.Surfaces, func(s evidence.Surface) bool { return s.ID == bootSurface })
+	if b.Subject.BootID == "" && i >= 0 {
 		if artifact := b.Surfaces[i].Artifact; artifact != nil {
 			id, _ := b.Artifacts[artifact.Digest].Bytes() // without it, the boot is not the same
 			return string(bytes.TrimSpace(id))

@@ -60,7 +60,8 @@ func (f *followUp) gone(witness *evidence.Bundle, why string) *evidence.Bundle {
 	}
 	why = evidence.EscapeText(why)
 	missing := evidence.Surface{
-		ID: observe.Stat, Source: "/proc", Authority: "kernel", Status: evidence.StatusNotFound, Reason: "gone", Detail: why, DeadlineUS: 1,
+		ID: observe.Stat, Source: "/proc", Authority: "kernel", Status: evidence.StatusNotFound,
+		Reason: "gone", Detail: why, DeadlineUS: 1,
 	}
 	summary := fmt.Sprintf("PID %d is gone: %s", subject.PID, why)
 	switch {
@@ -80,7 +81,9 @@ func (f *followUp) gone(witness *evidence.Bundle, why string) *evidence.Bundle {
 		Kind: evidence.KindUnclassified, Summary: summary,
 		NextSteps: []string{"That it is gone does not show that the cause is. To see what runs in its place: procwitness triage"},
 	}
-	b.Claims = []evidence.Claim{{ID: "follow_up.gone", Type: evidence.Fact, Statement: summary + ".", Evidence: []string{missing.ID, origin.FollowUp}}}
+	b.Claims = []evidence.Claim{{
+		ID: "follow_up.gone", Type: evidence.Fact, Statement: summary + ".", Evidence: []string{missing.ID, origin.FollowUp},
+	}}
 	// The next follow-up must still know the root of a tree from another process with its PID.
 	if plan, _ := PlanOf(f.before); plan.Tree != 0 {
 		for _, link := range f.before.Links {

@@ -58,7 +58,8 @@ func (r *Receipt) Check(d *Draft) error {
 func (r *Receipt) time(now time.Time) (time.Time, error) {
 	span, err := request.ParseSpan(cmp.Or(strings.TrimSpace(r.At), "now"), "", now)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("the time is %.40q, and must be how long ago, such as 5m, or a time such as 2030-01-31T14:00:00Z", r.At)
+		return time.Time{}, fmt.Errorf("the time is %.40q, and must be how long ago, such as 5m, "+
+			"or a time such as 2030-01-31T14:00:00Z", r.At)
 	}
 	return span.Since, nil
 }

@@ -27,7 +27,8 @@ func Start(kind string, fields map[string]string, programme string, contract *ev
 	if err != nil {
 		return nil, err
 	}
-	if slices.Contains([]evidence.SubjectKind{evidence.SubjectProcess, evidence.SubjectThread, evidence.SubjectHost}, evidence.SubjectKind(spec.Name)) {
+	collected := []evidence.SubjectKind{evidence.SubjectProcess, evidence.SubjectThread, evidence.SubjectHost}
+	if slices.Contains(collected, evidence.SubjectKind(spec.Name)) {
 		return nil, fmt.Errorf("the bundle of a %s starts with collect or triage", spec.Name)
 	}
 	subject, err := subjectOf(spec, fields)
@@ -62,7 +63,8 @@ func kindOf(c *terms.Contract, name, programme string) (terms.Kind, error) {
 
 func subjectOf(kind terms.Kind, fields map[string]string) (evidence.Subject, error) {
 	s := evidence.Subject{Kind: evidence.SubjectKind(kind.Name), Labels: map[string]string{}}
-	identity := "a subject of kind " + kind.Name + " has the fields " + strings.ReplaceAll(strings.Join(kind.Identity, ", "), terms.LabelPrefix, "")
+	identity := "a subject of kind " + kind.Name + " has the fields " +
+		strings.ReplaceAll(strings.Join(kind.Identity, ", "), terms.LabelPrefix, "")
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if !slices.Contains(kind.Identity, name) && !slices.Contains(kind.Identity, terms.LabelPrefix+name) {
 			return s, fmt.Errorf("there is no field %.100q; %s", name, identity)

@@ -44,7 +44,7 @@ func TestATemplateSealsOnlyOnceItIsFilledIn(t *testing.T) {
 	if raw := must(Template(c, "Workflow_Transaction", "mode_s_candidate")); !bytes.Contains(raw, []byte(`"kind": "claim"`)) {
 		t.Errorf("%s", raw)
 	}
-	if _, err := Template(c, "proces", ""); err == nil || !strings.Contains(err.Error(), "did you mean process?") {
+	if _, err := Template(c, "prozess", ""); err == nil || !strings.Contains(err.Error(), "did you mean process?") {
 		t.Error(err)
 	}
 	own := must(evidence.ParseContract(bytes.Replace(c.JSON(), []byte(`"route_generation"]`), []byte(`"labels/queue"]`), 1)))

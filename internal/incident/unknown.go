@@ -28,7 +28,8 @@ type Unknown struct {
 func (u Unknown) Apply(d *Draft) (string, error) {
 	deadline, err := deadlineOf(strings.TrimSpace(u.Deadline), d.now())
 	err = errors.Join(err, checkTexts(field{"question", u.Question, true}, field{"owner", u.Owner, true}, field{"probe", u.Probe, true},
-		field{"discriminator", u.Discriminator, true}, field{"id", u.ID, false}, field{"abort condition", strings.Join(u.AbortIf, ""), false}))
+		field{"discriminator", u.Discriminator, true}, field{"id", u.ID, false},
+		field{"abort condition", strings.Join(u.AbortIf, ""), false}))
 	if strings.Count(u.Question, "?") > 1 {
 		err = errors.Join(err, errors.New("this is more than one question: make an unknown of each"))
 	}
@@ -94,7 +95,8 @@ func deadlineOf(given string, now time.Time) (time.Time, error) {
 	// ParseSpan takes a time of day for the last one, which a day from now is the next one.
 	span, err := request.ParseSpan(given, "", now.AddDate(0, 0, 1))
 	if err != nil || !strings.ContainsAny(given, ":-") {
-		return time.Time{}, fmt.Errorf("the deadline is %.40q, and must be a duration such as 30m, or a time such as 2030-01-31T14:00:00Z", given)
+		return time.Time{}, fmt.Errorf("the deadline is %.40q, and must be a duration such as 30m, "+
+			"or a time such as 2030-01-31T14:00:00Z", given)
 	}
 	return span.Since, nil
 }

@@ -97,7 +97,8 @@ func (c *collection) emit(b *evidence.Bundle) (string, error) {
 func (c *collection) keepOwn(b *evidence.Bundle, data []byte) {
 	c.memory.own(b.ID())
 	if c.keep(b, data, true); c.Remote != nil && c.Dir == "" {
-		c.warnings = append(c.warnings, "the daemon does not have this bundle, and without --bundle-dir it is lost when this server exits")
+		c.warnings = append(c.warnings,
+			"the daemon does not have this bundle, and without --bundle-dir it is lost when this server exits")
 	}
 }
 

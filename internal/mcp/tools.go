@@ -8,7 +8,8 @@ import (
 
 const instructions = `procwitness finds out why Linux processes are stuck, without disturbing them, and seals the evidence.
 
-The loop: triage (or history, for what hung earlier); collect the waiter, or its unit or cgroup if a restart may be the fix; add any hypothesis or unknown; act by other means; collect with follows; add the receipt recurrence_control; transition to CLOSED.
+The loop: triage (or history, for what hung earlier); collect the waiter, or its unit or cgroup if a restart may be the fix;
+add any hypothesis or unknown; act by other means; collect with follows; add the receipt recurrence_control; transition to CLOSED.
 Each step answers with the id of a new bundle: give that as bundle to the next. The incident is closed when receipt.complete is true.
 The verdict names the culprits. A partial bundle never shows that something is healthy, and "not_observed" never means gone.
 Before you signal a PID, collect it with expect_start_ticks: PIDs are reused.
@@ -33,14 +34,17 @@ func (s *server) addTools(to *sdk.Server) error {
 		add(s, to, "scan", looks, s.scan,
 			`Lists the host's threads by process and stack. Waits on locks, pipes and sockets need state "all".`),
 		add(s, to, "collect", collects, s.collectOrFollow,
-			"Follows a process's waits to the culprit, and seals a bundle. Give one selector, or follows. Without ptrace it never signals, stops or wakes the target."),
+			"Follows a process's waits to the culprit, and seals a bundle. Give one selector, or follows. "+
+				"Without ptrace it never signals, stops or wakes the target."),
 		add(s, to, "list", reads, s.list, "Lists the daemon's bundles or, without a daemon, this server's. Oldest first."),
 		add(s, to, "handoff", reads, s.handoff,
 			"Sums up a bundle: subject, freshness, facts, open hypotheses, unknowns, the next transition and its receipt."),
 		add(s, to, "read", reads, s.read, "Returns one page of one part of a bundle."),
 		add(s, to, "diff", reads, s.diff,
-			"Says which causes and waits cleared between two bundles of one subject or selection, and whether the earlier transition got its receipt."),
-		add(s, to, "verify", reads, s.verify, "Checks a bundle's seal and rules. A valid one with contradictions proves no transition."),
+			"Says which causes and waits cleared between two bundles of one subject or selection, "+
+				"and whether the earlier transition got its receipt."),
+		add(s, to, "verify", reads, s.verify,
+			"Checks a bundle's seal and rules. A valid one with contradictions proves no transition."),
 		add(s, to, "hypothesis", seals, s.hypothesis, "Adds a hypothesis."),
 		add(s, to, "falsify", seals, s.falsify, "Marks a hypothesis as falsified."),
 		add(s, to, "unknown", seals, s.unknown, "Adds an open question, which blocks transitions."),

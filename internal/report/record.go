@@ -62,7 +62,8 @@ func newRecord(b *evidence.Bundle, contract *evidence.Contract) record {
 		if contradicted["/receipts/"+strconv.Itoa(i)] {
 			label += ", CONTRADICTED"
 		}
-		r.Receipts = append(r.Receipts, fact{label, join(", ", moment(receipt.At), around("from ", some(each(receipt.Evidence, name), 4), ""),
+		r.Receipts = append(r.Receipts, fact{label, join(", ", moment(receipt.At),
+			around("from ", some(each(receipt.Evidence, name), 4), ""),
 			around("at revision ", name(receipt.Revision), ""), name(receipt.State), sentence(receipt.Detail))})
 	}
 	switch r.Transition = name(t.Name) + around(" at revision ", name(t.Revision), ""); {
@@ -120,7 +121,8 @@ func (r *textReport) writeRecord(rec record) {
 	r.writeFacts("Claims", "claim", rec.Added)
 	r.writeFacts("Attached", "surface", rec.Attached)
 	r.writeFacts("Receipts", "receipt", rec.Receipts)
-	list(r, red, "Contradictions, so no transition is proved", "contradiction", rec.Contradictions, func(s string) [][]cell { return lines(s) })
+	list(r, red, "Contradictions, so no transition is proved", "contradiction", rec.Contradictions,
+		func(s string) [][]cell { return lines(s) })
 	if rec.Chosen && rec.Transition != "" {
 		r.heading(bold, "Transition")
 		r.line(2, rec.Transition)

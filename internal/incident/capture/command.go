@@ -30,7 +30,8 @@ const (
 // code but 0 and those in alsoOK is a failure. At the deadline its whole process group is killed.
 func Command(ctx context.Context, argv []string, limit time.Duration, alsoOK []int) (*incident.Reading, error) {
 	words, _ := redact.Arguments(argv)
-	r := &incident.Reading{From: "command", Name: nameOf(argv[0]), Source: strings.Join(words, " "), Status: evidence.StatusOK, Deadline: limit}
+	r := &incident.Reading{From: "command", Name: nameOf(argv[0]), Status: evidence.StatusOK, Deadline: limit}
+	r.Source = strings.Join(words, " ")
 	out, started, done := newBuffer(), make(chan int, 1), make(chan error, 1)
 	began := time.Now()
 	// Even the start can hang, if the program is on a dead mount.
@@ -88,7 +89,7 @@ func kill(r *incident.Reading, started <-chan int, done <-chan error) {
 	case pid := <-started:
 		_ = syscall.Kill(-pid, syscall.SIGKILL) // the group may have ended by itself
 		select {
-		case <-done:
+		case <-done: //nolint:errcheck // it says only that the command was killed
 		case <-late:
 			fail(r, evidence.StatusUnreapedHelper, "unreaped", fmt.Sprintf("it was killed, and PID %d is still there", pid))
 			r.Leak = &evidence.LeakedHelper{PID: pid, StartTicks: startTicks(pid), Signal: "SIGKILL", At: time.Now()}
