@@ -46,7 +46,7 @@ updateStrategy:
   type: RollingUpdate
   rollingUpdate: {maxUnavailable: 10%}
 
-# Each runs `procwitness health`. They are patient, as the node may be sick.
+# Each runs `procwitness status --probe`. They are patient, as the node may be sick.
 startupProbe: {periodSeconds: 5, timeoutSeconds: 20, failureThreshold: 60}
 readinessProbe: {periodSeconds: 60, timeoutSeconds: 20, failureThreshold: 2}
 livenessProbe: {periodSeconds: 60, timeoutSeconds: 20, failureThreshold: 3}

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Install the programs that the integration tests run, and link them into DIR/bin. With "node", install those
-# of the test VM's Kubernetes cluster instead.
+# of the test VM's Kubernetes node instead.
 #
 # Nothing is written outside DIR, no service is started and root is not needed. A program that is
 # already on PATH is used as it is, but for the VM, which the host's own may not fit.
@@ -94,12 +94,9 @@ wrap_alertmanager() {
 }
 
 conda "$HELM" helm
-conda "$ETCD" etcd
-conda "kubernetes-server=$KUBERNETES" kube-apiserver
 if [ "$set" = node ]; then
 	# These are only copied into the test VM. On a host, the kubelet would rewrite sysctls.
-	conda "kubernetes-server=$KUBERNETES" kube-controller-manager kube-scheduler kubelet
-	conda "kubernetes-client=$KUBERNETES" kubectl
+	conda "kubernetes-server=$KUBERNETES" kubelet
 	debian containerd containerd containerd-shim-runc-v2 ctr
 	debian runc runc
 	exit
@@ -109,6 +106,8 @@ debian prometheus-alertmanager prometheus-alertmanager amtool
 wrap_alertmanager
 conda "$SEAWEEDFS" weed
 conda "$DUCKDB" duckdb
+conda "$ETCD" etcd
+conda "kubernetes-server=$KUBERNETES" kube-apiserver
 
 # The real definitions of PodMonitor and PrometheusRule come with the operator's Go module.
 operator=$(cd "$dir" && "${GO:-go}" mod download -json "$PROMETHEUS_OPERATOR" | sed -n 's/.*"Dir": "\(.*\)".*/\1/p')

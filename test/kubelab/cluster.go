@@ -1,4 +1,3 @@
-// Package kubelab runs a real Kubernetes API server and etcd on loopback, for the tests of the chart.
 package kubelab
 
 import (
@@ -16,7 +15,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -26,30 +24,24 @@ import (
 	"github.com/procwitness/procwitness/test/lab"
 )
 
-// patience is enough for an emulated processor on a busy host.
-const patience = 10 * time.Minute
-
-// Cluster is a control plane that ends with its test.
+// Cluster is a real API server with etcd, on loopback.
 type Cluster struct {
-	// Dir holds its files and logs, and Kubeconfig is an administrator's.
-	Dir, Kubeconfig string
-
-	url, token string
-	http       *http.Client
-	exited     chan string // the name of a program that has ended
+	*Servers
+	url, token, kubeconfig string
+	http                   *http.Client
 }
 
 // Start returns when the API server is ready. That server refuses privileged containers.
 func Start(t *testing.T) *Cluster {
 	t.Helper()
 	ca, port := dl.NewAuthority(t), freePort(t)
-	c := &Cluster{Dir: t.TempDir(), url: "https://127.0.0.1:" + port, token: rand.Text(), exited: make(chan string, 16)}
+	c := &Cluster{Servers: NewServers(t), url: "https://127.0.0.1:" + port, token: rand.Text()}
 	authority, err := os.ReadFile(ca.CertFile)
 	dl.Must(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)
-	c.http = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}, Timeout: patience}
-	c.Kubeconfig = c.Write(t, "kubeconfig", fmt.Sprintf(`
+	c.http = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}, Timeout: time.Minute}
+	c.kubeconfig = c.Write(t, "kubeconfig", fmt.Sprintf(`
 apiVersion: v1
 kind: Config
 clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}]
@@ -68,8 +60,7 @@ current-context: test
 		"--tls-cert-file="+server.CertFile, "--tls-private-key-file="+server.KeyFile, "--cert-dir="+c.Dir,
 		"--token-auth-file="+c.Write(t, "tokens", c.token+",admin,1,system:masters\n"), "--anonymous-auth=false",
 		"--service-account-key-file="+key, "--service-account-signing-key-file="+key, "--service-account-issuer="+c.url,
-		"--service-cluster-ip-range=10.96.0.0/24", "--kubelet-preferred-address-types=InternalIP",
-		"--enable-priority-and-fairness=false")
+		"--service-cluster-ip-range=10.96.0.0/24", "--enable-priority-and-fairness=false")
 	c.Await(t, "the API server is ready", func() bool { return c.Has("/readyz") })
 	return c
 }
@@ -87,53 +78,6 @@ func newKey(t *testing.T) string {
 	der, err := x509.MarshalECPrivateKey(key)
 	dl.Must(t, err)
 	return string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}))
-}
-
-// Write makes a file in Dir, and returns its path.
-func (c *Cluster) Write(t *testing.T, name, content string) string {
-	path := filepath.Join(c.Dir, name)
-	dl.Must(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
-
-// Serve runs a program until the test ends. If the test fails, it logs the end of the program's output.
-func (c *Cluster) Serve(t *testing.T, program string, args ...string) {
-	cmd := exec.Command(lab.NeedTool(t, program), args...)
-	log, err := os.Create(filepath.Join(c.Dir, program+".log"))
-	dl.Must(t, err)
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	dl.Must(t, cmd.Start())
-	ended := make(chan struct{})
-	go func() {
-		_ = cmd.Wait()
-		c.exited <- program
-		close(ended)
-	}()
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		if <-ended; t.Failed() {
-			output, _ := os.ReadFile(log.Name())
-			t.Logf("%s:\n%s", program, output[max(0, len(output)-6000):])
-		}
-	})
-}
-
-// Await polls until ok reports true. It fails the test as soon as a program of the cluster ends.
-func (c *Cluster) Await(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	began := time.Now()
-	for !ok() {
-		select {
-		case program := <-c.exited:
-			t.Fatalf("%s ended before %s", program, what)
-		case <-time.After(min(50*time.Millisecond+time.Since(began)/4, 2*time.Second)):
-		}
-		if time.Since(began) > patience {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-	t.Logf("%s after %v", what, time.Since(began).Round(time.Second))
 }
 
 func (c *Cluster) ask(method, path, yaml string) ([]byte, error) {
@@ -176,12 +120,6 @@ func (c *Cluster) Create(path, yaml string) error {
 	return err
 }
 
-// Delete starts the deletion of an object.
-func (c *Cluster) Delete(path string) error {
-	_, err := c.ask(http.MethodDelete, path, "")
-	return err
-}
-
 // Get decodes the object at a path.
 func Get[T any](t *testing.T, c *Cluster, path string) (object T) {
 	t.Helper()
@@ -191,18 +129,18 @@ func Get[T any](t *testing.T, c *Cluster, path string) (object T) {
 	return object
 }
 
-// Run runs helm or kubectl, which know of no other cluster and none of the user's settings.
-func (c *Cluster) Run(t *testing.T, program string, args ...string) lab.Result {
+// TryHelm runs helm, which knows of no other cluster and none of the user's settings.
+func (c *Cluster) TryHelm(t *testing.T, args ...string) lab.Result {
 	t.Helper()
-	cmd := exec.Command(lab.NeedTool(t, program), args...)
-	cmd.Env = []string{"HOME=" + c.Dir, "KUBECONFIG=" + c.Kubeconfig}
+	cmd := exec.Command(lab.NeedTool(t, "helm"), args...)
+	cmd.Env = []string{"HOME=" + c.Dir, "KUBECONFIG=" + c.kubeconfig}
 	return lab.Run(t, cmd)
 }
 
 // Helm runs helm, which must succeed, and returns its output.
 func (c *Cluster) Helm(t *testing.T, args ...string) string {
 	t.Helper()
-	result := c.Run(t, "helm", args...)
+	result := c.TryHelm(t, args...)
 	if result.Code != 0 {
 		t.Fatalf("helm %q: %s%s", args, result.Stdout, result.Stderr)
 	}

@@ -62,7 +62,7 @@ spec:
           {{- with index $.Values $probe }}
           {{ $probe }}:
             exec:
-              command: [procwitness, health]
+              command: [procwitness, status, --probe]
             {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- end }}

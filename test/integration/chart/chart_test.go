@@ -90,7 +90,7 @@ metadata: {name: procwitness, labels: {pod-security.kubernetes.io/enforce: privi
 			"metric.enabled=true": "metric", "metrics.port=80": "port", "stateDir=var": "stateDir", "image.digest=1a": "digest",
 			"config.log_level=debug": "config", "config=[metrics]": "metrics.enabled", "podMonitor.enabled=true": "metrics.enabled",
 		} {
-			if got := c.Run(t, "helm", "template", chart, "--set", set); got.Code == 0 || !strings.Contains(got.Stderr, want) {
+			if got := c.TryHelm(t, "template", chart, "--set", set); got.Code == 0 || !strings.Contains(got.Stderr, want) {
 				t.Errorf("%s: exit %d: %s", set, got.Code, got.Stderr)
 			}
 		}
