@@ -1,13 +1,15 @@
 //go:build vm
 
-// Package kubernetes_test installs the chart on a real cluster in the test VM, beside the packaged service.
+// Package kubernetes_test runs the chart's pod under a real kubelet in the test VM, beside the packaged service.
 package kubernetes_test
 
 import (
+	"crypto/rand"
 	"maps"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,40 +25,21 @@ import (
 	"github.com/procwitness/procwitness/test/lab"
 )
 
-// Only times differ from the defaults, for the emulated processor.
-const values = `
-metrics: {enabled: true}
-startupProbe: {timeoutSeconds: 120}
-readinessProbe: {timeoutSeconds: 120}
-livenessProbe: {timeoutSeconds: 120}
-config: |
-  [collect]
-  timeout = "2m"
-  surface_timeout = "20s"
-  [scan]
-  interval = "1m"
-  [episodes]
-  interval = "30s"
-`
-
 const serviceConfig = `episodes.enabled = false
 scan.interval = "10m"
 metrics.listen = ":9714"
 `
 
 const stuckPod = `
-metadata: {name: checkout}
 spec:
   automountServiceAccountToken: false
   terminationGracePeriodSeconds: 1
-  tolerations: [{operator: Exists}]
   securityContext: {runAsUser: 1000}
   volumes: [{name: tmp, emptyDir: {}}]
   containers:
     - name: app
       image: localhost/lab:1
       args: [flock_cycle]
-      stdin: true
       env: [{name: HANGLAB_TTL, value: "1800"}, {name: PASSWORD, value: in-the-environment}]
       resources: {limits: {memory: 64Mi}}
       volumeMounts: [{name: tmp, mountPath: /tmp}]
@@ -66,13 +49,15 @@ var patiently = []string{"--json", "--timeout", "3m", "--surface-timeout", "30s"
 
 // node runs procwitness in the chart's pod, or on the host.
 type node struct {
-	*kubelab.Cluster
-	pod string
+	*kubelab.Servers
+	container string
 }
 
+// inPod starts a process with the container's namespaces, privileges and environment, as kubectl exec does.
 func (n *node) inPod(t *testing.T, args ...string) lab.Result {
 	t.Helper()
-	return n.Run(t, "kubectl", append([]string{"-n", "procwitness", "exec", n.pod, "--", "procwitness"}, args...)...)
+	ctr := []string{"-n", "k8s.io", "tasks", "exec", "--exec-id", rand.Text(), n.container, "procwitness"}
+	return lab.Run(t, exec.Command("ctr", append(ctr, args...)...))
 }
 
 func (*node) onHost(t *testing.T, args ...string) lab.Result {
@@ -89,24 +74,25 @@ func decode[T any](t *testing.T, result lab.Result) (value T) {
 }
 
 func TestTheChartOnANode(t *testing.T) {
-	n := &node{Cluster: startCluster(t)}
+	n := &node{Servers: startNode(t)}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(sh(t, "tail -n 40 /var/log/pods/*/*/*.log || true"))
 		}
 	})
-	t.Log(n.Helm(t, "install", "procwitness", fixture("chart.tgz"), "-n", "procwitness", "--create-namespace",
-		"-f", n.Write(t, "values.yaml", values)))
-	n.pod, _ = awaitPod(t, n.Cluster, "procwitness")
+	configDir := t.TempDir()
+	pod, config := chartPod(t, configDir)
+	dl.Must(t, os.WriteFile(filepath.Join(configDir, "config.toml"), []byte(config), 0o400))
+	n.container = startPod(t, n.Servers, "procwitness", "procwitness", pod).ID
 	// The service comes second, so it must accept the runtime directory that the pod made.
-	sh(t, "mkdir /etc/procwitness; cp %s /etc/procwitness/config.toml; dpkg --force-confold -i %s; procwitness health",
+	sh(t, "mkdir /etc/procwitness; cp %s /etc/procwitness/config.toml; dpkg --force-confold -i %s; procwitness status",
 		n.Write(t, "service.toml", serviceConfig), fixture("procwitness.deb"))
 
 	t.Run("doctor finds all that it finds on the host", n.testDoctor)
 	t.Run("a hang in another pod is diagnosed", n.testOtherPod)
 	t.Run("every surface is as on the host", n.testSurfaces)
 	t.Run("the pod and the service share one leak budget", n.testBudget)
-	t.Run("the next pod has the bundles and the key", n.testReplacement)
+	t.Run("the next container has the bundles and the key", n.testRestart)
 }
 
 func (n *node) testDoctor(t *testing.T) {
@@ -131,25 +117,23 @@ func processesOf(container string) map[string]int {
 }
 
 func (n *node) testOtherPod(t *testing.T) {
-	const pods = "/api/v1/namespaces/shop/pods"
-	dl.Must(t, n.Create("/api/v1/namespaces", "metadata: {name: shop}"))
-	n.Await(t, "the namespace has its account", func() bool { return n.Has("/api/v1/namespaces/shop/serviceaccounts/default") })
-	dl.Must(t, n.Create(pods, stuckPod))
-	_, container := awaitPod(t, n.Cluster, "shop")
-	n.Await(t, "it is stuck", func() bool { return strings.Contains(n.Text(pods+"/checkout/log"), "flock_cycle") })
-	pids := processesOf(container)
+	const name = "shop/checkout-" + nodeName // as the kubelet names a static pod
+	stuck := startPod(t, n.Servers, "shop", "checkout", stuckPod)
+	defer sh(t, "rm %s/checkout.yaml", manifests)
+	n.Await(t, "it is stuck", func() bool { return strings.Contains(sh(t, "cat /var/log/pods/shop_*/app/0.log"), "flock_cycle") })
+	pids := processesOf(stuck.ID)
 	hang := &lab.Hang{Target: pids["a-then-b"], Culprit: pids["b-then-a"]}
 	deadlock := lab.Case{Kind: evidence.KindFileLock, Culprit: true, Cycle: true, Stack: true}
 
 	triage := n.inPod(t, append([]string{"triage"}, patiently[1:]...)...)
 	t.Log(triage.Stdout, triage.Stderr)
-	for _, want := range []string{"shop/checkout", strconv.Itoa(hang.Target), strconv.Itoa(hang.Culprit)} {
+	for _, want := range []string{name, strconv.Itoa(hang.Target), strconv.Itoa(hang.Culprit)} {
 		if !strings.Contains(triage.Stdout, want) {
 			t.Errorf("triage does not name %s", want)
 		}
 	}
 
-	selected := n.inPod(t, append([]string{"collect", "--pod", "shop/checkout"}, patiently...)...)
+	selected := n.inPod(t, append([]string{"collect", "--pod", name}, patiently...)...)
 	bundles := selected.Bundles(t)
 	if i := slices.IndexFunc(bundles, func(b *evidence.Bundle) bool { return b.Subject.PID == hang.Target }); i < 0 {
 		t.Errorf("--pod did not select %d: %s", hang.Target, selected.Stderr)
@@ -178,7 +162,6 @@ func (n *node) testOtherPod(t *testing.T) {
 	if host, _ := os.Hostname(); episode.Host != host || stored.Subject.Host != host || stored.Collector.Version != "0.0.0-vm+1" {
 		t.Errorf("%+v\n%+v of %+v", episode, stored.Subject, stored.Collector)
 	}
-	dl.Must(t, n.Delete(pods+"/checkout"))
 }
 
 func metrics(t *testing.T, port string) string {
@@ -304,12 +287,14 @@ func (n *node) testBudget(t *testing.T) {
 	n.Await(t, "the leaks are gone", func() bool { return strings.Contains(metrics(t, "9716"), "\nprocwitness_leaked_helpers 0\n") })
 }
 
-func (n *node) testReplacement(t *testing.T) {
-	stored := decode[client.Page](t, n.inPod(t, "list", "--json")).Bundles
-	key, old := sh(t, "cat /var/lib/procwitness-pod/host.pub"), "/api/v1/namespaces/procwitness/pods/"+n.pod
-	dl.Must(t, n.Delete(old))
-	n.Await(t, "the pod is gone", func() bool { return !n.Has(old) })
-	n.pod, _ = awaitPod(t, n.Cluster, "procwitness")
+func (n *node) testRestart(t *testing.T) {
+	hang := leak(t, n.inPod)
+	stored, key := decode[client.Page](t, n.inPod(t, "list", "--json")).Bundles, sh(t, "cat /var/lib/procwitness-pod/host.pub")
+	sh(t, "ctr -n k8s.io tasks kill %s", n.container)
+	sh(t, "sleep 45") // EXPERIMENT
+	t.Logf("EXPERIMENT %+v %s", containerIn(t, "procwitness"), sh(t, "tail -n 6 %s/containerd.log | cut -c1-400", n.Dir))
+	hang.Release()
+	n.container = awaitContainer(t, n.Servers, "procwitness", 1).ID
 	if len(stored) == 0 || sh(t, "cat /var/lib/procwitness-pod/host.pub") != key {
 		t.Fatalf("%d bundles were stored, or the key has changed", len(stored))
 	}

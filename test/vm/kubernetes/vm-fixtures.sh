@@ -2,7 +2,8 @@
 top=../../..
 make -s -C $top image VERSION=0.0.0-vm+1
 mv $top/dist/procwitness-0.0.0-vm+1.oci.tar "$OUT/image.tar"
-mv $top/dist/procwitness-0.0.0-vm+1.chart.tgz "$OUT/chart.tgz"
+helm template procwitness $top/dist/procwitness-0.0.0-vm+1.chart.tgz -f values.yaml --kube-version 1.34.0 >"$OUT/chart.yaml"
+rm $top/dist/procwitness-0.0.0-vm+1.chart.tgz
 (cd ../service && bash -eu vm-fixtures.sh)
 
 # The image of every other pod, and of each pod's sandbox.
@@ -13,8 +14,7 @@ mkdir "$root/tmp"
 "$GO" -C $top/packaging/oci run . build -out "$OUT/lab.tar" -name localhost/lab -tag 1 \
 	-entrypoint /hanglab -cmd --pause "$GOARCH=$root"
 
-for program in etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm \
-	containerd containerd-shim-runc-v2 ctr runc; do
+for program in kubelet containerd containerd-shim-runc-v2 ctr runc; do
 	path=$(command -v $program) || { echo "$program is missing: run make test-kubernetes" >&2 && exit 1; }
 	cp "$path" "$OUT/"
 done
