@@ -24,11 +24,14 @@ func collectCommand(g *globals) *cobra.Command {
 		Long: `Collect reads a process without stopping, waking or signalling it, follows its wait to the root
 cause, and prints a report. It always returns by its deadline, and says what it could not read.
 
-Exit 0: the evidence is complete. 3: it is partial. 4: the process changed identity meanwhile.`,
+Exit 0: the evidence is complete. 3: it is partial. 4: the process changed identity or, with --follows, is gone.`,
 		Example: `  procwitness collect 812
   procwitness collect 812 --output hang.json
   procwitness collect --unit postgresql --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if shared.follows != "" {
+				return shared.follow(cmd, g, args, req.Ptrace)
+			}
 			if err := chosen.apply(args, &req); err != nil {
 				return usageError(err)
 			}
@@ -59,8 +62,10 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 	flags.StringVar(&req.Peer, "peer", "", "collect the process whose connection has this `ADDRESS:PORT` at its other end")
 	flags.Uint64Var(&startTicks, "expect-start-ticks", 0, "refuse unless the process started at these `ticks`, as an earlier bundle gives them")
 	flags.BoolVar(&req.Ptrace, "ptrace", false, "briefly pause running threads, which gives their user stacks too")
+	flags.Var(pathValue{&shared.follows}, "follows", "collect the subject of this `bundle` again, and say what became of its causes")
 	shared.register(cmd)
 	shared.registerHosts(cmd)
+	takesStored(cmd, g, &shared.remote)
 	return cmd
 }
 

@@ -86,9 +86,9 @@ type section struct {
 	Tasks              []taskBlock
 	Groups             []groupBlock
 	Related            []relatedBlock
-	Links, Claims      []fact
+	Links              []fact
 	Unknowns           []unknownBlock
-	Transition         string
+	Record             record
 	Surfaces           []surfaceRow
 }
 
@@ -124,8 +124,8 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 		Completeness: name(string(b.Completeness)), Graph: v.graph(), Chain: v.chain, MoreSteps: v.moreSteps,
 		Identity: v.identity(), NextSteps: v.nextSteps(), Shortfall: shortfall(b.Universe),
 		Leaks: each(b.LeakedHelpers, leakWords), Groups: v.groupBlocks(b.Threads, openGroups),
-		Links: each(b.Links, linkWords), Claims: each(b.Claims, claimWords), Unknowns: each(b.Unknowns, newUnknownBlock),
-		Transition: transitionWords(b.Transition),
+		Links: each(b.Links, linkWords), Unknowns: each(b.Unknowns, newUnknownBlock),
+		Record: newRecord(b, contract),
 	}
 	s.Causes, s.Unjudged, _ = v.causes()
 	s.AcrossHosts = v.acrossHosts()
@@ -147,16 +147,16 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 		}
 	}
 	for _, r := range onChain {
-		s.Related = append(s.Related, relatedBlock{join(": ", relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
+		s.Related = append(s.Related, relatedBlock{join(": ", v.relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
 	}
 	if len(s.Causes) > 0 {
 		s.ThreadsHeading, others = "Stacks", nil
 		for _, r := range b.Related {
-			s.Related = append(s.Related, relatedBlock{join(": ", relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
+			s.Related = append(s.Related, relatedBlock{join(": ", v.relatedWords(r), command(r.Process)), v.groupBlocks(r.Threads, 0)})
 		}
 	}
 	for _, r := range others {
-		s.Related = append(s.Related, relatedBlock{relatedWords(r) + ", not on the chain", v.groupBlocks(r.Threads, 0)})
+		s.Related = append(s.Related, relatedBlock{v.relatedWords(r) + ", not on the chain", v.groupBlocks(r.Threads, 0)})
 	}
 	for _, ok := range []bool{false, true} { // what went wrong comes first
 		for _, surface := range b.Surfaces {
@@ -195,7 +195,7 @@ func (g *group) top() string {
 }
 
 func newUnknownBlock(u evidence.Unknown) unknownBlock {
-	return unknownBlock{sentence(u.Question), []fact{
+	return unknownBlock{sentence(u.Question) + around(" [", name(u.ID), "]"), []fact{
 		{"Probe", sentence(u.Probe)},
 		{"Tells", sentence(u.Discriminator)},
 		{"Abort if", join("; ", each(u.AbortConditions, func(s string) string { return strings.TrimSuffix(sentence(s), ".") })...)},

@@ -24,7 +24,7 @@ func TestVerdictAndChainComeFirst(t *testing.T) {
 	if !strings.HasPrefix(out, want) {
 		t.Fatalf("got:\n%s\nwant it to open with:\n%s", out, want)
 	}
-	wantInOrder(t, out, "waiter (812) on db1", "(1 secret redacted)", "app.service", "38 ms, procfs engine",
+	wantInOrder(t, out, "waiter (812) on db1", "(1 value redacted)", "app.service", "38 ms, procfs engine",
 		"locks_lock_inode_wait", "app+0x10", "holder (803)", "fuse-server (790)", "Bundle 0123abcd (complete)\n")
 	wantNone(t, out, "bystander", "do_syscall_64", "UNSEALED", "Not read", "\x1b")
 }
@@ -121,15 +121,15 @@ func TestOtherSubjectsShowTheirClaims(t *testing.T) {
 		Transition: evidence.Transition{Name: "TRACE_ALERT_DELIVERY", SuccessReceipt: "acknowledgement"},
 	}
 	wantInOrder(t, render(t, texts, b), "1 claim, 1 unknown\n", "fingerprint=f00 receiver=oncall", "member PID 7  beef",
-		"hypothesis 0.5, falsified", "it was routed (wrong if: no log line)", "Was it acknowledged?", "TRACE_ALERT_DELIVERY, proved by acknowledgement")
+		"Was it acknowledged?", "hypothesis 0.5, falsified", "it was routed (wrong if: no log line)", "TRACE_ALERT_DELIVERY is not checked")
 }
 
 func TestOnlyFindingsOfTheKernelLogAreShown(t *testing.T) {
 	b := chainBundle()
 	b.Claims = []evidence.Claim{
-		{Type: evidence.Fact, Statement: "the lock is held", Evidence: []string{"host.locks"}},
-		{Type: evidence.Absence, Statement: "no OOM kill", Evidence: []string{kernelLogSurface}},
-		{Type: evidence.Fact, Statement: "3 I/O errors", Evidence: []string{kernelLogSurface}},
+		{ID: "wait.812.file_lock", Type: evidence.Fact, Statement: "the lock is held", Evidence: []string{"host.locks"}},
+		{ID: "kernel_log.absent.oom", Type: evidence.Absence, Statement: "no OOM kill", Evidence: []string{kernelLogSurface}},
+		{ID: "kernel_log.io_error", Type: evidence.Fact, Statement: "3 I/O errors", Evidence: []string{kernelLogSurface}},
 	}
 	wantInOrder(t, render(t, texts, b), "In the kernel log\n  3 I/O errors\n\n")
 }

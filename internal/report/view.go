@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -109,8 +108,7 @@ func (v *view) identity() []fact {
 		}
 		add("Process", who)
 		add("Command", command(p))
-		add("Unit", name(p.Unit))
-		add("Container", shortID(p.ContainerID))
+		facts = append(facts, v.placeFacts(p)...)
 	case evidence.SubjectHost:
 		add("Host", name(s.Host))
 		add("Selector", name(b.Universe.Selector))
@@ -138,7 +136,7 @@ func command(p evidence.Process) string {
 		return name(arg)
 	}), " "), 2*maxName)
 	if p.Redacted > 0 {
-		return join("  ", line, "("+plural(p.Redacted, "secret")+" redacted)")
+		return join("  ", line, "("+plural(p.Redacted, "value")+" redacted)")
 	}
 	return line
 }
@@ -146,7 +144,9 @@ func command(p evidence.Process) string {
 // linkWords describes another bundle by its subject and ID.
 func linkWords(l evidence.Link) fact {
 	what := sentence(l.Subject.String())
-	if l.Subject.PID != 0 {
+	if l.Subject.Kind == evidence.SubjectHost {
+		what = "host " + name(l.Subject.Host)
+	} else if l.Subject.PID != 0 {
 		what = "PID " + taskID(l.Subject.PID, l.Subject.TID)
 	}
 	return fact{name(l.Relation) + " " + what, bundleID(l.Digest)}
@@ -165,25 +165,6 @@ func (v *view) standing() string {
 		signed = "signed"
 	}
 	return bundleID(b.Seal.Digest) + around(" (", join(", ", name(string(b.Completeness)), signed), ")")
-}
-
-// claimWords gives a claim's type, with its weight, and its statement.
-func claimWords(c evidence.Claim) fact {
-	kind, statement := name(string(c.Type)), sentence(c.Statement)
-	if c.Confidence != nil {
-		kind += " " + strconv.FormatFloat(*c.Confidence, 'g', 3, 64)
-	}
-	if c.State == evidence.Falsified {
-		kind += ", falsified"
-	}
-	if c.Falsifier != nil {
-		statement += around(" (wrong if: ", sentence(*c.Falsifier), ")")
-	}
-	return fact{kind, statement}
-}
-
-func transitionWords(t evidence.Transition) string {
-	return join(", proved by ", name(t.Name), sentence(t.SuccessReceipt))
 }
 
 func (v *view) nextSteps() []string {
@@ -225,12 +206,12 @@ func (v *view) relevant(r evidence.Related) (groups []*group, others int) {
 	return groups, others
 }
 
-func relatedWords(r evidence.Related) string {
+func (v *view) relatedWords(r evidence.Related) string {
 	recheck := ""
 	if r.Recheck != evidence.StatusOK {
 		recheck = "identity not confirmed: " + name(string(r.Recheck))
 	}
-	return join(", ", label(r.Name, r.PID), name(r.Unit), around("container ", shortID(r.ContainerID), ""), recheck)
+	return join(", ", label(r.Name, r.PID), v.placeWords(r.Process), recheck)
 }
 
 // tone is how a verdict should strike its reader. The values are classes of the HTML page.
