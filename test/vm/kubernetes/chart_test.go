@@ -127,9 +127,10 @@ func (n *node) testOtherPod(t *testing.T) {
 
 	triage := n.inPod(t, append([]string{"triage"}, patiently[1:]...)...)
 	t.Log(triage.Stdout, triage.Stderr)
-	for _, want := range []string{name, strconv.Itoa(hang.Target), strconv.Itoa(hang.Culprit)} {
+	// The kubelet and containerd are healthy.
+	for _, want := range []string{"1 root cause,", name, strconv.Itoa(hang.Target), strconv.Itoa(hang.Culprit)} {
 		if !strings.Contains(triage.Stdout, want) {
-			t.Errorf("triage does not name %s", want)
+			t.Errorf("triage does not say %q", want)
 		}
 	}
 
@@ -198,16 +199,15 @@ func (n *node) compare(t *testing.T, args ...string) *evidence.Bundle {
 	if !maps.Equal(host, pod) {
 		t.Errorf("%v:\nhost %v\npod  %v\nthe pod's gaps: %v", args, host, pod, lab.Gaps(inPod))
 	}
-	t.Logf("%v: %v", args[:len(args)-len(patiently)], pod)
+	t.Logf("%s, from %d surfaces, with the gaps %v", inPod.Diagnosis.Kind, len(inPod.Surfaces), lab.Gaps(inPod))
 	return inPod
 }
 
-// script runs Python until the test ends. The code starts once its PID is printed.
-func script(t *testing.T, code string) *lab.Hang {
-	const start = `import os, threading; print('{"target": %d}' % os.getpid(), flush=True)
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()
-`
-	return lab.Hold(t, exec.Command("python3", "-c", start+code))
+// polling starts Python, which looks for a file until the test ends.
+func polling(t *testing.T) *lab.Hang {
+	const code = `import os, time; print('{"target": %d}' % os.getpid(), flush=True)
+while not os.path.exists("/never"): time.sleep(0.2)`
+	return lab.Hold(t, exec.Command("sh", "-c", `python3 -c "$0" & read -r _; kill $!`, code))
 }
 
 func (n *node) testSurfaces(t *testing.T) {
@@ -222,7 +222,6 @@ func (n *node) testSurfaces(t *testing.T) {
 	scenario := func(name string) func(*testing.T) *lab.Hang {
 		return func(t *testing.T) *lab.Hang { return lab.Start(t, name) }
 	}
-	const polling = "import time\nwhile not os.path.exists('/never'): time.sleep(0.2)"
 	for _, c := range []struct {
 		name  string
 		start func(*testing.T) *lab.Hang
@@ -235,7 +234,7 @@ func (n *node) testSurfaces(t *testing.T) {
 		{"TCP", scenario("tcp_send"), nil},
 		{"frozen", scenario("frozen"), nil},
 		{"chain", scenario("chain"), nil},
-		{"Python that polls", func(t *testing.T) *lab.Hang { return script(t, polling) }, nil},
+		{"Python that polls", polling, nil},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			b := n.compare(t, append([]string{"collect", strconv.Itoa(c.start(t).Target)}, c.flags...)...)
@@ -288,12 +287,8 @@ func (n *node) testBudget(t *testing.T) {
 }
 
 func (n *node) testRestart(t *testing.T) {
-	hang := leak(t, n.inPod)
 	stored, key := decode[client.Page](t, n.inPod(t, "list", "--json")).Bundles, sh(t, "cat /var/lib/procwitness-pod/host.pub")
 	sh(t, "ctr -n k8s.io tasks kill %s", n.container)
-	sh(t, "sleep 45") // EXPERIMENT
-	t.Logf("EXPERIMENT %+v %s", containerIn(t, "procwitness"), sh(t, "tail -n 6 %s/containerd.log | cut -c1-400", n.Dir))
-	hang.Release()
 	n.container = awaitContainer(t, n.Servers, "procwitness", 1).ID
 	if len(stored) == 0 || sh(t, "cat /var/lib/procwitness-pod/host.pub") != key {
 		t.Fatalf("%d bundles were stored, or the key has changed", len(stored))
