@@ -118,6 +118,12 @@ func (c *Client) Leaks(ctx context.Context) (Leaks, error) {
 	return get[Leaks](ctx, c, call{path: "/v1/leaks"})
 }
 
+// Ping returns an error if the daemon has stalled or does not answer. A daemon with other problems passes.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.once(ctx, call{path: "/healthz"})
+	return err
+}
+
 func get[T Page | History | Leaks | Status](ctx context.Context, c *Client, call call) (T, error) {
 	var value T
 	got, err := c.do(ctx, call)

@@ -22,6 +22,8 @@ func FactsOf[T any](b *Bundle, surface string) (facts T, ok bool) {
 // factTypes has the surfaces whose facts are published.
 var factTypes = map[string]reflect.Type{
 	"cgroup.counters":      reflect.TypeFor[CgroupFacts](),
+	"follow_up.causes":     reflect.TypeFor[FollowUpFacts](),
+	"follow_up.control":    reflect.TypeFor[ControlFacts](),
 	"host.causes":          reflect.TypeFor[CausesFacts](),
 	"host.chain":           reflect.TypeFor[ChainFacts](),
 	"host.containers":      reflect.TypeFor[ContainersFacts](),

@@ -14,15 +14,18 @@ import (
 )
 
 const (
-	kernelLogPath = "/dev/kmsg"
-	maxLogRecords = 200_000
+	kernelLogPath  = "/dev/kmsg"
+	maxLogRecords  = 200_000
+	maxSyslogBytes = 16 << 20
 )
 
 var kernelLogSource = source{
 	id: observe.KernelLog, from: kernelLogPath, when: forHost, jobs: []helper.Servable{kernelLogJob},
 	read: func(rd *read) observe.Outcome {
 		w, log := rd.world, rd.out
-		log.Outcome = run(rd, kernelLogJob, helper.Call[bool, observe.LogCensus]{Each: func(c observe.LogCensus) { w.KernelLog = c }}).Outcome
+		log.Outcome = run(rd, kernelLogJob, helper.Call[bool, countedLog]{Each: func(c countedLog) {
+			w.KernelLog, log.Source = c.Census, c.Source
+		}}).Outcome
 		if log.Status == evidence.StatusNotFound {
 			log.Outcome = observe.Fail(evidence.StatusUnsupported, "no_such_file", "there is no "+kernelLogPath+" here")
 		}
@@ -49,15 +52,38 @@ func openKernelLog(path string) (int, error) {
 	return procfile.Root.OpenFD(path, unix.O_RDONLY|unix.O_NONBLOCK)
 }
 
+type countedLog struct {
+	Source string
+	Census observe.LogCensus
+}
+
+// readSyslog is for a container, whose runtime forbids the device unless it is privileged. This action of the
+// call takes nothing out of the log.
+func readSyslog() ([]byte, error) {
+	size, err := unix.Klogctl(unix.SYSLOG_ACTION_SIZE_BUFFER, nil)
+	if err != nil {
+		return nil, err
+	}
+	// The prefixes make the text longer than the buffer. If it does not fit, the kernel leaves out the oldest.
+	log := make([]byte, min(2*size, maxSyslogBytes))
+	n, err := unix.Klogctl(unix.SYSLOG_ACTION_READ_ALL, log)
+	return log[:max(n, 0)], err
+}
+
 // The log is opened for reading only, at its oldest record. Each read returns one record.
-var kernelLogJob = helper.Job[bool, observe.LogCensus]{Name: "kernel_log", Run: func(_ bool, out *helper.Stream[observe.LogCensus]) error {
+var kernelLogJob = helper.Job[bool, countedLog]{Name: "kernel_log", Run: func(_ bool, out *helper.Stream[countedLog]) error {
 	fd, err := openKernelLog(kernelLogPath)
 	if err != nil {
-		return err
+		log, refused := readSyslog()
+		if refused != nil {
+			return err
+		}
+		out.Send(countedLog{"syslog(2)", kmsg.Census(kmsg.Parse, kmsg.FromSyslog(log))})
+		return nil
 	}
 	defer unix.Close(fd)
 	var failure error
-	out.Send(kmsg.Census(kmsg.Parse, func(yield func([]byte) bool) {
+	out.Send(countedLog{kernelLogPath, kmsg.Census(kmsg.Parse, func(yield func([]byte) bool) {
 		buf := make([]byte, 8192)
 		for range maxLogRecords {
 			n, err := unix.Read(fd, buf)
@@ -76,6 +102,6 @@ var kernelLogJob = helper.Job[bool, observe.LogCensus]{Name: "kernel_log", Run: 
 			}
 		}
 		failure = truncated(fmt.Sprintf("only the oldest %d records were read", maxLogRecords))
-	}))
+	})})
 	return failure
 }}

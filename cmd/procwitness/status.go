@@ -19,6 +19,7 @@ func statusCommand(g *globals) *cobra.Command {
 	var (
 		remote remoteFlags
 		asJSON bool
+		probe  bool
 	)
 	cmd := &cobra.Command{
 		Use:   "status",
@@ -31,6 +32,9 @@ Exit 0: it is healthy. 3: it works, and has problems. 1: it is stalled, or does 
 			c, err := remote.orLocal(g).client(cmd)
 			if err != nil {
 				return err
+			}
+			if probe {
+				return c.Ping(cmd.Context())
 			}
 			status, err := c.Status(cmd.Context())
 			switch {
@@ -51,6 +55,8 @@ Exit 0: it is healthy. 3: it works, and has problems. 1: it is stalled, or does 
 	}
 	remote.registerAddress(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&probe, "probe", false, "print nothing, and exit 0 unless it is stalled or does not answer")
+	cmd.MarkFlagsMutuallyExclusive("json", "probe")
 	return cmd
 }
 

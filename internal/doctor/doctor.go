@@ -42,7 +42,7 @@ var needs = []need{
 	{"file locks", observe.Locks, "use a kernel with CONFIG_FILE_LOCKING", ""},
 	{"cgroup counters", observe.CgroupCounters, "mount the cgroup filesystem at /sys/fs/cgroup", ""},
 	{"pressure", observe.Pressure, "boot with psi=1", ""},
-	{"kernel log", observe.KernelLog, "make /dev/kmsg available", "CAP_SYSLOG"},
+	{"kernel log", observe.KernelLog, "make /dev/kmsg available, or grant CAP_SYSLOG", "CAP_SYSLOG"},
 }
 
 // Run makes every check.

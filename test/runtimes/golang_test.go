@@ -172,6 +172,15 @@ func TestGoHealthy(t *testing.T) {
 	}
 }
 
+// The kubelet does this.
+func TestGoWaitingOnABackgroundContextIsNotBlamed(t *testing.T) {
+	t.Parallel()
+	b, report := collect(t, startGo(t, systemGoScenes(t), "background context"))
+	if len(b.Diagnosis.Culprits) > 0 || !strings.Contains(report, "a nil channel") {
+		t.Error(report)
+	}
+}
+
 func TestGoServerAtRestInEachVersion(t *testing.T) {
 	eachGo(t, func(t *testing.T, program string) { wantAtRest(t, startGo(t, program, "at rest")) })
 }

@@ -95,7 +95,11 @@ func (c *conclusion) claimKernelLog(census observe.LogCensus) {
 		whole = whole || s.ID == observe.KernelLog && s.Status == evidence.StatusOK
 		control = control || s.ID == observe.KernelLogControl && s.Status == evidence.StatusOK
 	}
-	window := fmt.Sprintf("the %s of the kernel log from %.1f s to %.1f s after boot", plural(census.Records, "record"), float64(census.FromUS)/1e6, float64(census.ToUS)/1e6)
+	until := "up to now"
+	if !whole {
+		until = fmt.Sprintf("to %.1f s after it", float64(census.ToUS)/1e6)
+	}
+	window := fmt.Sprintf("the %s of the kernel log from %.1f s after boot %s", plural(census.Records, "record"), float64(census.FromUS)/1e6, until)
 	names := strings.NewReplacer("hung_task", "a hung task", "io_error", "an I/O error", "oom", "an OOM kill", "nfs", "a silent NFS server")
 	for _, sign := range census.Signs {
 		switch {

@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose/kinds"
 	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/origin"
 )
 
 // ask adds an unknown, from raw text, unless there is one with its ID.
@@ -21,7 +22,7 @@ func (c *conclusion) ask(id, question, probe, discriminator string) {
 	b.Unknowns = append(b.Unknowns, evidence.Unknown{
 		ID: id, Question: evidence.EscapeText(question), Probe: evidence.EscapeText(probe), Discriminator: evidence.EscapeText(discriminator),
 		BlockedTransitions: []string{"SOURCE_FIXED", "REALIZED", "VERIFIED", "CLOSED"},
-		Owner:              "the operator of " + b.Subject.Host,
+		Owner:              origin.Operator(b.Subject.Host),
 		Deadline:           b.FinishedAt.Add(unknownsDue),
 		AbortConditions:    []string{"The probe does not return within a minute.", "The subject's identity has changed."},
 	})

@@ -1,6 +1,7 @@
 package golang
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/procwitness/procwitness/internal/observe"
@@ -58,6 +59,10 @@ func (r *reading) classify(g *goroutine, stack []byte) wait {
 		w = wait{state: observe.TaskAwaitsResult, what: "a receiver on a channel", queue: ofSenders}
 	case "chan receive (nil chan)", "chan send (nil chan)":
 		w = wait{state: observe.TaskAwaitsResult, what: "a nil channel"}
+		// Healthy programs wait for their end with <-ctx.Done(), which is nil for a background context.
+		if !g.trace.inRequest && slices.ContainsFunc(g.trace.frames, isPlainReceive) {
+			w.state = observe.TaskUnknown
+		}
 	case "select (no cases)":
 		w = wait{state: observe.TaskAwaitsEnd, what: "the end of the program"}
 	case "coroutine":
@@ -74,6 +79,9 @@ func (r *reading) classify(g *goroutine, stack []byte) wait {
 	w.reason = reason
 	return w
 }
+
+// isPlainReceive is true of <-c, and not of a range over c.
+func isPlainReceive(f observe.SourceFrame) bool { return f.Function == "runtime.chanrecv1" }
 
 // onDescriptor finds the runtime.pollDesc that names the goroutine as its reader or writer.
 func (r *reading) onDescriptor(g *goroutine, stack []byte) wait {

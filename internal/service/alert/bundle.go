@@ -10,10 +10,11 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/origin"
 	"github.com/procwitness/procwitness/internal/version"
 )
 
-const surfaceID = "alertmanager.webhook"
+const surfaceID = origin.Webhook
 
 // Delivery is how a webhook reached the daemon.
 type Delivery struct {

@@ -87,6 +87,8 @@ func work(jobs chan int) {
 	}
 }
 
+func untilDone(ctx context.Context) { <-ctx.Done() }
+
 func loop(ctx context.Context, jobs chan int) {
 	for {
 		select {
@@ -217,6 +219,12 @@ var scenes = map[string]func(){
 		serve(nil)
 		go work(nil)
 		await("main.work", 1)
+		awaitSignal()
+	},
+	"background context": func() {
+		serve(nil)
+		go untilDone(context.Background())
+		await("main.untilDone", 1)
 		awaitSignal()
 	},
 	"lock over a query": func() {
