@@ -4,7 +4,7 @@ info:
   version: "1"
   description: >-
     Served on a Unix socket, where the peer's credentials decide, and optionally over mutual TLS.
-    api.md gives the limits. Answers may gain fields.
+    reference/api.md gives the limits. Answers may gain fields.
 servers:
   - url: http://localhost
     description: The Unix socket /run/procwitness/api.sock
@@ -195,7 +195,7 @@ components:
     Bundle: {type: object, description: A sealed bundle of the schema procwitness.bundle/1}
     Request:
       type: object
-      description: Exactly one of pid, unit, cgroup, name, port, tree, connection, scan and triage
+      description: Exactly one of pid, pids, unit, cgroup, pod, container, name, port, tree, connection, peer, scan and triage
       additionalProperties: false
       properties:
         pid: {type: integer, minimum: 1}

@@ -13,7 +13,7 @@ const diffSchema = "procwitness.diff/1"
 // Change says what became of something between two bundles.
 type Change string
 
-// The changes. docs/protocol.md says which can be found in which list.
+// The changes. docs/reference/protocol.md says which can be found in which list.
 const (
 	ChangeAdded         Change = "added"
 	ChangeFirstObserved Change = "first_observed" // the earlier bundle could have missed it

@@ -208,14 +208,14 @@ func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 			source += content
 		}
 	}
-	docs := string(must(os.ReadFile("../docs/protocol.md")))
+	docs := string(must(os.ReadFile("../docs/reference/protocol.md")))
 	named := regexp.MustCompile(`(?:\.(?:add|oneOf|require|written|uniqueID|cited)\(|refuse\(|rule, [a-z, ]+ :?= )"([a-z]+\.[a-z_0-9]+)"`).FindAllStringSubmatch(source, -1)
 	if len(named) < 100 {
 		t.Fatalf("found only %d uses of rules", len(named))
 	}
 	for _, match := range named {
 		if !strings.Contains(tests, `"`+match[1]+`"`) || !strings.Contains(docs, "`"+match[1]+"`") {
-			t.Errorf("rule %s lacks a test or a line in docs/protocol.md", match[1])
+			t.Errorf("rule %s lacks a test or a line in docs/reference/protocol.md", match[1])
 		}
 	}
 }

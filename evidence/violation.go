@@ -18,7 +18,7 @@ const maxViolations = 1000
 
 // Violation is one broken rule. Message and Remedy are safe for a terminal.
 type Violation struct {
-	Rule    string `json:"rule"`          // a name from docs/protocol.md
+	Rule    string `json:"rule"`          // a name from docs/reference/protocol.md
 	Pointer string `json:"pointer"`       // RFC 6901
 	Line    int    `json:"line,omitzero"` // in the input, if it was text
 	Message string `json:"message"`

@@ -24,9 +24,9 @@ func (f *attachFlags) register(cmd *cobra.Command, shared *stepFlags) {
 	flags := cmd.Flags()
 	flags.Var(pathValue{f.file}, "file", "attach this `file`, or - for standard input")
 	flags.StringVar(&f.ID, "id", "", "`ID` of the new surface (default: the name of the file, the program or the receipt)")
-	flags.StringVar(&f.Authority, "authority", "", "the `system` that owns this truth (default: operator)")
+	flags.StringVar(&f.Authority, "authority", "", "the `system` that the evidence comes from (default: operator)")
 	durationFlag(cmd, &f.timeout, "timeout", 10*time.Second, "deadline for the read or the command")
-	flags.IntSliceVar(&f.alsoOK, "ok-exit", nil, "exit `codes` besides 0 that are no failure, such as the 1 of grep")
+	flags.IntSliceVar(&f.alsoOK, "ok-exit", nil, "exit `codes` besides 0 that mean success, such as the 1 of grep")
 }
 
 // read leaves Reading nil if there is neither a file nor a command.

@@ -45,7 +45,7 @@ func readBundles(ctx context.Context, path string) ([]byte, error) {
 	get, canFetch := ctx.Value(fetcherKey{}).(fetcher)
 	if reference, ok := parseReference(path); ok && canFetch && errors.Is(err, fs.ErrNotExist) {
 		if data, err = get(ctx, reference); err != nil {
-			return nil, fmt.Errorf("there is no file %s, and as a stored bundle: %w", path, err)
+			return nil, fmt.Errorf("there is no file %s, and the search for a stored bundle failed: %w", path, err)
 		}
 	}
 	if err != nil || !store.IsCompressed(data) {

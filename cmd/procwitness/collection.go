@@ -16,7 +16,7 @@ import (
 	"github.com/procwitness/procwitness/internal/request"
 )
 
-const fullCommandLinesHelp = "keep all of a command line but the known forms of secrets, and not only what is harmless"
+const fullCommandLinesHelp = "keep whole command lines, and remove only the known forms of secrets"
 
 // collectionFlags are those that collect and scan share.
 type collectionFlags struct {
@@ -33,7 +33,7 @@ type collectionFlags struct {
 func (f *collectionFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.json, "json", false, "print the bundle instead of the report, one a line if there are several")
-	flags.StringVarP(&f.output, "output", "o", "", "save the bundle in a `file`, or with a name that ends in .html the report as a page")
+	flags.StringVarP(&f.output, "output", "o", "", "save the bundle in a `file`; a name that ends in .html gets the report")
 	flags.BoolVar(&f.raw, "raw", false, "leave the bundle unsealed, to add to it before 'seal'")
 	flags.StringVar(&f.sign, "sign", "", "sign the bundle with the private key in a `file`")
 	flags.StringVar(&f.contract, "contract", "", "seal under the contract in a `file` instead of the built-in one")
@@ -42,7 +42,7 @@ func (f *collectionFlags) register(cmd *cobra.Command) {
 	wordFlag(cmd, (*string)(&f.options.Engine), "engine", string(collector.EngineAuto), "the `engine` that reads threads: auto, ebpf or procfs")
 	flags.IntVar(&f.leakBudget, "leak-budget", collector.DefaultLeakBudget, "the most `helpers`, live and leaked, that may exist on the host")
 	flags.BoolVar(&f.options.FullCommandLines, "full-command-lines", false, fullCommandLinesHelp)
-	flags.StringVar(&f.record, "record", "", "save what the verdict was drawn from in a `file`, for a bug report")
+	flags.StringVar(&f.record, "record", "", "save all that was read in a `file`, for a bug report")
 	f.remote.register(cmd)
 	for _, local := range []string{"raw", "contract", "leak-budget", "full-command-lines", "record"} {
 		cmd.MarkFlagsMutuallyExclusive("remote", local)

@@ -17,7 +17,7 @@ func doctorCommand(g *globals) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Try every source on this host, and say how to mend what does not work",
+		Short: "Try every source on this host, and say how to fix what does not work",
 		Long:  "Doctor collects its own process, touches no other, and asks the daemon for its status.\nIt exits 1 only if nothing can be collected.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -47,7 +47,7 @@ func printChecks(w io.Writer, checks []doctor.Check) error {
 	for _, check := range checks {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", check.Name, check.Status, text.Printable(check.Detail))
 		if check.Remedy != "" {
-			fmt.Fprintf(table, "\t\tto mend: %s\n", check.Remedy)
+			fmt.Fprintf(table, "\t\tto fix: %s\n", check.Remedy)
 		}
 	}
 	return table.Flush()

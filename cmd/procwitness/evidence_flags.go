@@ -144,7 +144,7 @@ type verifyFlags struct {
 
 func (f *verifyFlags) register(cmd *cobra.Command, ageOf string) {
 	contractFlag(cmd, &f.contract)
-	cmd.Flags().StringArrayVar(&f.trust, "trust", nil, "demand the signature of a public key in this `file`; repeat it to accept several")
+	cmd.Flags().StringArrayVar(&f.trust, "trust", nil, "require the signature of a public key in this `file`; repeat it to accept several")
 	durationFlag(cmd, &f.maxAge, "max-age", 0, "refuse "+ageOf+" if it finished longer ago than this `duration`")
 }
 

@@ -2,7 +2,7 @@ package main
 
 import "fmt"
 
-// The exit codes of docs/commands.md.
+// The exit codes of docs/reference/statuses.md.
 const (
 	exitOK       = 0
 	exitFailed   = 1

@@ -16,7 +16,7 @@ func handoffCommand() *cobra.Command {
 	var input, outputPath, format, uri, asOf string
 	cmd := &cobra.Command{
 		Use:   "handoff [BUNDLE]",
-		Short: "Sum up a sealed bundle in at most 8 KiB, for whoever acts next",
+		Short: "Summarise a sealed bundle in at most 8 KiB, for whoever acts next",
 		Long: `Handoff verifies a bundle and answers seven questions: which subject, how fresh
 and complete, which facts are direct, which hypotheses are open, which unknowns
 block action, the one next transition, and the receipt that proves it. For a

@@ -11,7 +11,7 @@ func hypothesisCommand() *cobra.Command {
 	h := incident.Hypothesis{Confidence: new(float64)}
 	cmd := &cobra.Command{
 		Use:   "hypothesis [BUNDLE] STATEMENT",
-		Short: "Add a hypothesis, with what would kill it",
+		Short: "Add a hypothesis, with what would disprove it",
 		Example: `  procwitness hypothesis hang.json "The disk has stalled" --id disk --confidence 0.2 \
     --falsifier "The job goes on once the lock is free" --output next.json`,
 	}
@@ -20,7 +20,7 @@ func hypothesisCommand() *cobra.Command {
 		return h, nil
 	})
 	flags := cmd.Flags()
-	flags.StringVar(&h.Falsifier, "falsifier", "", "the `observation` that would kill it")
+	flags.StringVar(&h.Falsifier, "falsifier", "", "the `observation` that would disprove it")
 	flags.Float64Var(h.Confidence, "confidence", 0, "a `number` from 0 to 1")
 	flags.StringVar(&h.ID, "id", "", "its `ID` (default: h1, h2 and so on)")
 	evidenceFlag(cmd, &h.Evidence)

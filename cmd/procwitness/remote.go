@@ -36,7 +36,7 @@ type remoteFlags struct {
 
 func (f *remoteFlags) register(cmd *cobra.Command) {
 	f.registerAddress(cmd)
-	cmd.Flags().StringVar(&f.trust, "trust", "", "demand that a key in this `file` signed what the daemon sends")
+	cmd.Flags().StringVar(&f.trust, "trust", "", "require that a key in this `file` signed what the daemon sends")
 }
 
 // registerAddress is for a command that receives no bundle.

@@ -22,7 +22,7 @@ func scanCommand(g *globals) *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("expect-start-ticks") {
-				return usageError(errors.New("a scan has no one process whose start ticks could be expected"))
+				return usageError(errors.New("--expect-start-ticks needs one process, so it does not go with scan"))
 			}
 			return shared.run(cmd, g, request.ForScan(req))
 		},

@@ -18,7 +18,7 @@ func sealCommand() *cobra.Command {
 		Short: "Check a raw bundle against every rule, and seal it",
 		Long: `Seal checks every rule of the contract, fills in what is derived, and writes the
 sealed bundle. It also refuses a receipt or a closure that the bundle does not
-bear out. It lists all violations at once, and then writes nothing. The same
+support. It lists all violations at once, and then writes nothing. The same
 input and key always give the same bytes.
 
 It exits with 3 if the bundle that it wrote is partial.`,

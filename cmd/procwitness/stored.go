@@ -34,7 +34,7 @@ type storageFlags struct {
 // addStorageFlags gives a command the flags for stored bundles. remote has the others, and must be registered already.
 func addStorageFlags(cmd *cobra.Command, remote *remoteFlags) *storageFlags {
 	f := &storageFlags{remoteFlags: remote}
-	cmd.Flags().Var(pathValue{&f.stateDir}, "state-dir", "read a daemon's `directory` itself, which works while the daemon is down")
+	cmd.Flags().Var(pathValue{&f.stateDir}, "state-dir", "read the daemon's state `directory` directly, even while it is down")
 	cmd.MarkFlagsMutuallyExclusive("state-dir", "remote")
 	return f
 }

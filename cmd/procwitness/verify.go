@@ -19,13 +19,13 @@ func verifyCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "verify [BUNDLE...]",
-		Short: "Check that a sealed bundle is intact and keeps every rule",
+		Short: "Check that a sealed bundle is intact and follows every rule",
 		Long: `Verify checks a bundle's digest, signature, contract and artifacts, and every
 rule again. It works offline and without root. A file with one bundle a line is
 checked line by line.
 
 It exits with 0 if every bundle is valid, whether complete or partial, and names
-any receipt or closure that a bundle does not bear out. Anyone can seal a
+any receipt or closure that a bundle does not support. Anyone can seal a
 bundle: only --trust proves who did.`,
 		Example: "  procwitness verify --input current.json --trust team.key.pub --max-age 15m",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -56,7 +56,7 @@ bundle: only --trust proves who did.`,
 	inputFlag(cmd, &input, "sealed bundle")
 	takesOne := cmd.Args
 	cmd.Args = func(cmd *cobra.Command, args []string) error { return takesOne(cmd, args[:min(len(args), 1)]) }
-	cmd.Flags().StringArrayVar(&linked, "linked", nil, "also verify the bundles in this `file`, and demand a link to each; repeatable")
+	cmd.Flags().StringArrayVar(&linked, "linked", nil, "also verify the bundles in this `file`, and require a link to each; repeatable")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result, valid or not, as one line of JSON")
 	return cmd
 }

@@ -12,7 +12,7 @@ import (
 // Hypothesis adds a hypothesis.
 type Hypothesis struct {
 	Statement  string   `json:"statement"`
-	Falsifier  string   `json:"falsifier" jsonschema:"the observation that would kill it"`
+	Falsifier  string   `json:"falsifier" jsonschema:"the observation that would disprove it"`
 	Confidence *float64 `json:"confidence" jsonschema:"from 0 to 1"`
 	ID         string   `json:"id,omitzero"`
 	Evidence   []string `json:"evidence,omitzero" jsonschema:"IDs of surfaces"`

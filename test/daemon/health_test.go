@@ -94,7 +94,7 @@ func TestTruncatedAlertsAreReported(t *testing.T) {
 }
 
 func TestEveryCauseHasATestedAlertAndIsDocumented(t *testing.T) {
-	for file, form := range map[string]string{"contrib/prometheus/alerts_test.yml": "cause: %s,", "docs/daemon.md": "| `%s` |"} {
+	for file, form := range map[string]string{"contrib/prometheus/alerts_test.yml": "cause: %s,", "docs/operating/service.md": "`%s`"} {
 		content, err := os.ReadFile(filepath.Join(lab.Root(), file))
 		dl.Must(t, err)
 		for _, cause := range metrics.Causes() {

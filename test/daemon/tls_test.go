@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -125,18 +124,6 @@ func TestTheMetricsListenerServesNothingElse(t *testing.T) {
 	}
 	a, err := dl.Ask(http.DefaultClient, url+"/metrics", "")
 	dl.Must(t, err)
-	doc, err := os.ReadFile("../../docs/daemon.md")
-	dl.Must(t, err)
-	for _, served := range regexp.MustCompile(`# TYPE (procwitness_\w+)`).FindAllStringSubmatch(a.Body, -1) {
-		if !strings.Contains(string(doc), "`"+served[1]+"`") {
-			t.Errorf("%s is not documented", served[1])
-		}
-	}
-	for _, documented := range regexp.MustCompile("`(procwitness_\\w+)`").FindAllStringSubmatch(string(doc), -1) {
-		if !strings.Contains(a.Body, "# TYPE "+documented[1]+" ") {
-			t.Errorf("%s is not served", documented[1])
-		}
-	}
 	if d.Metric(`procwitness_collections_total{origin="api",result="done"`) != 1 || d.Metric("procwitness_store_bundles") != 1 {
 		t.Error(a.Body)
 	}

@@ -1,5 +1,5 @@
 // Package kernel_test tries the built product on waits inside the kernel. It runs on the host, and under make test-vm
-// on each kernel of docs/kernels.md.
+// on each kernel of docs/reference/kernels.md.
 package kernel_test
 
 import (

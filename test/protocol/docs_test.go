@@ -106,7 +106,7 @@ func TestTheSealIsCheckedFromTheDocsAlone(t *testing.T) {
 	for _, tool := range []string{"python3", "jq", "openssl"} {
 		lab.NeedTool(t, tool)
 	}
-	dir, check := t.TempDir(), blocks(t, "format.md", "sh")
+	dir, check := t.TempDir(), blocks(t, "reference/format.md", "sh")
 	if err := os.CopyFS(dir, os.DirFS(filepath.Join(lab.Root(), "testdata", "golden", "1"))); err != nil {
 		t.Fatal(err)
 	}
@@ -118,7 +118,7 @@ func TestTheSealIsCheckedFromTheDocsAlone(t *testing.T) {
 	// The corners of RFC 8785: the order of names past U+FFFF, escapes, and the spelling of numbers.
 	awkward := strings.Replace(string(raw), `"status": "ok",`, `"status": "ok", "facts": {"\ufb33": [1e-7, 0.000001, 1.50, 1e2, -0.0,
 		123456789.123456789, 9007199254740991, 2.5e-300], "\ud83d\ude00": "\u001b\u007f\u2028\u202e\n\"\\/<é"},`, 1)
-	for name, content := range map[string]string{"digest.py": blocks(t, "format.md", "python"), "awkward.raw": awkward} {
+	for name, content := range map[string]string{"digest.py": blocks(t, "reference/format.md", "python"), "awkward.raw": awkward} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// The confidence scale of docs/diagnosis.md.
+// The confidence scale of docs/reference/verdicts.md.
 const (
 	stated  = 0.95 // every join is stated by the kernel
 	likely  = 0.8  // read from frames, from a layout or from timing

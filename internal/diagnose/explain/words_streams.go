@@ -78,7 +78,7 @@ func emptyPipeWords(w *kinds.Wait) phrase {
 	return phrase{
 		action: doing(w) + ", pipe is empty", resource: object(w, "a pipe"), relation: "written by",
 		one: "has the pipe open and writes nothing", many: "have the pipe open and write nothing",
-		cause: "it reads from a pipe whose writer could not be found", falsifier: "The thread's descriptor is no pipe.",
+		cause: "it reads from a pipe whose writer could not be found", falsifier: "The thread's descriptor is not a pipe.",
 	}
 }
 
@@ -86,7 +86,7 @@ func fullPipeWords(w *kinds.Wait) phrase {
 	return phrase{
 		action: doing(w) + ", pipe is full", resource: object(w, "a pipe"), relation: "read by",
 		one: "is not reading from a full pipe", many: "are not reading from a full pipe",
-		cause: "it writes to a full pipe whose reader could not be found", falsifier: "The thread's descriptor is no pipe.",
+		cause: "it writes to a full pipe whose reader could not be found", falsifier: "The thread's descriptor is not a pipe.",
 	}
 }
 
@@ -94,7 +94,7 @@ func fullPipeWords(w *kinds.Wait) phrase {
 func socketWords(w *kinds.Wait, remark, one, many, peer string) phrase {
 	p := phrase{
 		action: doing(w) + ", " + remark, resource: object(w, "a socket"), relation: "peer is", one: one, many: many,
-		cause: "its peer " + around("", w.Place, " ") + peer, falsifier: "The thread's descriptor is no socket.",
+		cause: "its peer " + around("", w.Place, " ") + peer, falsifier: "The thread's descriptor is not a socket.",
 	}
 	if w.IsTask() {
 		p.action = plural(max(w.Limit, 1), "request") + " on, " + remark

@@ -1,5 +1,8 @@
 // Package waits finds what a thread sleeps on inside the kernel: a lock and its owner, a FUSE request, a page or a
 // path. It follows the kernel's structs without a lock, so it checks every step against another. No address leaves it.
+//
+// A waiter keeps its record on its own stack, and that record's list must lead to the lock or the wait queue. A finding
+// counts only if the thread has not run meanwhile. All offsets come from BTF, so one reader serves every kernel.
 package waits
 
 import (

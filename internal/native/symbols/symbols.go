@@ -1,5 +1,8 @@
 // Package symbols names addresses in an untrusted ELF file.
 //
+// It tries Go's pclntab, .symtab and .dynsym, a separate debug file, and MiniDebugInfo, in that order. A debug file is
+// found by build ID or .gnu_debuglink, and must have the same build ID or, without one, the right CRC.
+//
 // It opens nothing itself, and reads each table only when an address needs it. It may import
 // internal/native/elffile and dwarf, a demangler and a decompressor.
 package symbols

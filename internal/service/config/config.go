@@ -15,12 +15,13 @@ import (
 // DefaultPath is read if it exists and no other file is named.
 const DefaultPath = "/etc/procwitness/config.toml"
 
-// Config is the whole configuration. docs/daemon.md describes every key.
+// Config is the whole configuration. `make docs` turns the comment after each key into docs/reference/config.md,
+// where † marks a key that only a restart changes.
 type Config struct {
-	Socket     string `toml:"socket"`
-	StateDir   string `toml:"state_dir"`
-	RuntimeDir string `toml:"runtime_dir"`
-	LogLevel   string `toml:"log_level"`
+	Socket     string `toml:"socket"`      // † By default `api.sock` in the runtime directory. Unused if systemd passes it
+	StateDir   string `toml:"state_dir"`   // † The store and the host key; by default `/var/lib/procwitness`
+	RuntimeDir string `toml:"runtime_dir"` // † The leak budget; by default `/run/procwitness`. Keep it in memory
+	LogLevel   string `toml:"log_level"`   // `debug`, `info`, `warn` or `error`. Above `info` there is no audit
 
 	API          API          `toml:"api"`
 	Collect      Collect      `toml:"collect"`
@@ -53,21 +54,21 @@ func (c *Config) Fault(key string, err error) error {
 
 // API limits what clients may ask for.
 type API struct {
-	Group       string   `toml:"group"`
-	AllowPtrace bool     `toml:"allow_ptrace"`
-	Concurrency int      `toml:"concurrency"`
-	Queue       int      `toml:"queue"`
-	MaxTimeout  Duration `toml:"max_timeout"`
+	Group       string   `toml:"group"`        // † Who may use the socket; `""` for none. Also set `SocketGroup=`
+	AllowPtrace bool     `toml:"allow_ptrace"` // Whether clients may ask for ptrace. Rules and alerts never do
+	Concurrency int      `toml:"concurrency"`  // † Collections at once. Rules and episodes have their own slots
+	Queue       int      `toml:"queue"`        // † Collections that may wait
+	MaxTimeout  Duration `toml:"max_timeout"`  // The longest timeout that a client may ask for
 }
 
 // Collect holds the defaults of every collection.
 type Collect struct {
-	Timeout        Duration `toml:"timeout"`
-	SurfaceTimeout Duration `toml:"surface_timeout"`
-	Engine         string   `toml:"engine"`
-	LeakBudget     int      `toml:"leak_budget"`
+	Timeout        Duration `toml:"timeout"`         // For scans, rules, alerts, and requests that set none
+	SurfaceTimeout Duration `toml:"surface_timeout"` // How long one read may make no progress
+	Engine         string   `toml:"engine"`          // `auto`, `ebpf` or `procfs`
+	LeakBudget     int      `toml:"leak_budget"`     // † Helpers that may exist at once, live or leaked
 
-	FullCommandLines bool `toml:"full_command_lines"`
+	FullCommandLines bool `toml:"full_command_lines"` // Remove only the known forms of secrets. No client can ask for it
 }
 
 // Options are the defaults as the collector takes them.
@@ -80,67 +81,67 @@ func (c Collect) Options() collector.Options {
 
 // Store is the retention of bundles.
 type Store struct {
-	MaxSize    Size     `toml:"max_size"`
-	MaxAge     Duration `toml:"max_age"`
-	MaxBundles int      `toml:"max_bundles"`
+	MaxSize    Size     `toml:"max_size"`    // Disk space for bundles
+	MaxAge     Duration `toml:"max_age"`     // Counted in uptime; `"0"` sets no limit
+	MaxBundles int      `toml:"max_bundles"` // Each takes about 1 KiB of memory
 }
 
 // Scan paces the triggers.
 type Scan struct {
-	Interval          Duration `toml:"interval"`
-	CapturesPerMinute int      `toml:"captures_per_minute"`
+	Interval          Duration `toml:"interval"`            // The pause between scans for the rules
+	CapturesPerMinute int      `toml:"captures_per_minute"` // The rate cap of each rule
 }
 
 // Episodes is the watch for root causes, and its history.
 type Episodes struct {
-	Enabled  bool     `toml:"enabled"`
-	Interval Duration `toml:"interval"`
+	Enabled  bool     `toml:"enabled"`  // Whether to look for root causes
+	Interval Duration `toml:"interval"` // How often; up to half as long again where looks are costly
 	// Capture is never nil once the file has been checked.
-	Capture           *bool    `toml:"capture"`
-	For               Duration `toml:"for"`
-	CapturesPerMinute int      `toml:"captures_per_minute"`
-	MaxEpisodes       int      `toml:"max_episodes"`
-	Webhook           string   `toml:"webhook"`
+	Capture           *bool    `toml:"capture"`             // By default on, unless the built-in rule is off
+	For               Duration `toml:"for"`                 // How long an episode lasts before it is captured
+	CapturesPerMinute int      `toml:"captures_per_minute"` // Captures over this cap wait
+	MaxEpisodes       int      `toml:"max_episodes"`        // The length of the history
+	Webhook           string   `toml:"webhook"`             // A URL that is told of each start and end
 }
 
 // Rule is a [[rule]] table as written. A nil field was left out.
 type Rule struct {
-	Name     string    `toml:"name"`
-	States   *string   `toml:"states"`
-	When     *string   `toml:"when"`
-	Keep     *string   `toml:"keep"`
-	For      *Duration `toml:"for"`
-	Cooldown *Duration `toml:"cooldown"`
-	Enabled  *bool     `toml:"enabled"`
+	Name     string    `toml:"name"`     // Required: letters, digits, `.`, `-` and `_`
+	States   *string   `toml:"states"`   // The state letters that it sees, by default `"D"`; or `"all"`. `S` costs more
+	When     *string   `toml:"when"`     // Required: a jq test of a thread
+	Keep     *string   `toml:"keep"`     // A jq test of the diagnosis. If it is false, the bundle is thrown away
+	For      *Duration `toml:"for"`      // How long `when` must hold; by default `"30s"`
+	Cooldown *Duration `toml:"cooldown"` // The least time between captures of one process; by default `"10m"`
+	Enabled  *bool     `toml:"enabled"`  // By default `true`
 }
 
 // TLS is the optional TCP listener.
 type TLS struct {
-	Listen       string   `toml:"listen"`
-	CertFile     string   `toml:"cert_file"`
-	KeyFile      string   `toml:"key_file"`
-	ClientCAFile string   `toml:"client_ca_file"`
-	AllowRead    []string `toml:"allow_read"`
-	AllowCollect []string `toml:"allow_collect"`
+	Listen       string   `toml:"listen"`         // † An address for the API over mutual TLS
+	CertFile     string   `toml:"cert_file"`      // The daemon's certificate, in PEM
+	KeyFile      string   `toml:"key_file"`       // Its key
+	ClientCAFile string   `toml:"client_ca_file"` // The authorities of client certificates
+	AllowRead    []string `toml:"allow_read"`     // Client names that may read
+	AllowCollect []string `toml:"allow_collect"`  // Client names that may collect
 }
 
 // Metrics is the optional listener that serves only /metrics.
 type Metrics struct {
-	Listen string `toml:"listen"`
+	Listen string `toml:"listen"` // † An address that serves only `/metrics`, without authentication
 }
 
 // Alertmanager names the labels of an alert that choose a host and a target on it.
 type Alertmanager struct {
-	HostLabel   string   `toml:"host_label"`
-	Hosts       []string `toml:"hosts"`
-	PIDLabel    string   `toml:"pid_label"`
-	UnitLabel   string   `toml:"unit_label"`
-	CgroupLabel string   `toml:"cgroup_label"`
+	HostLabel   string   `toml:"host_label"`   // The label that names a host. `""` turns any label off
+	Hosts       []string `toml:"hosts"`        // More names of this host. Addresses count only if listed
+	PIDLabel    string   `toml:"pid_label"`    // Names a process
+	UnitLabel   string   `toml:"unit_label"`   // Names a unit; node_exporter uses `name`
+	CgroupLabel string   `toml:"cgroup_label"` // Names a cgroup; cAdvisor uses `id`
 
-	NodeLabel      string `toml:"node_label"`
-	NamespaceLabel string `toml:"namespace_label"`
-	PodLabel       string `toml:"pod_label"`
-	ContainerLabel string `toml:"container_label"`
+	NodeLabel      string `toml:"node_label"`      // Names a Kubernetes node
+	NamespaceLabel string `toml:"namespace_label"` // Names a pod's namespace
+	PodLabel       string `toml:"pod_label"`       // Names a pod
+	ContainerLabel string `toml:"container_label"` // Names a container in it
 }
 
 // DefaultGroup may use the socket unless the file names another. It need not exist.

@@ -64,16 +64,6 @@ func TestThePackagedFileShowsTheDefaultsAndWorkingExamples(t *testing.T) {
 	}
 }
 
-func TestEveryKeyIsDocumented(t *testing.T) {
-	doc := read(t, "../../../docs/daemon.md")
-	for _, k := range knownKeys() {
-		name := strings.TrimPrefix(k.name, "rule.")
-		if !strings.Contains(k.shape, "table") && !strings.HasPrefix(name, "ship.") && !strings.Contains(doc, "`"+name+"`") {
-			t.Errorf("docs/daemon.md lacks %s", k.name)
-		}
-	}
-}
-
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	clean := "state_dir = \"/srv/é\"\n[store]\nmax_size = \"2GiB\"\n[[rule]]\nname = \"two\"\nwhen = '''\n.uid == 0\nand .kernel'''\n"
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")

@@ -47,13 +47,13 @@ func New() *Metrics {
 	gauge("build_info", "Always 1, labelled with the version.", prometheus.Labels{"version": version.String()}).Set(1)
 	m := &Metrics{
 		registry:    registry,
-		collections: counter("collections_total", "Collections, by who asked and how they ended.", "origin", "result"),
+		collections: counter("collections_total", "Collections by api, rule or alert: done, no_target, invalid or failed.", "origin", "result"),
 		bundles:     counter("bundles_total", "Bundles sealed.", "origin", "completeness"),
 		surfaces:    counter("surface_reads_total", "Surfaces in sealed bundles, by status.", "surface", "status"),
 		requests:    counter("http_requests_total", "API requests, by route and status code.", "route", "code"),
-		alerts:      counter("alerts_total", "Alerts in Alertmanager's webhooks, by what was done.", "action"),
-		scans:       counter("scans_total", "Scans for the triggers, by whether they saw every thread.", "result"),
-		looks:       counter("looks_total", "Looks for root causes, by whether they saw every process.", "result"),
+		alerts:      counter("alerts_total", "Alerts in Alertmanager's webhooks, by what was done; truncated ones were left out.", "action"),
+		scans:       counter("scans_total", "Scans for the rules: whole, partial or failed.", "result"),
+		looks:       counter("looks_total", "Looks for root causes: whole, partial or failed.", "result"),
 		lookReads:   counter("look_reads_total", "Processes that looks have read closely.").WithLabelValues(),
 		duration: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: prefix + "collection_duration_seconds", Help: "Time from the start of a collection until it is stored.",

@@ -3,7 +3,7 @@ package metrics
 // Cause is the part of the daemon that has a problem.
 type Cause string
 
-// The causes. docs/daemon.md describes each.
+// The causes. docs/operating/service.md describes each.
 const (
 	CauseStall        Cause = "stall"
 	CauseScan         Cause = "scan"

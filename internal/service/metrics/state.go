@@ -71,7 +71,7 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	}
 	delivered, dropped := s.Webhooks()
 	for result, n := range map[string]uint64{"delivered": delivered, "dropped": dropped} {
-		counter("webhook_events_total", "Starts and ends of episodes, by whether the webhook got them.", float64(n),
+		counter("webhook_events_total", "Starts and ends of episodes, delivered to the webhook or dropped.", float64(n),
 			prometheus.Labels{"result": result})
 	}
 	for _, rule := range s.Rules() {

@@ -36,7 +36,7 @@ func readSpec(t *testing.T) (spec openAPI, manual string) {
 		err = yaml.Unmarshal(data, &spec)
 	}
 	if err == nil {
-		data, err = os.ReadFile("../../../docs/api.md")
+		data, err = os.ReadFile("../../../docs/reference/api.md")
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -62,7 +62,7 @@ func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
 	for _, r := range (&Server{Parts: Parts{Metrics: metrics.New()}}).routes() {
 		served = append(served, r.method+" "+r.path+" "+string(r.needs))
 		if !strings.Contains(manual, "`"+r.method+" "+r.path+"` | "+string(r.needs)) {
-			t.Errorf("docs/api.md lacks %s", r.path)
+			t.Errorf("docs/reference/api.md lacks %s", r.path)
 		}
 	}
 	same(t, "routes", documented, served)

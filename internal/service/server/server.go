@@ -27,7 +27,7 @@ import (
 	"github.com/procwitness/procwitness/internal/service/trigger"
 )
 
-// The limits of docs/api.md that are not in the config.
+// The limits of docs/reference/api.md that are not in the config.
 const (
 	maxConnections = 512 // for each listener
 	maxHeaderBytes = 16 << 10

@@ -15,17 +15,17 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 )
 
-// Config is the [ship] table. docs/fleet.md describes each key. Its zero value ships nothing.
+// Config is the [ship] table. `make docs` reads the comment after each key. Its zero value ships nothing.
 type Config struct {
-	Endpoint        string `toml:"endpoint"`
-	Bucket          string `toml:"bucket"`
-	Prefix          string `toml:"prefix"`
-	Region          string `toml:"region"`
-	CAFile          string `toml:"ca_file"`
-	CredentialsFile string `toml:"credentials_file"`
-	AccessKeyEnv    string `toml:"access_key_env"`
-	SecretKeyEnv    string `toml:"secret_key_env"`
-	SessionTokenEnv string `toml:"session_token_env"`
+	Endpoint        string `toml:"endpoint"`          // † The server's URL. Without it nothing is shipped
+	Bucket          string `toml:"bucket"`            // † An existing bucket
+	Prefix          string `toml:"prefix"`            // † A path before every key
+	Region          string `toml:"region"`            // † By default an Amazon endpoint's own, or else `us-east-1`
+	CAFile          string `toml:"ca_file"`           // † PEM certificates to trust instead of the system's
+	CredentialsFile string `toml:"credentials_file"`  // † INI: `aws_access_key_id`, `aws_secret_access_key`, `aws_session_token`
+	AccessKeyEnv    string `toml:"access_key_env"`    // † Instead of that file: the variable with the access key
+	SecretKeyEnv    string `toml:"secret_key_env"`    // † The variable with the secret key
+	SessionTokenEnv string `toml:"session_token_env"` // † The variable with the session token, if any
 }
 
 // Enabled reports whether there is anywhere to ship to.

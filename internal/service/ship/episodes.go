@@ -17,7 +17,7 @@ import (
 
 const episodeSchema = "procwitness.episode/1"
 
-// episodeRow is one revision of an episode; docs/fleet.md describes each column.
+// episodeRow is one revision of an episode; docs/operating/fleet.md has its view.
 type episodeRow struct {
 	Schema      string     `json:"schema"`
 	ID          string     `json:"id"`

@@ -45,7 +45,7 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 			Name: "procwitness_ship_failures_total", Help: "Tries to ship a bundle that failed and will be repeated.",
 		}),
 		dropped: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "procwitness_ship_dropped_total", Help: "Bundles that will never be shipped.",
+			Name: "procwitness_ship_dropped_total", Help: "Bundles that will never be shipped: retention, unreadable or too_large.",
 		}, []string{"reason"}),
 	}
 	for _, reason := range []dropReason{dropRetention, dropUnreadable, dropTooLarge} {

@@ -21,7 +21,7 @@ const (
 	maxColumn = 2048
 )
 
-// row is the flat summary of a bundle; docs/fleet.md describes each column. Every row has every
+// row is the flat summary of a bundle; docs/operating/fleet.md has its view. Every row has every
 // column, null where the bundle has no value. Text is printable, as SQL shells write it to terminals.
 type row struct {
 	Schema        string    `json:"schema"`

@@ -49,23 +49,18 @@ func TestAHostNameStaysInItsPartition(t *testing.T) {
 	}
 }
 
-func TestEveryColumnAndKeyIsDocumented(t *testing.T) {
-	doc, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "fleet.md"))
+func TestTheDocumentedViewsHaveEveryColumn(t *testing.T) {
+	doc, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "operating", "fleet.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	var wanted []string
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[row]()) {
-		if !field.Anonymous {
-			wanted = append(wanted, "`"+field.Tag.Get("json")+"`", " "+field.Tag.Get("json")+": ") // the table, and the view
-		}
-	}
-	for field := range reflect.TypeFor[Config]().Fields() {
-		wanted = append(wanted, "`"+field.Tag.Get("toml")+"`")
-	}
-	for _, s := range wanted {
-		if !strings.Contains(string(doc), s) {
-			t.Errorf("docs/fleet.md lacks %q", s)
+	for name, shape := range map[string]reflect.Type{"bundles": reflect.TypeFor[row](), "episodes": reflect.TypeFor[episodeRow]()} {
+		_, view, _ := strings.Cut(string(doc), "CREATE VIEW "+name)
+		view, _, _ = strings.Cut(view, ";")
+		for _, field := range reflect.VisibleFields(shape) {
+			if column := field.Tag.Get("json"); !field.Anonymous && !strings.Contains(view, " "+column+": ") {
+				t.Errorf("the view %s in docs/operating/fleet.md lacks %s", name, column)
+			}
 		}
 	}
 }

@@ -22,7 +22,7 @@ type sighting struct {
 	still      time.Duration
 }
 
-// threadRecord is the input of a rule's "when". docs/daemon.md lists its fields.
+// threadRecord is the input of a rule's "when". docs/operating/rules.md lists its fields.
 func threadRecord(s sighting) value {
 	stack := make([]any, len(s.KernelStack))
 	for i, function := range s.KernelStack {

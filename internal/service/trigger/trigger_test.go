@@ -259,7 +259,7 @@ func TestPredicatesAreStrictAndClosed(t *testing.T) {
 }
 
 func TestEveryFieldAndOutcomeIsDocumented(t *testing.T) {
-	doc, err := os.ReadFile("../../../docs/daemon.md")
+	doc, err := os.ReadFile("../../../docs/operating/rules.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -274,7 +274,7 @@ func TestEveryFieldAndOutcomeIsDocumented(t *testing.T) {
 	}
 	for _, word := range words {
 		if !strings.Contains(string(doc), "`"+word+"`") {
-			t.Errorf("docs/daemon.md lacks %s", word)
+			t.Errorf("docs/operating/rules.md lacks %s", word)
 		}
 	}
 }

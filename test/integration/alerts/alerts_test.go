@@ -128,7 +128,7 @@ scrape_configs: [{job_name: procwitness, static_configs: [{targets: [%q]}]}]
 }
 
 func documentedConfig(t *testing.T) string {
-	doc, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "alerts.md"))
+	doc, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "operating", "alerts.md"))
 	dl.Must(t, err)
 	return regexp.MustCompile("(?s)```yaml\n(route:.*?)```").FindStringSubmatch(string(doc))[1]
 }

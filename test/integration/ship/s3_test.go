@@ -25,7 +25,7 @@ import (
 
 const bucket = "evidence"
 
-// The hosts may only write, as docs/fleet.md promises that they need no more.
+// The hosts may only write, as docs/operating/fleet.md promises that they need no more.
 const identities = `{"identities": [
   {"name": "admin", "credentials": [{"accessKey": "admin", "secretKey": "admin-secret"}], "actions": ["Admin", "Read", "List", "Write"]},
   {"name": "host", "credentials": [{"accessKey": "host", "secretKey": "host-secret"}], "actions": ["Write:evidence"]}]}`

@@ -128,9 +128,9 @@ func sorted(answers []answer) []answer {
 	return slices.SortedFunc(slices.Values(answers), func(a, b answer) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 }
 
-// documentedQueries returns the view of docs/fleet.md, and each query by its heading.
+// documentedQueries returns the view of docs/operating/fleet.md, and each query by its heading.
 func documentedQueries(t *testing.T) (view string, queries map[string]string) {
-	page, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "fleet.md"))
+	page, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "operating", "fleet.md"))
 	daemonlab.Must(t, err)
 	_, rest, _ := strings.Cut(string(page), "\n## Queries\n")
 	queries = map[string]string{}
