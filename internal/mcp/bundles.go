@@ -15,6 +15,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/durable"
 	"github.com/procwitness/procwitness/internal/textfile"
 )
 
@@ -124,16 +125,7 @@ func MakeDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return syncDir(parent)
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return durable.SyncDir(parent)
 }
 
 // save writes a bundle into Dir and returns its URI. At most one write is ever outstanding.
@@ -144,7 +136,7 @@ func (s *server) save(id string, data []byte) (string, error) {
 		go func() {
 			err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(s.Dir))
 			if err == nil {
-				err = syncDir(s.Dir)
+				err = durable.SyncDir(s.Dir)
 			}
 			done <- err
 			<-s.saving

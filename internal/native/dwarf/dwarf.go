@@ -142,13 +142,13 @@ func (d *Data) readAddressRanges() error {
 		if err != nil || next == at {
 			return err
 		}
-		c.skip(2)
+		c.Take(2)
 		unit := c.offset()
 		const entryBytes = 16
-		c.skip(2 + -(c.at+2-at)%entryBytes)
-		for len(c.data) >= entryBytes {
-			low := c.fixed(8)
-			d.index = append(d.index, span{low, low + c.fixed(8), unit})
+		c.Take(2 + -(c.At+2-at)%entryBytes)
+		for len(c.Data) >= entryBytes {
+			low := c.Fixed(8)
+			d.index = append(d.index, span{low, low + c.Fixed(8), unit})
 		}
 		at = next
 	}
@@ -160,11 +160,11 @@ func (d *Data) unitStarts() ([]uint64, error) {
 	}
 	for at := uint64(0); ; {
 		c, err := d.info.window(at, 12)
-		if err != nil || len(c.data) == 0 {
+		if err != nil || len(c.Data) == 0 {
 			return d.starts, err
 		}
 		end := c.length()
-		if c.failed {
+		if c.Failed {
 			return d.starts, errDamaged
 		}
 		d.starts, at = append(d.starts, at), end

@@ -54,35 +54,35 @@ func (c *cursor) value(form uint64) value {
 	const text, block1, block2, block4, block, expression, indirect = 0x08, 0x0a, 0x03, 0x04, 0x09, 0x18, 0x16
 	const gnuAddressIndex, gnuTextIndex, gnuOtherReference, gnuOtherText = 0x1f01, 0x1f02, 0x1f20, 0x1f21
 	if form == indirect {
-		form = c.unsigned()
+		form = c.ULEB()
 	}
 	if form < uint64(len(plainForms)) && plainForms[form].class != absent {
 		switch plain := plainForms[form]; plain.size {
 		case sizeUnsigned:
-			return value{class: plain.class, number: c.unsigned()}
+			return value{class: plain.class, number: c.ULEB()}
 		case sizeOffset:
 			return value{class: plain.class, number: c.offset()}
 		default:
-			return value{class: plain.class, number: c.fixed(plain.size)}
+			return value{class: plain.class, number: c.Fixed(plain.size)}
 		}
 	}
 	switch form {
 	case text:
 		return value{class: inlineText, text: c.text()}
 	case block1:
-		c.skip(c.fixed(1))
+		c.Take(c.Fixed(1))
 	case block2:
-		c.skip(c.fixed(2))
+		c.Take(c.Fixed(2))
 	case block4:
-		c.skip(c.fixed(4))
+		c.Take(c.Fixed(4))
 	case block, expression:
-		c.skip(c.unsigned())
+		c.Take(c.ULEB())
 	case gnuAddressIndex, gnuTextIndex:
-		c.unsigned()
+		c.ULEB()
 	case gnuOtherReference, gnuOtherText:
 		c.offset()
 	default:
-		c.data, c.failed = nil, true
+		c.Data, c.Failed = nil, true
 	}
 	return value{class: elsewhere}
 }

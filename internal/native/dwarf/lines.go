@@ -1,6 +1,10 @@
 package dwarf
 
-import "path"
+import (
+	"path"
+
+	"github.com/procwitness/procwitness/internal/native/decode"
+)
 
 const (
 	maxLine  = 1<<31 - 1
@@ -46,8 +50,8 @@ func (u *unit) lineTable() (*lineTable, error) {
 	if err := u.budget.spend(uint64(len(t.files)+len(t.directories)) * entryCost); err != nil {
 		return nil, err
 	}
-	for c := t.program; len(c.data) > 0; {
-		s, first := span{offset: c.at}, true
+	for c := t.program; len(c.Data) > 0; {
+		s, first := span{offset: c.At}, true
 		t.runSequence(&c, func(r row) bool {
 			if s.high = r.addr; first {
 				s.low, first = r.addr, false
@@ -63,35 +67,35 @@ func (u *unit) lineTable() (*lineTable, error) {
 }
 
 func (t *lineTable) readHeader(c cursor) bool {
-	version := c.fixed(2)
+	version := c.Fixed(2)
 	if version >= 5 {
-		c.skip(2)
+		c.Take(2)
 	}
 	headerBytes := c.offset()
 	t.program = c
-	t.program.skip(headerBytes)
-	if t.quantum = c.fixed(1); version >= 4 {
-		c.skip(1)
+	t.program.Take(headerBytes)
+	if t.quantum = c.Fixed(1); version >= 4 {
+		c.Take(1)
 	}
-	c.skip(1)
-	t.lineBase, t.lineRange, t.firstSpecial = int64(int8(c.fixed(1))), c.fixed(1), c.fixed(1)
-	if t.operands = c.skip(t.firstSpecial - 1); version >= 5 {
+	c.Take(1)
+	t.lineBase, t.lineRange, t.firstSpecial = int64(int8(c.Fixed(1))), c.Fixed(1), c.Fixed(1)
+	if t.operands = c.Take(t.firstSpecial - 1); version >= 5 {
 		t.directories, t.files = readPaths(&c), readPaths(&c)
 	} else {
 		t.readOldPaths(&c)
 	}
-	return !c.failed && !t.program.failed && t.lineRange != 0 && version >= 2 && version <= 5
+	return !c.Failed && !t.program.Failed && t.lineRange != 0 && version >= 2 && version <= 5
 }
 
 func readPaths(c *cursor) (paths []pathEntry) {
 	const isPath, isDirectory, maxFields = 1, 2, 8
-	fields := make([]field, c.fixed(1))
+	fields := make([]field, c.Fixed(1))
 	for i := range fields {
-		fields[i] = field{attribute: c.unsigned(), form: c.unsigned()}
+		fields[i] = field{attribute: c.ULEB(), form: c.ULEB()}
 	}
-	count := c.unsigned()
-	c.failed = c.failed || count > maxFiles || len(fields) > maxFields
-	for ; count > 0 && !c.failed; count-- {
+	count := c.ULEB()
+	c.Failed = c.Failed || count > maxFiles || len(fields) > maxFields
+	for ; count > 0 && !c.Failed; count-- {
 		var p pathEntry
 		for _, f := range fields {
 			switch v := c.value(f.form); f.attribute {
@@ -113,9 +117,9 @@ func (t *lineTable) readOldPaths(c *cursor) {
 		t.directories = append(t.directories, pathEntry{name: value{class: inlineText, text: name}})
 	}
 	for name := c.text(); len(name) > 0 && len(t.files) < maxFiles; name = c.text() {
-		t.files = append(t.files, pathEntry{value{class: inlineText, text: name}, c.unsigned()})
-		c.unsigned() // its time
-		c.unsigned() // its size
+		t.files = append(t.files, pathEntry{value{class: inlineText, text: name}, c.ULEB()})
+		c.ULEB() // its time
+		c.ULEB() // its size
 	}
 }
 
@@ -140,7 +144,7 @@ func (t *lineTable) at(addr uint64) (file string, line int, err error) {
 		return "", 0, nil
 	}
 	c := t.program
-	c.skip(offset - c.at)
+	c.Take(offset - c.At)
 	var best row
 	t.runSequence(&c, func(r row) bool {
 		if r.addr <= addr && !r.last {
@@ -148,39 +152,39 @@ func (t *lineTable) at(addr uint64) (file string, line int, err error) {
 		}
 		return r.addr <= addr
 	})
-	return t.file(best.file), int(best.line & maxLine), t.unit.budget.spend(c.at - offset)
+	return t.file(best.file), int(best.line & maxLine), t.unit.budget.spend(c.At - offset)
 }
 
 // runSequence gives each row to visit, until that returns false or the sequence ends.
 func (t *lineTable) runSequence(c *cursor, visit func(row) bool) {
 	const extended, emit, advance, advanceLine, setFile, advanceConstant, advanceFixed = 0, 1, 2, 3, 4, 8, 9
 	const endSequence, setAddress = 1, 2
-	for r := (row{file: 1, line: 1}); len(c.data) > 0; {
-		op := c.fixed(1)
+	for r := (row{file: 1, line: 1}); len(c.Data) > 0; {
+		op := c.Fixed(1)
 		switch {
 		case op >= t.firstSpecial:
 			r.addr += (op - t.firstSpecial) / t.lineRange * t.quantum
 			r.line += t.lineBase + int64((op-t.firstSpecial)%t.lineRange)
 		case op == extended:
-			switch operands := (cursor{data: c.skip(c.unsigned())}); operands.fixed(1) {
+			switch operands := (decode.Cursor{Data: c.Take(c.ULEB())}); operands.Fixed(1) {
 			case endSequence:
 				r.last = true
 			case setAddress:
-				r.addr = operands.fixed(8)
+				r.addr = operands.Fixed(8)
 			}
 		case op == advance:
-			r.addr += c.unsigned() * t.quantum
+			r.addr += c.ULEB() * t.quantum
 		case op == advanceLine:
-			r.line += c.signed()
+			r.line += c.SLEB()
 		case op == setFile:
-			r.file = c.unsigned()
+			r.file = c.ULEB()
 		case op == advanceConstant:
 			r.addr += (255 - t.firstSpecial) / t.lineRange * t.quantum
 		case op == advanceFixed:
-			r.addr += c.fixed(2)
+			r.addr += c.Fixed(2)
 		default:
 			for range t.operands[op-1] {
-				c.unsigned()
+				c.ULEB()
 			}
 		}
 		if (op >= t.firstSpecial || op == emit || r.last) && (!visit(r) || r.last) {

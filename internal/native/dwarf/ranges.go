@@ -23,10 +23,10 @@ func (u *unit) spans(e *entry, offset uint64) (spans []span) {
 	for base := u.address(u.root.low); ; {
 		c, err := list.window(at, longestItem)
 		low, high, more := step(&c, &base)
-		if err != nil || c.failed || !more {
+		if err != nil || c.Failed || !more {
 			return spans
 		}
-		if at = c.at; low < high {
+		if at = c.At; low < high {
 			spans = append(spans, span{low, high, offset})
 		}
 	}
@@ -34,7 +34,7 @@ func (u *unit) spans(e *entry, offset uint64) (spans []span) {
 
 // oldRange reads one item of .debug_ranges.
 func (*unit) oldRange(c *cursor, base *uint64) (low, high uint64, more bool) {
-	if low, high = c.fixed(8), c.fixed(8); low == ^uint64(0) {
+	if low, high = c.Fixed(8), c.Fixed(8); low == ^uint64(0) {
 		*base = high
 		return 0, 0, true
 	}
@@ -44,23 +44,23 @@ func (*unit) oldRange(c *cursor, base *uint64) (low, high uint64, more bool) {
 // newRange reads one item of .debug_rnglists.
 func (u *unit) newRange(c *cursor, base *uint64) (low, high uint64, more bool) {
 	const baseIndex, indexes, indexLength, offsets, baseAddress, addresses, addressLength = 1, 2, 3, 4, 5, 6, 7
-	switch c.fixed(1) {
+	switch c.Fixed(1) {
 	case baseIndex:
-		*base = u.indexedAddress(c.unsigned())
+		*base = u.indexedAddress(c.ULEB())
 	case indexes:
-		low, high = u.indexedAddress(c.unsigned()), u.indexedAddress(c.unsigned())
+		low, high = u.indexedAddress(c.ULEB()), u.indexedAddress(c.ULEB())
 	case indexLength:
-		low = u.indexedAddress(c.unsigned())
-		high = low + c.unsigned()
+		low = u.indexedAddress(c.ULEB())
+		high = low + c.ULEB()
 	case offsets:
-		low, high = *base+c.unsigned(), *base+c.unsigned()
+		low, high = *base+c.ULEB(), *base+c.ULEB()
 	case baseAddress:
-		*base = c.fixed(8)
+		*base = c.Fixed(8)
 	case addresses:
-		low, high = c.fixed(8), c.fixed(8)
+		low, high = c.Fixed(8), c.Fixed(8)
 	case addressLength:
-		low = c.fixed(8)
-		high = low + c.unsigned()
+		low = c.Fixed(8)
+		high = low + c.ULEB()
 	default:
 		return 0, 0, false
 	}

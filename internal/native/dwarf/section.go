@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/procwitness/procwitness/internal/native/decode"
 	"github.com/procwitness/procwitness/internal/native/elffile"
 )
 
@@ -34,7 +35,7 @@ func (s *section) window(at, n uint64) (cursor, error) {
 	if err == nil {
 		err = s.budget.spend(uint64(len(data)) + 1)
 	}
-	return cursor{data: data, at: at}, err
+	return cursor{Cursor: decode.Cursor{Data: data, At: at}}, err
 }
 
 func (s *section) read(at, n uint64) ([]byte, error) {
@@ -126,13 +127,13 @@ func (r *regionReader) Read(p []byte) (int, error) {
 // At the end of the section that is the same offset.
 func (s *section) record(at uint64) (c cursor, next uint64, err error) {
 	head, err := s.window(at, 12)
-	if err != nil || len(head.data) == 0 {
+	if err != nil || len(head.Data) == 0 {
 		return head, at, err
 	}
-	if next = head.length(); head.failed {
+	if next = head.length(); head.Failed {
 		return head, at, errDamaged
 	}
-	c, err = s.window(head.at, next-head.at)
+	c, err = s.window(head.At, next-head.At)
 	c.wide = head.wide
 	return c, next, err
 }
@@ -140,38 +141,20 @@ func (s *section) record(at uint64) (c cursor, next uint64, err error) {
 // text returns the string at an offset, or "".
 func (s *section) text(at uint64) string {
 	c, _ := s.window(at, maxText)
-	text, _, _ := bytes.Cut(c.data, []byte{0})
+	text, _, _ := bytes.Cut(c.Data, []byte{0})
 	return string(text)
 }
 
 // word returns the number of some bytes at an offset, or 0.
 func (s *section) word(at, size uint64) uint64 {
 	c, _ := s.window(at, size)
-	return c.fixed(size)
+	return c.Fixed(size)
 }
 
-// cursor decodes a part of a section. Past its end it gives zeros, and has failed.
+// cursor decodes a part of a section.
 type cursor struct {
-	data         []byte
-	at           uint64 // the offset of data in the section
-	wide, failed bool
-}
-
-func (c *cursor) skip(n uint64) []byte {
-	if n > uint64(len(c.data)) {
-		c.data, c.failed = nil, true
-		return nil
-	}
-	taken := c.data[:n]
-	c.data, c.at = c.data[n:], c.at+n
-	return taken
-}
-
-func (c *cursor) fixed(size uint64) (value uint64) {
-	for i, b := range c.skip(size) {
-		value |= uint64(b) << (8 * i)
-	}
-	return value
+	decode.Cursor
+	wide bool
 }
 
 func (c *cursor) offsetBytes() uint64 {
@@ -181,43 +164,21 @@ func (c *cursor) offsetBytes() uint64 {
 	return 4
 }
 
-func (c *cursor) offset() uint64 { return c.fixed(c.offsetBytes()) }
+func (c *cursor) offset() uint64 { return c.Fixed(c.offsetBytes()) }
 
 // length reads the length that begins a record, and returns the offset of the record's end.
 func (c *cursor) length() uint64 {
 	const wideMark, longest = 0xffffffff, 1 << 40
-	n := c.fixed(4)
+	n := c.Fixed(4)
 	if c.wide = n == wideMark; c.wide {
-		n = c.fixed(8)
+		n = c.Fixed(8)
 	}
-	c.failed = c.failed || n > longest
-	return c.at + n
-}
-
-func (c *cursor) leb() (value uint64, bits int) {
-	for i, b := range c.data {
-		if value |= uint64(b&0x7f) << (7 * i); b < 0x80 {
-			c.skip(uint64(i) + 1)
-			return value, 7 * (i + 1)
-		}
-	}
-	c.data, c.failed = nil, true
-	return 0, 0
-}
-
-func (c *cursor) unsigned() uint64 {
-	value, _ := c.leb()
-	return value
-}
-
-func (c *cursor) signed() int64 {
-	value, bits := c.leb()
-	spare := max(64-bits, 0)
-	return int64(value) << spare >> spare
+	c.Failed = c.Failed || n > longest
+	return c.At + n
 }
 
 func (c *cursor) text() []byte {
-	text := c.skip(uint64(bytes.IndexByte(c.data, 0)))
-	c.skip(1)
+	text := c.Take(uint64(bytes.IndexByte(c.Data, 0)))
+	c.Take(1)
 	return text[:min(len(text), maxText)]
 }

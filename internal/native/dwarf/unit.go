@@ -83,17 +83,17 @@ func (d *Data) readUnit(offset uint64) (*unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &unit{Data: d, start: offset, end: c.length(), version: c.fixed(2), layouts: map[uint64]layout{}}
+	u := &unit{Data: d, start: offset, end: c.length(), version: c.Fixed(2), layouts: map[uint64]layout{}}
 	var addressBytes uint64
 	if u.version < 5 {
-		u.abbrevAt, addressBytes = c.offset(), c.fixed(1)
+		u.abbrevAt, addressBytes = c.offset(), c.Fixed(1)
 	} else {
-		kind := c.fixed(1)
-		if addressBytes, u.abbrevAt = c.fixed(1), c.offset(); kind == skeleton || kind == split {
-			c.skip(8)
+		kind := c.Fixed(1)
+		if addressBytes, u.abbrevAt = c.Fixed(1), c.offset(); kind == skeleton || kind == split {
+			c.Take(8)
 		}
 	}
-	if u.body = c; c.failed || u.version < 2 || u.version > 5 || addressBytes != 8 || u.end < c.at {
+	if u.body = c; c.Failed || u.version < 2 || u.version > 5 || addressBytes != 8 || u.end < c.At {
 		return nil, errDamaged
 	}
 	return u, u.next(&c, &u.root)
@@ -108,11 +108,11 @@ func (d *Data) unitAt(offset uint64) (*unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	whole, err := d.info.window(u.body.at, u.end-u.body.at)
+	whole, err := d.info.window(u.body.At, u.end-u.body.At)
 	if err != nil {
 		return nil, err
 	}
-	u.body.data, d.units[offset] = whole.data, u
+	u.body.Data, d.units[offset] = whole.Data, u
 	return u, nil
 }
 
@@ -127,27 +127,27 @@ func (u *unit) layout(code uint64) (layout, error) {
 		if err != nil {
 			return layout{}, err
 		}
-		found, l := c.unsigned(), layout{tag: c.unsigned(), children: c.fixed(1) != 0}
+		found, l := c.ULEB(), layout{tag: c.ULEB(), children: c.Fixed(1) != 0}
 		for {
-			f := field{attribute: c.unsigned(), form: c.unsigned()}
+			f := field{attribute: c.ULEB(), form: c.ULEB()}
 			if f.form == formImplicitConstant {
-				f.constant = uint64(c.signed())
+				f.constant = uint64(c.SLEB())
 			}
 			if f.form == 0 {
 				break
 			}
 			l.fields = append(l.fields, f)
 		}
-		if found == 0 || c.failed {
+		if found == 0 || c.Failed {
 			return layout{}, errDamaged
 		}
-		u.layouts[found], u.abbrevAt = l, c.at
+		u.layouts[found], u.abbrevAt = l, c.At
 	}
 }
 
 func (u *unit) next(c *cursor, e *entry) error {
 	*e = entry{}
-	began, code := c.at, c.unsigned()
+	began, code := c.At, c.ULEB()
 	if code == 0 {
 		return u.budget.spend(1)
 	}
@@ -165,24 +165,24 @@ func (u *unit) next(c *cursor, e *entry) error {
 			*slot = v
 		}
 	}
-	if c.failed {
+	if c.Failed {
 		return errDamaged
 	}
-	return u.budget.spend(c.at - began + uint64(len(l.fields)))
+	return u.budget.spend(c.At - began + uint64(len(l.fields)))
 }
 
 // from returns a cursor at an offset in the section. It has failed if that is not in the unit.
 func (u *unit) from(offset uint64) cursor {
 	c := u.body
-	c.skip(offset - c.at)
+	c.Take(offset - c.At)
 	return c
 }
 
 // listFunctions notes where each function with code is described. One can lie in a namespace, a class or a function.
 func (u *unit) listFunctions() error {
 	var e entry
-	for c := u.body; len(c.data) > 0; {
-		at := c.at
+	for c := u.body; len(c.Data) > 0; {
+		at := c.At
 		if err := u.next(&c, &e); err != nil {
 			return err
 		}
@@ -207,7 +207,7 @@ func (u *unit) inlinedAt(addr uint64) (calls []entry, err error) {
 		return nil, nil
 	}
 	var e entry
-	for c, depth := u.from(offset), 0; len(c.data) > 0 && len(calls) < maxInlined; {
+	for c, depth := u.from(offset), 0; len(c.Data) > 0 && len(calls) < maxInlined; {
 		if err := u.next(&c, &e); err != nil {
 			return nil, err
 		}
@@ -215,7 +215,7 @@ func (u *unit) inlinedAt(addr uint64) (calls []entry, err error) {
 		switch sibling := u.start + e.sibling.number; {
 		case e.tag == 0:
 			depth--
-		case e.tag == tagInlinedCall && !holds && e.sibling.class == unitReference && sibling >= c.at:
+		case e.tag == tagInlinedCall && !holds && e.sibling.class == unitReference && sibling >= c.At:
 			c = u.from(sibling)
 		case e.children:
 			depth++

@@ -108,7 +108,7 @@ func register(n uint64) uint8 { return uint8(min(n, numRegs)) }
 func expression(c *cursor) []byte {
 	expr := c.block()
 	if len(expr) > maxExpression {
-		c.fail()
+		c.Fail()
 		return nil
 	}
 	return bytes.Clone(expr)
@@ -116,20 +116,20 @@ func expression(c *cursor) []byte {
 
 // run executes instructions until they move past pc, and reports whether they were sound.
 func (m *machine) run(c cursor, pc uint64) bool {
-	for len(c.data) > 0 && m.location <= pc {
+	for len(c.Data) > 0 && m.location <= pc {
 		op := c.byte()
 		switch operand := uint64(op & 0x3f); op >> 6 {
 		case 1: // advance_loc
 			m.location += operand * m.codeAlign
 		case 2: // offset
-			m.set(operand, rule{how: savedAt, offset: int64(c.uleb()) * m.dataAlign})
+			m.set(operand, rule{how: savedAt, offset: int64(c.ULEB()) * m.dataAlign})
 		case 3: // restore
 			m.restore(operand)
 		default:
 			m.extended(op, &c)
 		}
 	}
-	return !c.bad
+	return !c.Failed
 }
 
 func (m *machine) extended(op byte, c *cursor) {
@@ -138,56 +138,56 @@ func (m *machine) extended(op byte, c *cursor) {
 	case 0x01: // set_loc
 		m.location = c.pointer(m.encoding)
 	case 0x02, 0x03, 0x04: // advance_loc1, 2 and 4
-		m.location += c.unsigned(1<<(op-2)) * m.codeAlign
+		m.location += c.Fixed(1<<(op-2)) * m.codeAlign
 	case 0x05: // offset_extended
-		m.set(c.uleb(), rule{how: savedAt, offset: int64(c.uleb()) * m.dataAlign})
+		m.set(c.ULEB(), rule{how: savedAt, offset: int64(c.ULEB()) * m.dataAlign})
 	case 0x06: // restore_extended
-		m.restore(c.uleb())
+		m.restore(c.ULEB())
 	case 0x07: // undefined
-		m.set(c.uleb(), rule{how: undefined})
+		m.set(c.ULEB(), rule{how: undefined})
 	case 0x08: // same_value
-		m.set(c.uleb(), rule{})
+		m.set(c.ULEB(), rule{})
 	case 0x09: // register
-		m.set(c.uleb(), rule{how: inRegister, register: register(c.uleb())})
+		m.set(c.ULEB(), rule{how: inRegister, register: register(c.ULEB())})
 	case 0x0a: // remember_state
 		if m.remembered = append(m.remembered, m.row); len(m.remembered) > maxRemembered {
-			c.fail()
+			c.Fail()
 		}
 	case 0x0b: // restore_state
 		last := len(m.remembered) - 1
 		if last < 0 {
-			c.fail()
+			c.Fail()
 			return
 		}
 		m.row, m.remembered = m.remembered[last], m.remembered[:last]
 	case 0x0c: // def_cfa
-		m.cfa = rule{how: inRegister, register: register(c.uleb()), offset: int64(c.uleb())}
+		m.cfa = rule{how: inRegister, register: register(c.ULEB()), offset: int64(c.ULEB())}
 	case 0x0d: // def_cfa_register
-		m.cfa.how, m.cfa.register = inRegister, register(c.uleb())
+		m.cfa.how, m.cfa.register = inRegister, register(c.ULEB())
 	case 0x0e: // def_cfa_offset
-		m.cfa.offset = int64(c.uleb())
+		m.cfa.offset = int64(c.ULEB())
 	case 0x0f: // def_cfa_expression
 		m.cfa.how, m.cfa.expr = equalsResult, expression(c)
 	case 0x10: // expression
-		m.set(c.uleb(), rule{how: savedAtExpr, expr: expression(c)})
+		m.set(c.ULEB(), rule{how: savedAtExpr, expr: expression(c)})
 	case 0x11: // offset_extended_sf
-		m.set(c.uleb(), rule{how: savedAt, offset: c.sleb() * m.dataAlign})
+		m.set(c.ULEB(), rule{how: savedAt, offset: c.SLEB() * m.dataAlign})
 	case 0x12: // def_cfa_sf
-		m.cfa = rule{how: inRegister, register: register(c.uleb()), offset: c.sleb() * m.dataAlign}
+		m.cfa = rule{how: inRegister, register: register(c.ULEB()), offset: c.SLEB() * m.dataAlign}
 	case 0x13: // def_cfa_offset_sf
-		m.cfa.offset = c.sleb() * m.dataAlign
+		m.cfa.offset = c.SLEB() * m.dataAlign
 	case 0x14: // val_offset
-		m.set(c.uleb(), rule{how: equals, offset: int64(c.uleb()) * m.dataAlign})
+		m.set(c.ULEB(), rule{how: equals, offset: int64(c.ULEB()) * m.dataAlign})
 	case 0x15: // val_offset_sf
-		m.set(c.uleb(), rule{how: equals, offset: c.sleb() * m.dataAlign})
+		m.set(c.ULEB(), rule{how: equals, offset: c.SLEB() * m.dataAlign})
 	case 0x16: // val_expression
-		m.set(c.uleb(), rule{how: equalsResult, expr: expression(c)})
+		m.set(c.ULEB(), rule{how: equalsResult, expr: expression(c)})
 	case 0x2c, 0x2d: // AARCH64_negate_ra_state(_with_pc): every return address is stripped anyway
 	case 0x2e: // GNU_args_size
-		c.uleb()
+		c.ULEB()
 	case 0x2f: // GNU_negative_offset_extended
-		m.set(c.uleb(), rule{how: savedAt, offset: -int64(c.uleb()) * m.dataAlign})
+		m.set(c.ULEB(), rule{how: savedAt, offset: -int64(c.ULEB()) * m.dataAlign})
 	default:
-		c.fail()
+		c.Fail()
 	}
 }

@@ -156,7 +156,7 @@ func localsSize(code []byte) (size int64, ok bool) {
 		if code[0]&0xfa != 0x48 { // REX.W
 			continue
 		}
-		op, modrm, c := code[1], code[2], cursor{data: code[3:]}
+		op, modrm, c := code[1], code[2], newCursor(code[3:], 0)
 		switch {
 		case op == 0x29 && modrm&0xc7 == 0xc4 && code[0]&1 == 0, // sub %reg, %rsp
 			op == 0x89 && modrm&0xc7 == 0xc4 && code[0]&1 == 0,             // mov %reg, %rsp
@@ -167,7 +167,7 @@ func localsSize(code []byte) (size int64, ok bool) {
 				return 0, false
 			}
 			if size = c.signed(1); op == 0x81 {
-				c = cursor{data: code[3:]}
+				c = newCursor(code[3:], 0)
 				size = c.signed(4)
 			}
 		}

@@ -1,67 +1,27 @@
 package unwind
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/procwitness/procwitness/internal/native/decode"
+)
 
 var le = binary.LittleEndian
 
-// cursor decodes DWARF data. A read that cannot be done gives zero and sets bad, so a parser checks
-// once, at its end.
-type cursor struct {
-	data []byte
-	addr uint64 // the virtual address of data[0]
-	bad  bool
-}
+// cursor decodes unwind tables. Its At is a virtual address.
+type cursor struct{ decode.Cursor }
 
-func (c *cursor) fail() { c.data, c.bad = nil, true }
-
-func (c *cursor) take(n uint64) []byte {
-	if n > uint64(len(c.data)) {
-		c.fail()
-		return nil
-	}
-	taken := c.data[:n]
-	c.data, c.addr = c.data[n:], c.addr+n
-	return taken
-}
-
-func (c *cursor) unsigned(size uint64) (v uint64) {
-	for i, b := range c.take(size) {
-		v |= uint64(b) << (8 * i)
-	}
-	return v
-}
+func newCursor(data []byte, addr uint64) cursor { return cursor{decode.Cursor{Data: data, At: addr}} }
 
 func (c *cursor) signed(size uint64) int64 {
 	shift := 64 - 8*size
-	return int64(c.unsigned(size)<<shift) >> shift
+	return int64(c.Fixed(size)<<shift) >> shift
 }
 
-func (c *cursor) byte() byte { return byte(c.unsigned(1)) }
-
-func (c *cursor) leb() (v uint64, bits uint) {
-	for bits < 70 {
-		b := c.byte()
-		v |= uint64(b&0x7f) << bits
-		if bits += 7; b < 0x80 {
-			return v, min(bits, 64)
-		}
-	}
-	c.fail()
-	return 0, 64
-}
-
-func (c *cursor) uleb() uint64 {
-	v, _ := c.leb()
-	return v
-}
-
-func (c *cursor) sleb() int64 {
-	v, bits := c.leb()
-	return int64(v<<(64-bits)) >> (64 - bits)
-}
+func (c *cursor) byte() byte { return byte(c.Fixed(1)) }
 
 // block returns bytes that are preceded by their length.
-func (c *cursor) block() []byte { return c.take(c.uleb()) }
+func (c *cursor) block() []byte { return c.Take(c.ULEB()) }
 
 // Pointer encodings (DW_EH_PE_*): the low half is the format, the high half what it counts from.
 const (
@@ -73,27 +33,27 @@ const (
 )
 
 func (c *cursor) pointer(encoding byte) (v uint64) {
-	at := c.addr
+	at := c.At
 	switch format := encoding & encFormat; format {
 	case 0:
-		v = c.unsigned(8)
+		v = c.Fixed(8)
 	case 1:
-		v = c.uleb()
+		v = c.ULEB()
 	case 2, 3, 4:
-		v = c.unsigned(1 << (format - 1))
+		v = c.Fixed(1 << (format - 1))
 	case 9:
-		v = uint64(c.sleb())
+		v = uint64(c.SLEB())
 	case 10, 11, 12:
 		v = uint64(c.signed(1 << (format - 9)))
 	default:
-		c.fail()
+		c.Fail()
 	}
 	switch encoding &^ encFormat {
 	case encAbsolute:
 	case encPCRel:
 		v += at
 	default:
-		c.fail()
+		c.Fail()
 	}
 	return v
 }

@@ -43,8 +43,8 @@ func (w *walker) evaluate(expr []byte, initial ...uint64) (uint64, evidence.Stac
 	for _, v := range initial {
 		s.push(v)
 	}
-	c := cursor{data: expr}
-	for steps := 0; len(c.data) > 0 && !s.bad; steps++ {
+	c := newCursor(expr, 0)
+	for steps := 0; len(c.Data) > 0 && !s.bad; steps++ {
 		if steps == maxExprSteps {
 			return 0, evidence.EndCorruptUnwindInfo
 		}
@@ -52,13 +52,13 @@ func (w *walker) evaluate(expr []byte, initial ...uint64) (uint64, evidence.Stac
 		case op >= 0x70 && op <= 0x8f, op == 0x92: // breg0 to breg31, bregx
 			n := op - 0x70
 			if op == 0x92 {
-				n = register(c.uleb())
+				n = register(c.ULEB())
 			}
 			v, end := w.register(n)
 			if end != goOn {
 				return 0, end
 			}
-			s.push(v + uint64(c.sleb()))
+			s.push(v + uint64(c.SLEB()))
 		case op == 0x06, op == 0x94: // deref, deref_size
 			size := byte(8)
 			if op == 0x94 {
@@ -78,16 +78,16 @@ func (w *walker) evaluate(expr []byte, initial ...uint64) (uint64, evidence.Stac
 			if op == 0x28 && s.pop() == 0 {
 				continue
 			}
-			to := int64(len(expr)-len(c.data)) + distance
-			if c.bad || to < 0 || to > int64(len(expr)) {
+			to := int64(len(expr)-len(c.Data)) + distance
+			if c.Failed || to < 0 || to > int64(len(expr)) {
 				return 0, evidence.EndCorruptUnwindInfo
 			}
-			c.data = expr[to:]
+			c.Data = expr[to:]
 		default:
 			s.compute(op, &c)
 		}
 	}
-	if v := s.pop(); !s.bad && !c.bad {
+	if v := s.pop(); !s.bad && !c.Failed {
 		return v, goOn
 	}
 	return 0, evidence.EndCorruptUnwindInfo
@@ -97,13 +97,13 @@ func (w *walker) evaluate(expr []byte, initial ...uint64) (uint64, evidence.Stac
 func (s *operands) compute(op byte, c *cursor) {
 	switch op {
 	case 0x08, 0x0a, 0x0c, 0x0e: // const1u to const8u
-		s.push(c.unsigned(1 << ((op - 0x08) / 2)))
+		s.push(c.Fixed(1 << ((op - 0x08) / 2)))
 	case 0x09, 0x0b, 0x0d, 0x0f: // const1s to const8s
 		s.push(uint64(c.signed(1 << ((op - 0x09) / 2))))
 	case 0x10: // constu
-		s.push(c.uleb())
+		s.push(c.ULEB())
 	case 0x11: // consts
-		s.push(uint64(c.sleb()))
+		s.push(uint64(c.SLEB()))
 	case 0x12: // dup
 		s.push(s.pick(0))
 	case 0x13: // drop
@@ -129,7 +129,7 @@ func (s *operands) compute(op byte, c *cursor) {
 	case 0x20: // not
 		s.push(^s.pop())
 	case 0x23: // plus_uconst
-		s.push(s.pop() + c.uleb())
+		s.push(s.pop() + c.ULEB())
 	case 0x96: // nop
 	default:
 		if op >= 0x30 && op <= 0x4f { // lit0 to lit31

@@ -65,14 +65,14 @@ func openEHFrame(f *elffile.File) (*frameTable, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := cursor{data: data, addr: header.Addr}
+		c := newCursor(data, header.Addr)
 		version, frameEncoding, countEncoding, tableEncoding := c.byte(), c.byte(), c.byte(), c.byte()
 		t := &frameTable{data: f.At(c.pointer(frameEncoding)), base: header.Addr}
 		if tableEncoding == encSearchTable {
 			t.count = c.pointer(countEncoding)
-			t.search = header.From(c.addr - header.Addr)
+			t.search = header.From(c.At - header.Addr)
 		}
-		if c.bad || version != 1 || t.count > t.search.Size/8 {
+		if c.Failed || version != 1 || t.count > t.search.Size/8 {
 			return nil, elffile.Corrupt("bad .eh_frame_hdr")
 		}
 		if t.count != 0 {
@@ -192,13 +192,13 @@ func (t *frameTable) record(off uint64) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	r := record{body: cursor{data: body, addr: t.data.Addr + off}, next: off + length}
+	r := record{body: newCursor(body, t.data.Addr+off), next: off + length}
 	if id := r.body.signed(idSize); t.debug {
 		r.isCIE, r.cie = id == -1, uint64(id)
 	} else {
 		r.isCIE, r.cie = id == 0, off-uint64(id)
 	}
-	if r.body.bad {
+	if r.body.Failed {
 		return record{}, errFDE
 	}
 	return r, nil
@@ -218,7 +218,7 @@ func (t *frameTable) parseFDE(r record) (fde, error) {
 	if common.augmented {
 		c.block()
 	}
-	if f.program = c; c.bad {
+	if f.program = c; c.Failed {
 		return fde{}, errFDE
 	}
 	return f, nil
@@ -232,7 +232,7 @@ func (t *frameTable) cieAt(off uint64) (*cie, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !r.isCIE || len(r.body.data) > maxCIESize {
+	if !r.isCIE || len(r.body.Data) > maxCIESize {
 		return nil, errCIE
 	}
 	parsed, err := parseCIE(r.body)
@@ -248,8 +248,8 @@ func (t *frameTable) cieAt(off uint64) (*cie, error) {
 
 func parseCIE(c cursor) (*cie, error) {
 	version := c.byte()
-	augmentation, _, _ := bytes.Cut(c.data, []byte{0})
-	c.take(uint64(len(augmentation)) + 1)
+	augmentation, _, _ := bytes.Cut(c.Data, []byte{0})
+	c.Take(uint64(len(augmentation)) + 1)
 	if version == 4 {
 		if addressSize, segmentSize := c.byte(), c.byte(); addressSize != 8 || segmentSize != 0 {
 			return nil, errCIE
@@ -257,17 +257,17 @@ func parseCIE(c cursor) (*cie, error) {
 	} else if version != 1 && version != 3 {
 		return nil, errCIE
 	}
-	e := &cie{codeAlign: c.uleb(), dataAlign: c.sleb()}
+	e := &cie{codeAlign: c.ULEB(), dataAlign: c.SLEB()}
 	if version == 1 {
 		e.returnColumn = uint64(c.byte())
 	} else {
-		e.returnColumn = c.uleb()
+		e.returnColumn = c.ULEB()
 	}
 	var extra cursor
 	for i, letter := range augmentation {
 		switch {
 		case letter == 'z' && i == 0:
-			e.augmented, extra.data = true, c.block()
+			e.augmented, extra.Data = true, c.block()
 		case letter == 'R':
 			e.encoding = extra.byte()
 		case letter == 'P': // the personality routine
@@ -281,7 +281,7 @@ func parseCIE(c cursor) (*cie, error) {
 			return nil, errCIE
 		}
 	}
-	if e.program = c; c.bad || extra.bad || e.returnColumn >= numColumns {
+	if e.program = c; c.Failed || extra.Failed || e.returnColumn >= numColumns {
 		return nil, errCIE
 	}
 	return e, nil

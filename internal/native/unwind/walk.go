@@ -168,8 +168,8 @@ func (w *walker) load(addr, size uint64) (uint64, evidence.StackEnd) {
 			if size == 8 {
 				return le.Uint64(s.Data[at:]), goOn
 			}
-			c := cursor{data: s.Data[at:]}
-			return c.unsigned(size), goOn
+			c := newCursor(s.Data[at:], 0)
+			return c.Fixed(size), goOn
 		}
 	}
 	if addr == 0 || w.space.mappingAt(addr) == nil || w.space.mappingAt(addr+size-1) == nil {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/durable"
 	"github.com/procwitness/procwitness/internal/textfile"
 )
 
@@ -155,23 +156,14 @@ func (d *disk) replace(path string, data []byte) error {
 		if err := os.MkdirAll(d.dir, 0o700); err != nil {
 			return err
 		}
-		if err := syncDir(filepath.Dir(d.dir)); err != nil {
+		if err := durable.SyncDir(filepath.Dir(d.dir)); err != nil {
 			return err
 		}
 	}
 	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(d.dir)); err != nil {
 		return err
 	}
-	return syncDir(d.dir)
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return durable.SyncDir(d.dir)
 }
 
 func (d *disk) remove(id string) error {

@@ -4,12 +4,13 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/renameio/v2"
+
+	"github.com/procwitness/procwitness/internal/durable"
 )
 
 // A bundle's file is a zstd skippable frame (RFC 8878, section 3.1.2) that holds its record, then
@@ -110,14 +111,5 @@ func (s *Store) writeFile(path string, parts ...[]byte) error {
 	if err := file.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(path))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return durable.SyncDir(filepath.Dir(path))
 }

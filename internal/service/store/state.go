@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/procwitness/procwitness/internal/durable"
 )
 
 // stateSize is one sector, which a disk writes whole or not at all.
@@ -70,7 +72,7 @@ func (s *Store) writeState(last uint64, bundles int) error {
 	if info, statErr := os.Lstat(path); statErr == nil && info.Mode().IsRegular() && info.Size() <= stateSize {
 		err = overwrite(path, data)
 	} else if err = s.writeFile(path, data); err == nil {
-		err = syncDir(filepath.Dir(filepath.Clean(s.dir)))
+		err = durable.SyncDir(filepath.Dir(filepath.Clean(s.dir)))
 	}
 	if err == nil {
 		s.saved = st
