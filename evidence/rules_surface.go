@@ -13,7 +13,7 @@ func (k *checker) surfaceRules() {
 		s, where := &k.b.Surfaces[i], at("surfaces", i)
 		k.uniqueID("surface.id", where.at("id"), s.ID, seen)
 		k.written("surface.source", where.at("source"), s.Source, "name the file, command or URL that was read")
-		k.written("surface.authority", where.at("authority"), s.Authority, "name the system that owns this truth")
+		k.written("surface.authority", where.at("authority"), s.Authority, "name the system that this evidence comes from")
 		if k.oneOf("surface.status", where.at("status"), string(s.Status), known) && s.Status != StatusOK {
 			k.written("surface.reason", where.at("reason"), s.Reason, "say why the status is "+string(s.Status))
 		}

@@ -13,7 +13,8 @@ import (
 
 const commandsIntro = `# Commands
 
-"procwitness COMMAND --help" and the man pages say more, with examples. See also [the exit codes](statuses.md).
+"procwitness COMMAND --help" and the man pages say more, with examples, and "completion SHELL" prints a completion script.
+Most commands also take [shared flags](#shared-flags). See also [the exit codes](statuses.md).
 
 - A **bundle** is a file, which may be a stored ".json.zst". It can also be "latest" or the start of an ID, taken from
   this host's daemon, "--remote" or "--state-dir". "-" is standard input or output.

@@ -23,7 +23,8 @@ The daemon reads '/etc/procwitness/config.toml', or the file of '--config'. Ever
 'daemon --check' names the line and cause of each fault, such as an unknown key.
 
 'systemctl reload procwitness' or SIGHUP applies a change, and refuses a faulty file whole. Keys marked † need a restart.
-Relative paths start at the file's directory, and those of '[ship]' must be absolute. Defaults follow the '='.
+Relative paths start at the directory of the file, and those of '[ship]' must be absolute. Durations are written as in
+'"500ms"' or '"30d"', and sizes as in '"500MB"' or '"1GiB"'. Defaults follow the '='.
 
 `
 

@@ -54,7 +54,7 @@ func Template(contract *evidence.Contract, kindName, programme string) ([]byte, 
 	}
 	for _, id := range coverage {
 		b.Surfaces = append(b.Surfaces, evidence.Surface{
-			ID: id, Source: placeholder("the file, command or URL that was read"), Authority: placeholder("the system that owns this truth"),
+			ID: id, Source: placeholder("the file, command or URL that was read"), Authority: placeholder("the system that this evidence comes from"),
 			Status: evidence.Status(placeholder("ok, or another status and a reason")), Artifact: &evidence.Artifact{URI: "bundle:" + id},
 		})
 		b.Artifacts[id] = evidence.Content{Text: new(placeholder("its exact output"))}

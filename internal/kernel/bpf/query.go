@@ -36,7 +36,7 @@ func (p *Program) tasks(q Query, narrow scope, each func(*Task) error) error {
 	for _, letter := range q.States {
 		index := strings.IndexRune(stateLetters, letter)
 		if index < 0 {
-			return fmt.Errorf("%q is no task state; the states are %s", letter, stateLetters)
+			return fmt.Errorf("%q is not a task state; the states are %s", letter, stateLetters)
 		}
 		r.states |= 1 << index
 	}
