@@ -152,7 +152,7 @@ func TestClearRefusals(t *testing.T) {
 		{post, pid(`, "state": "D"`), 400, "state needs scan"},
 		{post, `{"scan": true, "state": "?"}`, 400, "state"},
 		{post, pid(`, "engine": "magic"`), 400, "engine"},
-		{post, pid(`, "timeout": "10"`), 400, "positive duration"},
+		{post, pid(`, "timeout": "soon"`), 400, "positive duration"},
 		{post, pid(`, "timeout": "1h"`), 400, "api.max_timeout"},
 		{post, pid(`, "ptrace": true`), 403, "api.allow_ptrace"},
 		{post, "", 405, "only POST"},

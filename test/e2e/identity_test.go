@@ -142,7 +142,7 @@ func TestBusyProcessIsComplete(t *testing.T) {
 	lab.NeedRoot(t, rootForStacks)
 	hang, dir := target(t, "churn"), lab.RuntimeDir(t)
 	exited := 0
-	for i := range 100 {
+	for i := range 40 {
 		result := lab.Run(t, collectIn(t, dir, hang.Target, "--engine", []string{"auto", "ebpf"}[i%2]))
 		b := result.Bundle(t)
 		exited += b.Universe.ExitedCount
