@@ -97,7 +97,11 @@ func TestTheChartOnANode(t *testing.T) {
 
 func (n *node) testDoctor(t *testing.T) {
 	host, pod := decode[doctor.Report](t, n.onHost(t, "doctor", "--json")), decode[doctor.Report](t, n.inPod(t, "doctor", "--json"))
-	if !pod.CanCollect || !slices.EqualFunc(host.Checks, pod.Checks, func(a, b doctor.Check) bool { return a.Status == b.Status }) {
+	// doctor's deadlines are fixed, and an emulated processor may miss one. testSurfaces reads the same with long ones.
+	agree := func(a, b doctor.Check) bool {
+		return a.Status == b.Status || a.Status == evidence.StatusTimeout || b.Status == evidence.StatusTimeout
+	}
+	if !pod.CanCollect || !slices.EqualFunc(host.Checks, pod.Checks, agree) {
 		t.Errorf("host %+v\npod %+v", host, pod)
 	}
 	t.Logf("%+v", pod.Checks)
