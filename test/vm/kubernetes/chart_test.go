@@ -27,6 +27,7 @@ import (
 
 const serviceConfig = `episodes.enabled = false
 scan.interval = "10m"
+collect = {timeout = "2m", surface_timeout = "20s"}
 metrics.listen = ":9714"
 `
 
@@ -85,7 +86,7 @@ func TestTheChartOnANode(t *testing.T) {
 	dl.Must(t, os.WriteFile(filepath.Join(configDir, "config.toml"), []byte(config), 0o400))
 	n.container = startPod(t, n.Servers, "procwitness", "procwitness", pod).ID
 	// The service comes second, so it must accept the runtime directory that the pod made.
-	sh(t, "mkdir /etc/procwitness; cp %s /etc/procwitness/config.toml; dpkg --force-confold -i %s; procwitness status",
+	sh(t, "mkdir /etc/procwitness; cp %s /etc/procwitness/config.toml; dpkg --force-confold -i %s; procwitness status --probe",
 		n.Write(t, "service.toml", serviceConfig), fixture("procwitness.deb"))
 
 	t.Run("doctor finds all that it finds on the host", n.testDoctor)
@@ -99,7 +100,8 @@ func (n *node) testDoctor(t *testing.T) {
 	host, pod := decode[doctor.Report](t, n.onHost(t, "doctor", "--json")), decode[doctor.Report](t, n.inPod(t, "doctor", "--json"))
 	// doctor's deadlines are fixed, and an emulated processor may miss one. testSurfaces reads the same with long ones.
 	agree := func(a, b doctor.Check) bool {
-		return a.Status == b.Status || a.Status == evidence.StatusTimeout || b.Status == evidence.StatusTimeout
+		late := a.Status == evidence.StatusTimeout || b.Status == evidence.StatusTimeout
+		return a.Status == b.Status || late || a.Name == "daemon" // each asks its own daemon
 	}
 	if !pod.CanCollect || !slices.EqualFunc(host.Checks, pod.Checks, agree) {
 		t.Errorf("host %+v\npod %+v", host, pod)
