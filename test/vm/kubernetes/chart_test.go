@@ -190,7 +190,11 @@ func outline(b *evidence.Bundle) map[string]string {
 			found[s.ID] += " " + facts.Cgroup + " " + facts.FrozenBy
 		}
 	}
-	if len(b.Threads) > 0 && b.Diagnosis.Kind != evidence.KindRunning {
+	if b.Diagnosis.Kind == evidence.KindRunning {
+		// These are read only if the first look leaves a doubt, which differs from one collection to the next.
+		delete(found, "process.calls")
+		delete(found, "thread.second_look")
+	} else if len(b.Threads) > 0 {
 		found["stack"] = strings.Join(lab.Functions(b, b.Threads[0].UserStack), " ")
 	}
 	return found
