@@ -45,6 +45,8 @@ var needs = []need{
 	{"kernel log", observe.KernelLog, "make /dev/kmsg available, or grant CAP_SYSLOG", "CAP_SYSLOG"},
 }
 
+const ifFailing = "see 'procwitness leaks', and whether the host is out of memory, PIDs or descriptors"
+
 // Run makes every check.
 func Run(ctx context.Context, config collector.Config) Report {
 	c, err := collector.New(config)
@@ -102,7 +104,7 @@ func (n need) check(b *evidence.Bundle) Check {
 	case evidence.StatusUnsupported, evidence.StatusNotFound:
 		check.Remedy = n.ifLacking
 	default:
-		check.Remedy = "see 'procwitness leaks', and whether the host is out of memory, PIDs or descriptors"
+		check.Remedy = ifFailing
 	}
 	return check
 }
@@ -188,8 +190,10 @@ func checkView(ctx context.Context, c *collector.Collector, self *evidence.Bundl
 	check := Check{Name: "other processes", Status: evidence.StatusOK}
 	census, _ := c.Census(ctx, collector.ScanRequest{States: "X", Options: collector.Options{Engine: collector.EngineProcfs}})
 	switch {
-	case census.Status != evidence.StatusOK:
+	case census.Status == evidence.StatusPermissionDenied:
 		check.Status, check.Detail, check.Remedy = census.Status, census.Reason, withPrivilege("CAP_SYS_PTRACE")
+	case census.Status != evidence.StatusOK:
+		check.Status, check.Detail, check.Remedy = census.Status, census.Reason, ifFailing
 	case os.Geteuid() != 0:
 		check.Status, check.Detail, check.Remedy = evidence.StatusPermissionDenied, "the open files of other users cannot be searched for a holder", withPrivilege("")
 	case self.Collector.PIDNamespace != hostPIDNamespace:
