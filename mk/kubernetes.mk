@@ -9,6 +9,6 @@ test-image:
 	$(GO) -C packaging/oci vet ./...
 	$(GO) -C packaging/oci test -count=1 ./...
 
-test-kubernetes: ## Run the chart's pod under a real kubelet in QEMU, and compare it with the host (see docs/vm.md)
+test-kubernetes: ## Run the chart's pod under a real kubelet in QEMU, and compare it with the host (see docs/development/vm.md)
 	test/integration/install.sh $(dir $(INTEGRATION_BIN)) node
 	PATH="$(INTEGRATION_BIN):$$PATH" VM_PKGS=./test/vm/kubernetes GO=$(GO) test/vm/run.sh amd64 $(or $(KERNEL),6.1)

@@ -51,7 +51,7 @@ startupProbe: {periodSeconds: 5, timeoutSeconds: 20, failureThreshold: 60}
 readinessProbe: {periodSeconds: 60, timeoutSeconds: 20, failureThreshold: 2}
 livenessProbe: {periodSeconds: 60, timeoutSeconds: 20, failureThreshold: 3}
 
-# Not privileged. docs/kubernetes.md says what each of these is for.
+# Not privileged. docs/operating/kubernetes.md says what each of these is for.
 securityContext:
   runAsUser: 0
   runAsGroup: 0

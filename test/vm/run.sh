@@ -1,5 +1,5 @@
 #!/bin/bash
-# Compiles tests on the host and runs them in the guest. docs/vm.md lists the variables.
+# Compiles tests on the host and runs them in the guest. docs/development/vm.md lists the variables.
 . "$(dirname "$0")/common.sh"
 
 case $arch in
