@@ -23,7 +23,7 @@ $(RUNTIMES_DIR)/%:
 
 .PHONY: test-runtimes
 test-runtimes: $(addprefix $(RUNTIMES_DIR)/,$(RUNTIMES) oracles) ## Read every version of each runtime (root, micromamba)
-	PROCWITNESS_RUNTIMES=$(RUNTIMES_DIR) $(GO) test -count=1 -timeout 60m -run '$(RUN)' ./test/runtimes
+	PROCWITNESS_RUNTIMES=$(RUNTIMES_DIR) $(GO_TEST) -timeout 60m -run '$(RUN)' ./test/runtimes
 
 # The layouts are committed, so only a new version or a new tag in a layout.go needs these.
 layoutgen = $(GO) run ./internal/runtimes/layoutgen internal/runtimes/$1/layout.go

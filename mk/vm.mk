@@ -5,4 +5,4 @@ test-vm: ## Run the tests that need a kernel of their own, in QEMU (ARCH=arm64, 
 	GO=$(GO) test/vm/run.sh $(or $(ARCH),amd64) $(or $(KERNEL),6.1)
 
 test-hot-lock: ## Collect the waiters of busy kernel locks 200 times each (needs root)
-	PROCWITNESS_HOT_RUNS=200 $(GO) test -count=1 -timeout 30m -v -run HotLock ./test/kernel
+	PROCWITNESS_HOT_RUNS=200 $(GO_TEST) -timeout 30m -v -run HotLock ./test/kernel

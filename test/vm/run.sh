@@ -44,13 +44,13 @@ export CGO_ENABLED=0 GOOS=linux GOARCH=$arch
 go=${GO:-go}
 suites | while read -r package pattern; do
 	binary=${package//[.\/]/_}.test
-	[[ -e $job/tests/$binary ]] || "$go" test -c -tags vm -o "$job/tests/$binary" "$package"
+	[[ -e $job/tests/$binary ]] || "$go" test -c -trimpath -vet=off -tags vm -o "$job/tests/$binary" "$package"
 	echo "$binary $package $pattern"
 done >"$job/plan"
 [[ -s $job/plan ]] || die "nothing to run"
 
 # The programs that test/lab would build.
-"$go" build -o "$job/bin/procwitness" ./cmd/procwitness
+"$go" build -trimpath -o "$job/bin/procwitness" ./cmd/procwitness
 shopt -s nullglob
 for source in testdata/*/*.c; do
 	grep -q '^int main' "$source" || continue

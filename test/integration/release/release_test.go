@@ -26,7 +26,7 @@ func buildRelease(t *testing.T) string {
 	for _, argv := range [][]string{
 		{"git", "-c", "safe.directory=*", "-C", lab.Root(), "archive", "--output", filepath.Join(dir, "source.tar"), firstRelease},
 		{"tar", "xf", "source.tar"},
-		{"go", "build", "-o", "released", "./cmd/procwitness"},
+		{"go", "build", "-trimpath", "-o", "released", "./cmd/procwitness"},
 	} {
 		cmd := exec.Command(lab.NeedTool(t, argv[0]), argv[1:]...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
