@@ -41,7 +41,7 @@ fuzz: ## Run every fuzz target for FUZZTIME
 	GO=$(GO) test/fuzz.sh $(FUZZTIME)
 
 bench: ## Compare with eu-stack, gdb, ps and lsof on live targets (root)
-	$(GO) test -tags bench -count=1 -timeout 1h -run '^$$' -bench '$(BENCH)' -benchtime 1x ./test/bench
+	$(GO_TEST) -tags bench -timeout 1h -run '^$$' -bench '$(BENCH)' -benchtime 1x ./test/bench
 
 vet: ## Type-check every package and test, for both architectures
 	CGO_ENABLED=0 $(GO) vet -trimpath -tags integration,vm,bench ./...

@@ -7,4 +7,4 @@ integration-tools: ## Install the programs that the integration tests run into .
 	test/integration/install.sh $(dir $(INTEGRATION_BIN))
 
 test-integration: integration-tools ## Test against real Prometheus, Alertmanager, S3, DuckDB, MCP clients and Kubernetes
-	PATH="$(INTEGRATION_BIN):$$PATH" $(GO) test -tags integration -count=1 -p 1 -timeout 30m $(INTEGRATION)
+	PATH="$(INTEGRATION_BIN):$$PATH" $(GO_TEST) -tags integration -p 1 -timeout 30m $(INTEGRATION)

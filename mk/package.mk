@@ -10,4 +10,4 @@ $(NFPM):
 	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 
 soak: ## Run 10,000 mixed collections through the daemon, and check that it stays flat (root)
-	$(GO) test -tags bench -count=1 -timeout 2h -v -run '^TestSoak$$' ./test/daemon
+	$(GO_TEST) -tags bench -timeout 2h -v -run '^TestSoak$$' ./test/daemon

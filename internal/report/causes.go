@@ -30,6 +30,9 @@ func (v *view) causes() (blocks []causeBlock, unjudged []fact, ok bool) {
 		}
 		block := causeBlock{Rank: i + 1, Summary: sentence(cause.Summary)}
 		waiting := fmt.Sprint(cause.Waiting)
+		if cause.Waiting != cause.WaiterCount { // it counts threads, tasks and queued clients too
+			waiting += " in " + plural(cause.WaiterCount, "process")
+		}
 		if cause.ForMS > 0 {
 			waiting += ", for " + text.Duration(time.Duration(cause.ForMS)*time.Millisecond) + " or more"
 		}
