@@ -3,6 +3,7 @@ package collector
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
@@ -50,15 +51,19 @@ func (j *job) readSeeds(reader *surfaces.Reader, seeds []*seed) observe.Host {
 			read(s, j, reader)
 		}
 	}
-	if seeds[0].pin.Process.ThreadCount < ebpfPaysFrom {
-		finishHost := reader.Host(j.reading, true)
+	const slowToCopy = 1500 // threads
+	threads := seeds[0].pin.Process.ThreadCount
+	if threads >= slowToCopy {
 		each((*seed).readContext)
-		host := finishHost()
+		finishHost := reader.Host(j.reading, false)
 		each((*seed).readRest)
-		return host
+		return finishHost()
 	}
-	each((*seed).readContext)
-	finishHost := reader.Host(j.reading, false)
+	idle := threads < ebpfPaysFrom
+	finishHost := sync.OnceValue(reader.Host(j.reading, idle))
+	if each((*seed).readContext); idle {
+		finishHost()
+	}
 	each((*seed).readRest)
 	return finishHost()
 }

@@ -1,11 +1,9 @@
 package evidence
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -129,7 +127,7 @@ func tame(b *Bundle) {
 
 // stamp adds the seal to b, whether or not b keeps the rules.
 func (c *Contract) stamp(b *Bundle, key ed25519.PrivateKey) ([]byte, error) {
-	body, err := encode(b)
+	body, threads, err := encodeToSeal(b)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +145,7 @@ func (c *Contract) stamp(b *Bundle, key ed25519.PrivateKey) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	seal.Digest = digestPrefix + hexSHA256(canonical(append(append(open, covered...), '}')))
+	seal.Digest = digestPrefix + hexSHA256(canonicalWith(append(append(open, covered...), '}'), threads))
 	if key != nil {
 		seal.Signature = new(base64.StdEncoding.EncodeToString(ed25519.Sign(key, []byte(seal.Digest))))
 	}
@@ -185,17 +183,4 @@ func Marshal(b *Bundle) ([]byte, error) {
 		return nil, err
 	}
 	return text.SafeJSON(append(body, '\n')), nil
-}
-
-func encode(b *Bundle) ([]byte, error) {
-	// A buffer of about the right size saves growing one by doubling.
-	size := 16<<10 + 320*len(b.Threads)
-	for _, content := range b.Artifacts {
-		size += (len(valueOf(content.Text)) + len(valueOf(content.Base64))) * 9 / 8
-	}
-	out := bytes.NewBuffer(make([]byte, 0, size))
-	if err := json.MarshalWrite(out, b, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); err != nil {
-		return nil, fmt.Errorf("encoding the bundle: %w", err)
-	}
-	return out.Bytes(), nil
 }
