@@ -194,7 +194,7 @@ func (s *sifter) analyse(seeds []*seed) error {
 	session, reader := s.newReader()
 	g := newGraph(s.job, reader, reader.Host(s.reading, true)(), seeds)
 	defer g.close()
-	g.world.Sifting = true
+	g.world.Sifting, g.world.Large = true, s.pass.large()
 	g.follow()
 	s.leaks = append(s.leaks, session.Close()...)
 	analysis, err := g.analyse()

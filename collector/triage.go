@@ -105,6 +105,22 @@ func (pass *pulses) dropOwnWaiters() {
 	pass.all = slices.DeleteFunc(pass.all, func(p *observe.Pulse) bool { return pass.byPID[p.PID] == nil })
 }
 
+// large returns the processes that have very many threads.
+func (pass *pulses) large() map[int]bool {
+	const manyThreads = 1000
+	large := map[int]bool{}
+	for _, p := range pass.all {
+		threads := 0
+		for _, stance := range p.Stances {
+			threads += stance.Threads
+		}
+		if threads >= manyThreads {
+			large[p.PID] = true
+		}
+	}
+	return large
+}
+
 func (pass *pulses) markSockets(sockets []surfaces.SocketMark, owners map[uint64][]int) {
 	for _, s := range sockets {
 		for _, pid := range owners[s.Inode] {

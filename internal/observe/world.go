@@ -10,6 +10,9 @@ type World struct {
 	Seeds []Seed
 	// Sifting says that the seeds are only suspects, of which most will turn out to be of no interest.
 	Sifting bool
+	// Large marks, while sifting, the processes that are too costly to read for one that merely listens to them. If one
+	// of them is stuck it is a suspect itself.
+	Large map[int]bool `json:",omitzero"`
 	// Asked is the inode of the socket by which the seeds were found, if someone waits at its other end.
 	Asked uint64 `json:",omitzero"`
 	// Processes holds the seeds, and the other processes that were asked for: nil if one could not be pinned.

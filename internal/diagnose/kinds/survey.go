@@ -94,7 +94,9 @@ func (s *Survey) follow(n *Node, w *Wait) {
 		how.depth = max(how.depth, maxDepth-2)
 	}
 	for _, h := range w.Holders {
-		s.pin(h.Process.PID)
+		if w.Posture > graph.Listens || !s.World.Large[h.Process.PID] {
+			s.pin(h.Process.PID)
+		}
 		s.enter(h.Process.PID, how)
 	}
 }
