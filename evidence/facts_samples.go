@@ -16,7 +16,7 @@ type ThreadSamples struct {
 	InKernel int    `json:"in_kernel"` // of the samples
 	// OneLoop says that every sample fell in user code, within a few hundred bytes of one function.
 	OneLoop bool `json:"one_loop"`
-	// SameRegisters says that the samples show the same few states again and again.
+	// SameRegisters says that the samples show the same few states again and again, in code that changes no others.
 	SameRegisters bool `json:"same_registers"`
 	// Top holds the innermost functions of the samples, the commonest first.
 	Top []FunctionSamples `json:"top,omitempty"`

@@ -83,7 +83,7 @@ func (s *snapshot) takeSamples(w sampledThread, samples []*snapshot, wasSampled 
 		for _, spot := range spots {
 			w.Run.Spots = append(w.Run.Spots, observe.Spot{Stack: spot[0].UserStack, Samples: len(spot)})
 		}
-		judgeSamples(w.Run, w.Samples)
+		judgeSamples(w)
 	}
 	switch {
 	case len(spots) > 0:
@@ -128,25 +128,25 @@ func groupSamples(samples []*snapshot) (groups [][]*observe.Thread) {
 }
 
 // judgeSamples says whether the samples show one loop, and whether it computes anything. Too few show neither.
-func judgeSamples(run *observe.Run, samples []sample) {
-	const fewest, mostStates = 6, 4
-	var places []uint64
-	states := map[string]bool{}
-	for _, s := range samples {
+func judgeSamples(w sampledThread) {
+	const mostStates = 4
+	run, states := w.Run, map[string]bool{}
+	for _, s := range w.Samples {
 		regs := s.Regs.unpack()
-		places, regs.PC = append(places, regs.PC), 0
+		regs.PC = 0
 		states[string(pack(&regs))] = true
 		if s.InKernel {
 			run.InKernel++
 		}
 	}
-	if run.Samples = len(samples); run.Samples < fewest {
+	if run.Samples = len(w.Samples); run.Samples < fewestSamples {
 		return
 	}
-	run.SameRegisters = len(states) <= min(mostStates, run.Samples/3)
+	run.SameRegisters = len(states) <= min(mostStates, run.Samples/3) && !w.Computes
+	lowest, highest := extent(w.Samples)
 	// An interrupt or a preemption also takes a thread into the kernel. A few samples that went there straight from
 	// the loop are the loop's: a system call would be made from elsewhere, or take most of the time.
-	run.OneLoop = 4*run.InKernel <= run.Samples && slices.Max(places)-slices.Min(places) <= maxLoopBytes && len(topFunctions(run)) <= 1
+	run.OneLoop = 4*run.InKernel <= run.Samples && highest-lowest <= maxLoopBytes && len(topFunctions(run)) <= 1
 	if run.OneLoop {
 		run.InKernel = 0
 	}

@@ -3,6 +3,7 @@ package surfaces
 import (
 	"bytes"
 	"errors"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -15,12 +16,15 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/perf"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/native/loop"
+	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
 const (
-	samplesWanted = 16
+	// Fewer than fewestSamples show no loop.
+	samplesWanted, fewestSamples = 16, 6
 	// samplePeriod is not a round number, so that it does not keep step with a program's own timers.
 	samplePeriod = 1973 * time.Microsecond
 	// checkEvery is how often the samples are fetched, and each thread is checked for sleep.
@@ -40,6 +44,8 @@ type sampledThread struct {
 	// Why is the reason that it was not sampled, if there is one.
 	Why    observe.Outcome
 	Sleepy bool // it mostly slept, or ended asleep
+	// Computes says that the samples fell in a small loop whose code changes what they do not show.
+	Computes bool
 }
 
 type sample struct {
@@ -219,7 +225,37 @@ func (w *window) finish() sampledThread {
 	if w.sampler != nil {
 		w.sampler.Close()
 	}
+	w.Computes = w.computes()
 	return w.sampledThread
+}
+
+func (w *window) computes() bool {
+	lowest, highest := extent(w.Samples)
+	if len(w.Samples) < fewestSamples || highest-lowest > maxLoopBytes {
+		return false
+	}
+	mem, err := memory.Open(w.dir)
+	if err != nil {
+		return false
+	}
+	defer mem.Close()
+	// The page before the loop may not be in memory.
+	for _, before := range []uint64{maxLoopBytes, min(maxLoopBytes, lowest%uint64(os.Getpagesize()))} {
+		if code := mem.Read(lowest-before, make([]byte, before+2*maxLoopBytes), nil); len(code) > int(before) {
+			return loop.Computes(unwind.Native(), code, int(before), int(before+highest-lowest))
+		}
+	}
+	return false
+}
+
+// extent returns the lowest and the highest address at which samples fell.
+func extent(samples []sample) (lowest, highest uint64) {
+	lowest = math.MaxUint64
+	for _, s := range samples {
+		pc := s.Regs.unpack().PC
+		lowest, highest = min(lowest, pc), max(highest, pc)
+	}
+	return lowest, highest
 }
 
 // scratchWriter appends copies of stacks to the scratch file.

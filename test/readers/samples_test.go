@@ -25,6 +25,8 @@ func TestSamplesTellBusyFromSpinning(t *testing.T) {
 		"flag":      {function: "wait_for_flag", loop: true, same: true},
 		"spin_lock": {function: "pthread_spin_lock", loop: true, same: true},
 		"compute":   {function: "compute", loop: true},
+		"iterate":   {function: "iterate", loop: true},
+		"count":     {function: "count_in_memory", loop: true},
 		"zeros":     {function: "copy_zeros", same: true, io: true},
 	} {
 		t.Run(subject, func(t *testing.T) {

@@ -55,6 +55,25 @@ NAMED static void compute(void)
 		x = x * 6364136223846793005UL + 1;
 }
 
+/* These two leave the general registers as they are. */
+NAMED static void iterate(void)
+{
+	for (double x = 0.3; x < 1 && !flag;)
+		x = 3.9 * x * (1 - x);
+}
+
+NAMED static void count_in_memory(void)
+{
+	static unsigned long count;
+
+	while (!flag)
+#ifdef __x86_64__
+		__asm__ volatile("incq %0" : "+m"(count));
+#else
+		sink = ++count;
+#endif
+}
+
 NAMED static void copy_zeros(void)
 {
 	static char buffer[1 << 20];
@@ -228,6 +247,10 @@ static void run(char **argv)
 	ready();
 	if (!strcmp(name, "compute"))
 		compute();
+	if (!strcmp(name, "iterate"))
+		iterate();
+	if (!strcmp(name, "count"))
+		count_in_memory();
 	if (!strcmp(name, "zeros"))
 		copy_zeros();
 	if (strcmp(name, "rest"))
