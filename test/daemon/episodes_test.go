@@ -175,7 +175,7 @@ func TestAShortStallIsKeptAndADeadReceiverCostsNoLook(t *testing.T) {
 		var event episode.Event
 		if err := json.UnmarshalRead(r.Body, &event); err == nil {
 			mu.Lock()
-			events = append(events, event.Event+" "+string(event.Episode.Kind))
+			events = append(events, string(event.Event)+" "+string(event.Episode.Kind))
 			mu.Unlock()
 		}
 		select {

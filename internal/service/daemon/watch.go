@@ -42,14 +42,15 @@ type look struct {
 
 func (d *daemon) openHistory(stateDir string) {
 	log := d.log.Named("episode")
-	d.webhook = episode.NewWebhook(func() string { return d.config.Load().Episodes.Webhook }, log)
+	url := func() string { return d.config.Load().Episodes.Webhook }
 	d.history = episode.NewHistory(episode.HistoryConfig{
-		Dir: episode.Dir(stateDir), Shown: d.webhook.Shown, Log: log,
+		Dir: episode.Dir(stateDir), Tells: func() bool { return url() != "" }, Log: log,
 		Held: func() error {
 			_, err := d.store.List(store.Query{Limit: 1}) // it has an index only while it has the lock
 			return err
 		},
 	})
+	d.webhook = episode.NewWebhook(d.history, url, log)
 	host, _ := os.Hostname()
 	d.episodes = episode.NewTracker(d.history, evidence.EscapeText(host), store.BootID(), log)
 }

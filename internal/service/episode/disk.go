@@ -36,6 +36,7 @@ type record struct {
 	Format   int              `json:"format"`
 	Revision int              `json:"revision"`
 	Shipped  string           `json:"shipped,omitzero"`
+	Untold   []EventName      `json:"untold,omitempty"`
 	Episode  evidence.Episode `json:"episode"`
 }
 

@@ -28,8 +28,8 @@ type HistoryConfig struct {
 	Dir string
 	// Held returns nil once no other daemon can be using Dir.
 	Held func() error
-	// Shown is told of each change as it becomes visible; before is nil for a new episode. It must not block.
-	Shown func(before, after *evidence.Episode)
+	// Tells reports whether a webhook is to be told of what happens now.
+	Tells func() bool
 	Log   hclog.Logger
 }
 
@@ -93,6 +93,9 @@ func (h *History) Put(episode evidence.Episode) {
 		h.entries[episode.ID] = e
 	}
 	next := *e.latest
+	if h.Tells() {
+		next.Untold = slices.Concat(next.Untold, news(e.latest, &episode))
+	}
 	next.Episode, next.Revision = episode, next.Revision+1
 	if e.latest = &next; e.hiddenSince.IsZero() {
 		e.hiddenSince = time.Now()
@@ -120,14 +123,10 @@ func (h *History) show(e *entry, r *record) {
 	if r.Revision == e.latest.Revision {
 		e.hiddenSince = time.Time{}
 	}
-	var before *evidence.Episode
-	if e.shown != nil {
-		if before = &e.shown.Episode; e.shown.Revision > r.Revision {
-			return
-		}
+	if e.shown != nil && e.shown.Revision > r.Revision {
+		return
 	}
 	e.shown = r
-	h.Shown(before, &r.Episode)
 	h.announce()
 }
 

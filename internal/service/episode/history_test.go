@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -27,11 +28,11 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func unshown(_, _ *evidence.Episode) {}
+func always() bool { return true }
 
 // open returns once the history has been read. stop returns once it has been written.
-func open(t *testing.T, dir string, shown func(before, after *evidence.Episode)) (h *History, stop func()) {
-	h = NewHistory(HistoryConfig{Dir: dir, Held: func() error { return nil }, Shown: shown, Log: hclog.NewNullLogger()})
+func open(t *testing.T, dir string) (h *History, stop func()) {
+	h = NewHistory(HistoryConfig{Dir: dir, Held: func() error { return nil }, Tells: always, Log: hclog.NewNullLogger()})
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { h.Run(ctx) })
@@ -51,6 +52,13 @@ func ended(n int, bundles ...string) evidence.Episode {
 	}
 }
 
+// lasting began at minute n, and is open.
+func lasting(n int) evidence.Episode {
+	e := ended(n)
+	e.Open, e.EndedAt = true, time.Time{}
+	return e
+}
+
 func ids(episodes []evidence.Episode) (list []string) {
 	for _, e := range episodes {
 		list = append(list, e.ID)
@@ -63,17 +71,16 @@ func all(h *History) []evidence.Episode { return h.List(time.Time{}, time.Time{}
 func TestKillsLoseNothingThatWasShown(t *testing.T) {
 	const variable = "EPISODE_TEST_DIR"
 	if dir := os.Getenv(variable); dir != "" {
-		saved := make(chan struct{}, 1)
-		h, _ := open(t, dir, func(_, e *evidence.Episode) {
-			if !e.Unsaved {
-				fmt.Println(e.ID, e.WaiterCount)
-				saved <- struct{}{}
-			}
-		})
+		h, _ := open(t, dir)
 		for n := len(all(h)); ; n++ {
 			for e := ended(n); e.WaiterCount < 3; e.WaiterCount++ {
 				h.Put(e)
-				<-saved
+				for !slices.ContainsFunc(h.List(e.BeganAt, e.EndedAt), func(shown evidence.Episode) bool {
+					return !shown.Unsaved && shown.WaiterCount == e.WaiterCount
+				}) {
+					runtime.Gosched()
+				}
+				fmt.Println(e.ID, e.WaiterCount)
 			}
 		}
 	}
@@ -97,7 +104,7 @@ func TestKillsLoseNothingThatWasShown(t *testing.T) {
 		}
 		_ = cmd.Wait()
 	}
-	h, _ := open(t, dir, unshown)
+	h, _ := open(t, dir)
 	kept := all(h)
 	for id, count := range shown {
 		if !slices.ContainsFunc(kept, func(e evidence.Episode) bool { return e.ID == id && e.WaiterCount >= count }) {
@@ -111,17 +118,15 @@ func TestKillsLoseNothingThatWasShown(t *testing.T) {
 
 func TestAFloodOfStallsLeavesTheCapturedAndTheOpen(t *testing.T) {
 	dir := t.TempDir()
-	h, stop := open(t, dir, unshown)
+	h, stop := open(t, dir)
 	h.SetLimit(5)
-	lasting := ended(0)
-	lasting.Open, lasting.EndedAt = true, time.Time{}
-	h.Put(lasting)
+	h.Put(lasting(0))
 	h.Put(ended(1, "bundle"))
 	for n := 2; n < 20; n++ {
 		h.Put(ended(n))
 	}
 	stop()
-	h, _ = open(t, dir, unshown)
+	h, _ = open(t, dir)
 	if got := ids(all(h)); !slices.Equal(got, []string{"0", "1", "17", "18", "19"}) {
 		t.Error(got)
 	}
@@ -131,7 +136,7 @@ func TestAFloodOfStallsLeavesTheCapturedAndTheOpen(t *testing.T) {
 }
 
 func TestLargeEpisodesAreBoundedBySize(t *testing.T) {
-	h := NewHistory(HistoryConfig{Shown: unshown})
+	h := NewHistory(HistoryConfig{Tells: always})
 	h.SetLimit(1000)
 	for n := range 100 {
 		e := ended(n)
@@ -145,7 +150,7 @@ func TestLargeEpisodesAreBoundedBySize(t *testing.T) {
 
 func TestDamageIsMendedFromMemoryOrCostsOneEpisode(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "episodes")
-	h, stop := open(t, dir, unshown)
+	h, stop := open(t, dir)
 	for n := range 3 {
 		h.Put(ended(n))
 	}
@@ -157,7 +162,7 @@ func TestDamageIsMendedFromMemoryOrCostsOneEpisode(t *testing.T) {
 	stop()
 	must(t, os.Truncate(filepath.Join(dir, "2.json"), 10))
 	must(t, os.WriteFile(filepath.Join(dir, "9.json"), []byte(`{"format": 2}`), 0o600))
-	h, stop = open(t, dir, unshown)
+	h, stop = open(t, dir)
 	stop()
 	_, aside := os.Stat(filepath.Join(dir, "2.damaged"))
 	_, newer := os.Stat(filepath.Join(dir, "9.json"))
@@ -169,7 +174,7 @@ func TestDamageIsMendedFromMemoryOrCostsOneEpisode(t *testing.T) {
 func TestAnEpisodeIsShippedAtEachMilestoneAndOnceAcrossARestart(t *testing.T) {
 	dir, e := t.TempDir(), ended(1)
 	for i, change := range []func(){func() {}, func() { e.WaiterCount++ }, func() { e.Bundles = []string{"b"} }} {
-		h, stop := open(t, dir, unshown)
+		h, stop := open(t, dir)
 		change()
 		h.Put(e)
 		lab.Eventually(t, "it is shown", func() bool { return fmt.Sprint(all(h)) == fmt.Sprint([]evidence.Episode{e}) })

@@ -22,7 +22,7 @@ type bench struct {
 }
 
 func newBench(inherited ...evidence.Episode) *bench {
-	h := NewHistory(HistoryConfig{Shown: unshown})
+	h := NewHistory(HistoryConfig{Tells: always})
 	h.inherited = inherited
 	b := &bench{Tracker: NewTracker(h, "db1", "boot", hclog.NewNullLogger()), now: epoch, result: Result{Bundle: "own"}}
 	b.Configure(Policy{Capture: true, After: 30 * time.Second, CapturesPerMinute: 20})

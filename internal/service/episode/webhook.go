@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	maxQueued = 512
 	// An event gets this many tries, with pauses that double: about a minute against a receiver that is down.
 	tries      = 7
 	firstPause = time.Second
@@ -32,17 +31,18 @@ var errRefused = errors.New("the receiver refused it")
 
 // Event is the body of a webhook.
 type Event struct {
-	Event string `json:"event"` // began or ended
+	Event EventName `json:"event"`
 	// Text is the one field that the webhooks of chat services need.
 	Text    string           `json:"text"`
 	Episode evidence.Episode `json:"episode"`
 }
 
-// Webhook posts the start and the end of each episode, in order, from a queue that no one waits for.
+// Webhook posts the start and the end of each episode, in order. The history keeps what is still to be posted, so no
+// one waits for the receiver, and a restart loses nothing.
 type Webhook struct {
 	url            func() string // the current one, or ""
 	log            hclog.Logger
-	queue          chan Event
+	history        *History
 	pause, timeout time.Duration
 
 	mu    sync.Mutex
@@ -57,56 +57,50 @@ type WebhookStats struct {
 }
 
 // NewWebhook returns a webhook that sends nothing until Run.
-func NewWebhook(url func() string, log hclog.Logger) *Webhook {
-	return &Webhook{url: url, log: log, queue: make(chan Event, maxQueued), pause: firstPause, timeout: tryTimeout}
-}
-
-// Shown is for HistoryConfig.Shown.
-func (w *Webhook) Shown(before, after *evidence.Episode) {
-	if w.url() == "" {
-		return
-	}
-	if before == nil {
-		w.enqueue("began", "Stuck", *after)
-	}
-	if !after.Open && (before == nil || before.Open) {
-		lead := "No longer watched"
-		if after.End == evidence.EndingCleared {
-			lead = "Cleared after " + text.Duration(after.Lasted(after.EndedAt))
-		}
-		w.enqueue("ended", lead, *after)
-	}
-}
-
-func (w *Webhook) enqueue(name, lead string, e evidence.Episode) {
-	e.Waiters = e.Waiters[:min(len(e.Waiters), maxTold)]
-	event := Event{name, text.Inert(fmt.Sprintf("%s on %s: %s", lead, e.Host, e.Summary)), e}
-	select {
-	case w.queue <- event:
-	default:
-		w.drop(event, errors.New("the queue is full"))
-	}
-}
-
-func (w *Webhook) drop(event Event, err error) {
-	w.log.Error("the webhook was not told", "event", event.Event, "episode", event.Episode.ID, "error", err)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.stats.Dropped, w.stats.DroppedAt = w.stats.Dropped+1, time.Now()
+func NewWebhook(history *History, url func() string, log hclog.Logger) *Webhook {
+	return &Webhook{url: url, log: log, history: history, pause: firstPause, timeout: tryTimeout}
 }
 
 // Run sends until ctx ends.
 func (w *Webhook) Run(ctx context.Context) {
 	for {
-		select {
-		case event := <-w.queue:
-			if err := w.deliver(ctx, event); err != nil {
-				w.drop(event, err)
+		event, changed := w.history.untold()
+		if event == nil {
+			select {
+			case <-changed:
+				continue
+			case <-ctx.Done():
+				return
 			}
-		case <-ctx.Done():
-			return
 		}
+		if err := w.deliver(ctx, worded(*event)); err != nil {
+			if ctx.Err() != nil {
+				return
+			}
+			w.drop(event, err)
+		}
+		w.history.told(event)
 	}
+}
+
+func worded(event Event) Event {
+	e, lead := &event.Episode, "Stuck"
+	switch {
+	case event.Event == Ended && e.End == evidence.EndingCleared:
+		lead = "Cleared after " + text.Duration(e.Lasted(e.EndedAt))
+	case event.Event == Ended:
+		lead = "No longer watched"
+	}
+	e.Waiters = e.Waiters[:min(len(e.Waiters), maxTold)]
+	event.Text = text.Inert(fmt.Sprintf("%s on %s: %s", lead, e.Host, e.Summary))
+	return event
+}
+
+func (w *Webhook) drop(event *Event, err error) {
+	w.log.Error("the webhook was not told", "event", event.Event, "episode", event.Episode.ID, "error", err)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stats.Dropped, w.stats.DroppedAt = w.stats.Dropped+1, time.Now()
 }
 
 func (w *Webhook) deliver(ctx context.Context, event Event) error {
@@ -119,7 +113,7 @@ func (w *Webhook) deliver(ctx context.Context, event Event) error {
 		if url == "" {
 			return nil // a reload has taken the webhook away
 		}
-		err := w.post(ctx, url, event.Episode.ID+"-"+event.Event, body)
+		err := w.post(ctx, url, event.Episode.ID+"-"+string(event.Event), body)
 		w.mu.Lock()
 		if w.stats.Err = err; err == nil {
 			w.stats.Delivered++
