@@ -113,9 +113,13 @@ var kernelWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 		return p
 	},
 	kinds.NFSRequest: func(w *kinds.Wait) phrase {
-		p := phrase{resource: onMount(w, "NFS"), cause: "an NFS server is not answering"}
+		does := " is not answering"
+		if kinds.Moved(w.Of, w.Threads[0]) { // a late answer wakes a thread as a retransmission does
+			does = " is slow or not answering"
+		}
+		p := phrase{resource: onMount(w, "NFS"), cause: "an NFS server" + does}
 		if w.Place != "" {
-			p.cause = "the NFS server of " + w.Place + " (" + w.Source + ") is not answering"
+			p.cause = "the NFS server of " + w.Place + " (" + w.Source + ")" + does
 		}
 		if server, _, ok := strings.Cut(w.Source, ":/"); ok {
 			p.steps = []string{"Check the server and the way to it: timeout 5 rpcinfo -t -- " + Quote(strings.Trim(server, "[]")) + " nfs"}
