@@ -85,6 +85,14 @@ func (s Socket) OwesAnswer() bool {
 	return s.Protocol == "tcp" && s.Accepted && s.State == "established" && s.SendQ == 0 && spoke
 }
 
+// Abandoned reports whether a TCP client has sent a request and closed its end, and the server has read all of it, and
+// has neither answered nor closed.
+func (s Socket) Abandoned() bool {
+	const fin = 1 // counts as a byte
+	spoke := s.TCP.BytesRecv > fin && (s.TCP.BytesAcked == 0 || s.TCP.LastRecvMS < s.TCP.LastSendMS)
+	return s.Protocol == "tcp" && s.Accepted && s.State == "close_wait" && s.RecvQ <= fin && s.SendQ == 0 && spoke
+}
+
 // Silence returns how long a TCP connection has carried no data.
 func (s Socket) Silence() time.Duration {
 	return time.Duration(min(s.TCP.LastSendMS, s.TCP.LastRecvMS)) * time.Millisecond

@@ -53,10 +53,16 @@ c = dial(); mark("set"); signal.pause()'`, check: namesPorts("port")},
 			script: `R=target sh -c 'R=server $SERVER paused; :' & await port; ask`},
 		scene{name: "a request that was read and is not answered", kind: evidence.KindUnclassified, unknown: "wait", says: "1 request read and not answered",
 			script: `R=target $SERVER holds & await port; ask`},
+		scene{name: "a request whose client has given up", kind: evidence.KindUnclassified, unknown: "wait", says: "1 request read and not answered",
+			ready: "set", script: `R=target py 's = listen(); c = s.accept()[0]; c.recv(9); s.accept()' &
+			py 'c = dial(); c.send(b"ask"); c.close(); mark("set"); signal.pause()'`},
 		scene{name: "a listener that nobody waits on", kind: evidence.KindUnclassified, unknown: "wait", says: "no thread waits for a client",
 			script: `R=target $SERVER paused`},
 
 		scene{name: "a server at rest", kind: evidence.KindIdle, says: "waiting for clients", noSearch: true, script: `R=target $SERVER well`},
+		scene{name: "a server that forgot to close after its answer", kind: evidence.KindIdle, ready: "set",
+			script: `R=target py 's = listen(); c = s.accept()[0]; c.send(c.recv(9)); s.accept()' &
+			py 'c = dial(); c.send(b"ask"); c.recv(9); c.close(); mark("set"); signal.pause()'`},
 		scene{name: "a queue that fills and drains", healthy: true, ready: "set", root: true, script: `R=target $SERVER slow & ` + load},
 		scene{name: "workers at rest", kind: evidence.KindIdle, target: "/master", says: "its children, are waiting", script: `$SERVER prefork`},
 	)

@@ -87,15 +87,15 @@ func (v view) queue(situation Situation, s observe.Socket) *Wait {
 	return w
 }
 
-// unanswered finds the requests that a server has read, and not answered for a long time. It may be holding them
-// on purpose, so they keep it from being called idle and no more.
+// unanswered finds the requests that a server has read, and not answered for a long time, also if their clients
+// have given up. It may be holding them on purpose, so they keep it from being called idle and no more.
 func unanswered(v view, n *Node) (waits []*Wait) {
 	if !n.answers {
 		return nil
 	}
 	byAddress := map[string]*Wait{}
 	for _, s := range v.sockets() {
-		if !s.OwesAnswer() || s.RecvQ > 0 || v.p.FirstSockets != nil && !v.sameAsBefore(s) {
+		if owes := s.OwesAnswer() && s.RecvQ == 0 || s.Abandoned(); !owes || v.p.FirstSockets != nil && !v.sameAsBefore(s) {
 			continue
 		}
 		if ready := n.attends(s.Inode); ready != nil && (ready.Role != EventLoop || v.viewOf(ready).meaning() == holdsRequests) {
