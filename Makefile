@@ -25,6 +25,7 @@ bin/hanglab: testdata/hanglab/hanglab.c
 LIVE := $(addprefix ./test/,daemon diagnosis e2e kernel readers runtimes stacks)
 # With the flags of the build, so that nothing is compiled twice. `make vet` does the vetting.
 GO_TEST = CGO_ENABLED=0 $(GO) test -trimpath -vet=off -count=1
+AS_BUILT = CGO_ENABLED=0 GOFLAGS="$$($(GO) env GOFLAGS) -trimpath"
 
 test: ## Run the unit tests, the replays and one real hang of each kind
 	$(GO_TEST) $(filter-out $(addprefix %,$(LIVE:.%=%)),$(shell $(GO) list ./...))
@@ -48,10 +49,10 @@ vet: ## Type-check every package and test, for both architectures
 	GOARCH=arm64 $(GO) vet -trimpath ./...
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint
-	$(GOLANGCI_LINT) run ./...
+	$(AS_BUILT) $(GOLANGCI_LINT) run ./...
 
 $(GOLANGCI_LINT):
-	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	$(AS_BUILT) GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
 clean: ## Remove what was built
 	rm -rf bin dist

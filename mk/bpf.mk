@@ -32,4 +32,4 @@ bpf-tools: $(BPF2GO)
 		{ echo "compiling the eBPF program needs: apt-get install clang-14 llvm-14 libbpf-dev" >&2; exit 1; }
 
 $(BPF2GO):
-	GOBIN=$(@D) $(GO) install github.com/cilium/ebpf/cmd/bpf2go@$(BPF2GO_VERSION)
+	$(AS_BUILT) GOBIN=$(@D) $(GO) install github.com/cilium/ebpf/cmd/bpf2go@$(BPF2GO_VERSION)

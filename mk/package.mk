@@ -7,7 +7,7 @@ package: $(NFPM) ## Build a .deb, an .rpm and a tarball in dist/ (ARCH=arm64, VE
 	GO=$(GO) packaging/build.sh $(NFPM) $(or $(ARCH),$(shell $(GO) env GOARCH))
 
 $(NFPM):
-	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	$(AS_BUILT) GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 
 soak: ## Run 10,000 mixed collections through the daemon, and check that it stays flat (root)
 	$(GO_TEST) -tags bench -timeout 2h -v -run '^TestSoak$$' ./test/daemon

@@ -70,6 +70,7 @@ done
 cp "$here"/guest/{boot,job} "$job/"
 cp -r "$boot/lib/modules" "$job/"
 echo "$top" >"$job/top"
+echo "${VM_SKIP:-}" >"$job/skip"
 [[ -z ${VM_RECORD:-} ]] || mkdir "$job/recordings"
 chmod -R a+rX "$job"
 mke2fs -q -t ext4 -O ^has_journal -d "$job" "$work/job.img" 4G >/dev/null
