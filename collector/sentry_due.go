@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -13,6 +15,20 @@ import (
 // A process that keeps running can get stuck where the cheap pass does not see it, as inside a runtime. So it is read
 // again after a while, which grows each time that it is found healthy.
 const firstRecheck, lastRecheck = 20 * time.Second, 5 * time.Minute
+
+// recheckAt returns the while that a process of some age would have come to, had it been watched from its start. So a
+// daemon that starts does not read an old host again and again.
+func recheckAt(age time.Duration) time.Duration { return min(max(age, firstRecheck), lastRecheck) }
+
+func ageOf(p *observe.Pulse) time.Duration {
+	const tick = 10 * time.Millisecond
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // every supported kernel has this clock
+	if p.StartTicks == 0 {                           // it could not be read
+		return 0
+	}
+	return time.Duration(now.Nano()) - time.Duration(p.StartTicks)*tick
+}
 
 type processKey struct {
 	pid   int
@@ -55,7 +71,7 @@ func (s *Sentry) sort(at time.Time, pass *pulses, round bool, findings *watch.Fi
 		key, now := processKey{p.PID, p.StartTicks}, signsOf(p)
 		one := s.known[key]
 		if one == nil {
-			one = &acquaintance{recheck: firstRecheck, since: at}
+			one = &acquaintance{recheck: recheckAt(ageOf(p)), since: at}
 		} else if one.isDue(now, round) {
 			due[p.PID] = true
 		}
