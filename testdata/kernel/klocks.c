@@ -283,7 +283,7 @@ static void one_thread(void)
 static void kernel_thread(void)
 {
 	struct loop_config config = {.fd = MUST(open("sick/f1", O_RDWR)), .info.lo_flags = LO_FLAGS_AUTOCLEAR};
-	int control = MUST(open("/dev/loop-control", O_RDWR)), loop, file = MUST(open("sick/f1", O_WRONLY));
+	int control = MUST(open("/dev/loop-control", O_RDWR)), loop;
 	static char block[4096] __attribute__((aligned(4096)));
 	char path[32];
 
@@ -291,9 +291,11 @@ static void kernel_thread(void)
 		snprintf(path, sizeof path, "/dev/loop%ld", MUST(ioctl(control, LOOP_CTL_GET_FREE)));
 		loop = MUST(open(path, O_RDWR | O_DIRECT));
 	} while (ioctl(loop, LOOP_CONFIGURE, &config) && errno == EBUSY && !close(loop));
+	/* On Linux 5.10 closing the file takes its lock, so the stage could not exit with it open. */
+	close(config.fd);
 	shared->stall = FUSE_WRITE;
 	OWNER(MUST(write(loop, block, sizeof block)));
-	WAITER(MUST(write(file, block, 1)));
+	WAITER(MUST(write(MUST(open("sick/f1", O_WRONLY)), block, 1)));
 	owner = 0;
 }
 
