@@ -26,6 +26,9 @@ type peekRequest struct {
 	Shape observe.Shape
 	Count int
 	Span  span
+	// For a set of descriptors: the thread whose call has it, and the argument.
+	PID, TID int
+	Addr     uint64
 }
 
 // readWaitMemory reads the few bytes that explain a wait: a mutex, a poll set, a path, a timeout.
@@ -38,10 +41,15 @@ func readWaitMemory(rd *read) observe.Outcome {
 		requests []peekRequest
 		asked    []observe.Peek
 	)
+	callers := callersOfSets(t.Threads, rd.need.Peeks)
 	for _, peek := range rd.need.Peeks {
 		t.Peeks[peek] = observe.Peeked{}
 		if s, ok := spanAt(t.Maps, peek.Addr, sizeOf(peek)); ok {
-			requests, asked = append(requests, peekRequest{peek.Shape, peek.Count, s}), append(asked, peek)
+			request := peekRequest{Shape: peek.Shape, Count: peek.Count, Span: s}
+			if isSet(peek.Shape) {
+				request.PID, request.TID, request.Addr = t.PID, callers[peek.Addr], peek.Addr
+			}
+			requests, asked = append(requests, request), append(asked, peek)
 		}
 	}
 	observe.SetFacts(&rd.out, memoryFacts{len(t.Peeks)})
@@ -64,8 +72,16 @@ var peekJob = helper.Job[[]peekRequest, observe.Peeked]{Name: "peek", Run: func(
 		return err
 	}
 	defer mem.Close()
+	sets := setReader{threadReader: newThreadReader(0, func(helper.Step) {}), dir: out.Dir(0)}
 	for _, r := range requests {
-		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, r.Span.read(mem, make([]byte, r.Span.Len))))
+		var data []byte
+		read := func() { data = r.Span.read(mem, make([]byte, r.Span.Len)) }
+		if r.TID != 0 {
+			sets.during(r, read)
+		} else {
+			read()
+		}
+		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, data))
 	}
 	return nil
 }}

@@ -79,6 +79,7 @@ type sameness struct {
 	agency    graph.Agency
 	conduct   graph.Conduct
 	role      Role
+	waking    Waking
 	call      string
 	frame     observe.SourceFrame
 	lock      observe.Lock
@@ -127,7 +128,7 @@ func (n *Node) place(w *Wait, same map[sameness]*Wait) *Wait {
 	w.identify()
 	key := sameness{
 		resource: w.Resource, situation: w.Situation, posture: w.Posture, escape: w.Escape, agency: w.Agency,
-		conduct: w.Conduct, role: w.Role, call: w.Call,
+		conduct: w.Conduct, role: w.Role, waking: w.Waking, call: w.Call,
 	}
 	if w.Lock != nil {
 		key.lock = *w.Lock

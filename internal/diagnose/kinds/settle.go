@@ -75,7 +75,7 @@ func (v view) settle() *Wait {
 	case v.rechecks() && v.lasts(w): // looking again cannot end the wait
 		w.Doubt = DoubtWoke
 		return w
-	case v.lasts(w):
+	case v.lasts(w), v.wokeForNothing(w):
 		w.Escape, w.Conduct = max(w.Escape, graph.ByEvent), graph.Ticks
 		w.infer(graph.Inferred, DoubtWoke).Doubt = DoubtWoke
 		return w
@@ -84,7 +84,7 @@ func (v view) settle() *Wait {
 	case w.Kind == evidence.KindChild:
 		return v.betweenCommands(w)
 	}
-	return v.works(Moves)
+	return v.wokeForUnknown(w)
 }
 
 func (v view) works(situation Situation) *Wait {
@@ -181,11 +181,17 @@ const ripeAfter = time.Second
 // as well be load.
 func (v view) ripen(w *Wait, seen time.Duration) *Wait {
 	const nearly = ripeAfter * 9 / 10
-	switch {
-	case seen >= nearly:
-	case v.World.Patience >= ripeAfter-seen && v.World.Rereads < MaxRereads:
-		w.Unripe = ripeAfter - seen
-	default:
+	if seen >= nearly {
+		return w
+	}
+	return v.awaitReread(w, ripeAfter-seen)
+}
+
+// awaitReread asks for what the process holds to be read again after a pause. If it cannot be, the wait is in doubt.
+func (v view) awaitReread(w *Wait, pause time.Duration) *Wait {
+	if v.World.Patience >= pause && v.World.Rereads < MaxRereads {
+		w.Unripe = pause
+	} else {
 		w.Posture, w.Fault = graph.Unsure, graph.OfNobody
 	}
 	return w

@@ -87,6 +87,9 @@ func (v view) less(timeout time.Duration) time.Duration {
 
 // Naps reports whether the threads of a wait will wake by themselves, and may then do what decides the verdict.
 func (s *Survey) Naps(w *Wait) bool {
+	if w.Waking == Unwatched {
+		return true
+	}
 	if w.Escape != graph.ByTimer || w.Role == Chore || w.IsTask() || w.Posture > graph.Unsure || w.Posture == graph.Works {
 		return false
 	}

@@ -32,15 +32,16 @@ type Waking uint8
 
 // What a wake-up can mean.
 const (
-	EndsWait Waking = iota // unless a timer woke it, and its holders stood still
-	Recurs                 // it wakes now and then, and is none the less held back
-	Resends                // the kernel wakes it to send its request again
-	Listed                 // the kernel lists its request as waiting, so a signal may have woken it
-	Silent                 // the connection has carried nothing, however often the thread woke
-	Reads                  // the wait lasts while its process reads nothing
-	Writes                 // the wait lasts while its process writes nothing
-	Stamped                // the wait lasts while its runtime gives it the same stamp
-	Outlives               // the wait lasts while its holders do
+	EndsWait  Waking = iota // unless a timer woke it, and its holders stood still
+	Recurs                  // it wakes now and then, and is none the less held back
+	Resends                 // the kernel wakes it to send its request again
+	Listed                  // the kernel lists its request as waiting, so a signal may have woken it
+	Silent                  // the connection has carried nothing, however often the thread woke
+	Reads                   // the wait lasts while its process reads nothing
+	Writes                  // the wait lasts while its process writes nothing
+	Stamped                 // the wait lasts while its runtime gives it the same stamp
+	Outlives                // the wait lasts while its holders do
+	Unwatched               // it counts as progress until a watch of its calls shows only timeouts
 )
 
 // Role is what a thread is to its process, where the posture does not say.
