@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,14 +54,14 @@ func read(format string, args ...any) string {
 	return string(text)
 }
 
-// awaitFrame waits until the kernel stack of a process names a function.
-func awaitFrame(t *testing.T, pid int, function string) {
+// awaitFrame waits until the kernel stack of a process names a function, by any of the names that kernels give it.
+func awaitFrame(t *testing.T, pid int, names ...string) {
 	t.Helper()
 	var stack string
 	defer func() { t.Logf("kernel stack of %d:\n%s", pid, stack) }()
-	lab.Eventually(t, "the target is in "+function, func() bool {
+	lab.Eventually(t, "the target is in "+names[0], func() bool {
 		stack = read("/proc/%d/stack", pid)
-		return strings.Contains(stack, function)
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(stack, name) })
 	})
 }
 

@@ -40,8 +40,8 @@ func kernelSide(b *evidence.Bundle) (threads []evidence.Thread, stacks []evidenc
 func TestHanglab(t *testing.T) {
 	for _, c := range lab.Cases {
 		t.Run(c.Scenario, func(t *testing.T) {
-			// Linux 6.1 closes descriptors under the exec lock, which most reads then wait for.
-			stalls := c.Partial || c.Scenario == "stuck_exec"
+			// These kernels close descriptors under the exec lock, which most reads then wait for.
+			stalls := c.Partial || c.Scenario == "stuck_exec" && (onLinux("5.10") || onLinux("6.1"))
 			var args []string
 			if stalls {
 				args = []string{"--surface-timeout", stallTimeout}
@@ -56,11 +56,16 @@ func TestHanglab(t *testing.T) {
 			for _, engine := range engines {
 				t.Run(engine, func(t *testing.T) {
 					b := collectWith(t, engine, hang.Target, args...)
-					if want := c.WithoutEBPF(b); engine == "procfs" && want != c {
+					switch want := c.WithoutEBPF(b); {
+					case c.Scenario == "stuck_exec" && read("/proc/%d/wchan", hang.Target) == "0": // all that the exec lock leaves to read
+						if d := b.Diagnosis; d.Kind != evidence.KindUnclassified || len(d.Culprits) > 0 {
+							t.Errorf("with nothing to go by, got %+v", d)
+						}
+					case engine == "procfs" && want != c:
 						want.Check(t, hang, b)
 						// At default settings the register is fetched.
 						c.Check(t, hang, lab.EmulatedBundle(t, "collect", strconv.Itoa(hang.Target)))
-					} else {
+					default:
 						c.Check(t, hang, b)
 					}
 					if stalls != (b.Completeness == evidence.Partial) {

@@ -57,7 +57,7 @@ func TestSuspendedDevice(t *testing.T) {
 		file := d.mount(t) + "/data"
 		sh(t, "dd if=/dev/zero of=%s bs=64k count=4 oflag=direct", file)
 		pid := d.stall(t, "dd", "if="+file, "of=/dev/null", "iflag=noatime")
-		awaitFrame(t, pid, "filemap_read")
+		awaitFrame(t, pid, "filemap_read", "generic_file_buffered_read")
 		expect(t, pid, verdict{kind: evidence.KindBlockIO, names: file, userStack: true})
 	})
 	t.Run("fsync", func(t *testing.T) {
