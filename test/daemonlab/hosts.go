@@ -143,16 +143,15 @@ func (h *Host) Listen(address string) net.Listener {
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", h.pid))
 	Must(h.t, err)
 	defer namespace.Close()
-	var listener net.Listener
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread() // for good, so that the thread ends with the goroutine
-		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
-			listener, err = net.Listen("tcp", address)
-		}
-	}()
-	<-done
+	// The thread must go back, and live on: its end would kill the servers that it has started with Pdeathsig.
+	runtime.LockOSThread()
+	home, err := os.Open("/proc/thread-self/ns/net")
+	Must(h.t, err)
+	defer home.Close()
+	Must(h.t, unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET))
+	listener, err := net.Listen("tcp", address)
+	Must(h.t, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET))
+	runtime.UnlockOSThread()
 	Must(h.t, err)
 	h.t.Cleanup(func() { _ = listener.Close() })
 	return listener

@@ -27,6 +27,9 @@ func TestTheRowsOfThreeHostsJoin(t *testing.T) {
 		h.StartDaemon(shipTable(t, server) + daemonlab.NoRules)
 	}
 	result := c.Web.Run(append(c.Flags(hosts...), "collect", strconv.Itoa(c.Client), "--remote", c.Web.Daemon.Socket, "--timeout", "40s")...)
+	if !strings.Contains(result.Stdout, "waits for db, through edge") {
+		t.Fatalf("the chain was not followed: %+v", result)
+	}
 	for _, h := range hosts {
 		lab.Eventually(t, h.Name+" has shipped", func() bool { return h.Daemon.Metric("procwitness_ship_bundles_total") == 1 })
 	}
