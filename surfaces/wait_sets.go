@@ -48,9 +48,10 @@ type setReader struct {
 func (s *setReader) during(r peekRequest, read func()) {
 	for ; ; s.pauses++ {
 		before := s.glance(s.dir, r.PID, r.TID)
-		text, _ := s.file(s.dir, r.PID, r.TID, "syscall") // without it, the call is not known
-		call, _ := parseSyscall(text)
 		read()
+		// A thread shows as asleep a moment before its switch is counted. This file answers only after that.
+		text, _ := s.file(s.dir, r.PID, r.TID, "syscall")
+		call, _ := parseSyscall(text) // after any failure, the call is not known
 		after := s.glance(s.dir, r.PID, r.TID)
 		slept := !before.Running && after == before && call.Known && slices.Contains(call.Args[:], r.Addr)
 		if slept || after.Gone || s.pauses == maxSetPauses {
