@@ -63,6 +63,7 @@ type Try struct {
 	// The object, as far as the call has one.
 	FD      int    // -1 if it has none
 	Path    string // its path argument, or for a lock the file's name
+	Folder  string // where a relative Path starts, for a call that failed as the file exists
 	Address string // for connect and bind: "127.0.0.1:80", "[::1]:80", a path or "@name"
 	Lock    *Lock  // what flock or fcntl asked for, with the device and inode as /proc/locks has them
 

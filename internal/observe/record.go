@@ -3,6 +3,7 @@ package observe
 import (
 	"io"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -85,6 +86,11 @@ func (p *Process) mountsInUse() (mounts []Mount) {
 	}
 	for _, peeked := range p.Peeks {
 		if m, ok := p.MountByPath(peeked.Text); ok {
+			used[m.ID] = true
+		}
+	}
+	for _, try := range p.Watched.Tries {
+		if m, ok := p.MountByPath(path.Join(try.Folder, try.Path)); ok {
 			used[m.ID] = true
 		}
 	}

@@ -45,6 +45,13 @@ func TestLoopsThatTryAgain(t *testing.T) {
 			script: holder + `R=target perl -e 'open F, "l"; until (flock F, 6) { open S, ">set"; close S; select undef, undef, undef, 0.3 }'`},
 		scene{name: "a lock file", kind: retry, culprits: other, check: chainSays("EEXIST"), script: holder + `R=target $LOOPS create l`},
 		scene{name: "a lock file that was left behind", kind: retry, says: "may have left it behind", script: `: >stale; R=target $LOOPS create stale`},
+		scene{name: "a lock file with a namesake in another folder", kind: retry, says: "may have left it behind",
+			script: `mkdir d; : >l; (cd d; R=other hold l) & await d/l.held; R=target $LOOPS create l`},
+		scene{name: "a lock file with a namesake in a container", kind: retry, says: "may have left it behind",
+			script: `mkdir d; : >d/l; R=other unshare -m bash -c 'mount -t tmpfs none d; exec 9>d/l; : >held; exec sleep 600' &
+			await held; R=target $LOOPS create $PWD/d/l`},
+		scene{name: "a lock file that a container shares", kind: retry, culprits: other,
+			script: `R=other unshare -m bash -c 'hold l' & await l.held; R=target $LOOPS create l`},
 		scene{name: "a socket on which nothing listens", kind: retry, says: "connect on db.sock, which fails with ENOENT", script: `R=target $LOOPS connect db.sock`},
 		scene{name: "a port that is taken", kind: retry, culprits: server, check: chainSays("EADDRINUSE"),
 			script: `R=server $SERVER well & await port; R=target $LOOPS bind port`},

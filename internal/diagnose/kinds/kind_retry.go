@@ -79,7 +79,7 @@ func (v view) retry(try *observe.Try, id uint64) *Wait {
 		v.addPortHolders(w, try.Address)
 	case fails(syscall.EEXIST) && matchesAny(try.Call, "open*", "creat", "link*", "symlink*", "mknod*"):
 		w.Situation, w.Follow = RetriesCreate, graph.Awaits
-		v.addFileHolders(w, try.Path)
+		v.addFileHolders(w, path.Join(try.Folder, try.Path))
 	case fails(syscall.EAGAIN) && matchesAny(try.Call, "write", "writev") && v.p.Descriptors[try.FD].IsPipe():
 		w = v.asTask(v.pipeWait(v.p.Descriptors[try.FD], true), id).cite(observe.Calls)
 		w.Call = try.Call
@@ -145,18 +145,33 @@ func (v view) addPortHolders(w *Wait, address string) {
 // addFileHolders adds those who have a lock file open. Its maker need not keep it so, and may be gone.
 func (v view) addFileHolders(w *Wait, name string) {
 	w.cite(observe.Holders).infer(graph.Inferred, "").pending(v.World.Holdings == nil && !v.blind)
-	relative := "/" + strings.TrimLeft(path.Clean(name), "./")
-	var found []string
 	for _, holding := range v.World.Holdings.All() {
-		for _, d := range holding.Descriptors {
-			if holding.PID != v.p.PID && (d.Target == name || !path.IsAbs(name) && strings.HasSuffix(d.Target, relative)) {
-				v.addHolder(w, holderOf(&holding))
-				found = add(found, d.Target)
-				break
-			}
+		i := slices.IndexFunc(holding.Descriptors, func(d observe.Descriptor) bool { return d.Target == name })
+		if i < 0 || holding.PID == v.p.PID {
+			continue
+		}
+		same, known := v.seesSameFile(holding.PID, holding.Descriptors[i])
+		if same || !known {
+			v.addHolder(w, holderOf(&holding))
+		}
+		if !known {
+			w.infer(graph.Guessed, "")
 		}
 	}
-	if len(found) > 1 {
-		w.infer(graph.Guessed, "")
+}
+
+// seesSameFile reports whether the path of another process's descriptor leads this process to the same file. In
+// another mount namespace it need not.
+func (v view) seesSameFile(pid int, d observe.Descriptor) (same, known bool) {
+	if _, shared := v.p.MountByID(d.MountID); shared {
+		return true, true
 	}
+	other := v.World.Process(pid)
+	if other == nil {
+		return false, false
+	}
+	theirs, theirsKnown := other.MountByID(d.MountID)
+	ours, oursKnown := v.p.MountByPath(d.Target)
+	within := func(m observe.Mount) string { return path.Join(m.Root, strings.TrimPrefix(d.Target, m.Point)) }
+	return ours.Device == theirs.Device && within(ours) == within(theirs), theirsKnown && oursKnown
 }
