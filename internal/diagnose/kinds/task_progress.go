@@ -24,7 +24,7 @@ func (v view) ripenTask(w *Wait, task *observe.Task) *Wait {
 	seen := task.Wait.Age
 	if v.p.FirstRuntime != nil {
 		then := v.tasksOf(v.p.FirstRuntime).byID[task.ID]
-		if then == nil || !sameTaskWait(then, task) {
+		if then == nil || !sameTaskWait(then, task) || v.tookTurns(then, task) {
 			moves := v.works(Moves)
 			moves.Waiters, moves.Task = w.Waiters, task
 			return moves
@@ -37,6 +37,20 @@ func (v view) ripenTask(w *Wait, task *observe.Task) *Wait {
 		seen = min(seen, ripeAfter/2)
 	}
 	return v.ripen(w, seen)
+}
+
+// tookTurns reports whether the holder of a task's lock has changed places with one in its queue. A turn can be an
+// address, which a later wait may be given again.
+func (v view) tookTurns(then, now *observe.Task) bool {
+	if now.Wait.State != observe.TaskLocked || len(then.Wait.Holders) != 1 || len(now.Wait.Holders) != 1 {
+		return false
+	}
+	queues := func(r *observe.Runtime, id observe.TaskID) bool {
+		task := v.tasksOf(r).byID[id]
+		return task != nil && task.Wait.State == observe.TaskLocked && task.Wait.Object == now.Wait.Object
+	}
+	old, next := then.Wait.Holders[0].Task, now.Wait.Holders[0].Task
+	return old != next && queues(&v.p.Runtime, old) && queues(v.p.FirstRuntime, next)
 }
 
 func sameTaskWait(then, now *observe.Task) bool {
