@@ -76,10 +76,10 @@ var peekJob = helper.Job[[]peekRequest, observe.Peeked]{Name: "peek", Run: func(
 	for _, r := range requests {
 		var data []byte
 		read := func() { data = r.Span.read(mem, make([]byte, r.Span.Len)) }
-		if r.TID != 0 {
-			sets.during(r, read)
-		} else {
+		if r.TID == 0 {
 			read()
+		} else if !sets.during(r, read) && r.Shape == observe.ShapeFDSet { // the array of a poll mostly outlives its call
+			data = nil
 		}
 		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, data))
 	}

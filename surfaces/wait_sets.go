@@ -12,7 +12,7 @@ import (
 // it returns, and the program then reuses the memory. Read between two rounds of a loop, it would look like a sleep.
 
 // maxSetPauses caps the pauses, of a millisecond each, for all the sets of one read.
-const maxSetPauses = 30
+const maxSetPauses = 100
 
 func isSet(shape observe.Shape) bool {
 	return shape == observe.ShapePollSet || shape == observe.ShapeFDSet
@@ -43,9 +43,8 @@ type setReader struct {
 	pauses int
 }
 
-// during repeats a read until the thread has slept in its call throughout. For one that does not come back to the
-// call, the last read stands.
-func (s *setReader) during(r peekRequest, read func()) {
+// during repeats a read until the thread has slept in its call throughout, and reports whether it has.
+func (s *setReader) during(r peekRequest, read func()) bool {
 	for ; ; s.pauses++ {
 		before := s.glance(s.dir, r.PID, r.TID)
 		read()
@@ -55,7 +54,7 @@ func (s *setReader) during(r peekRequest, read func()) {
 		after := s.glance(s.dir, r.PID, r.TID)
 		slept := !before.Running && after == before && call.Known && slices.Contains(call.Args[:], r.Addr)
 		if slept || after.Gone || s.pauses == maxSetPauses {
-			return
+			return slept
 		}
 		time.Sleep(time.Millisecond)
 	}

@@ -33,9 +33,9 @@ while True:
     %s'`, accept, serve, connect, wait)
 	}
 	// The target reads something else in each round, so its count of bytes read goes up.
-	const reader = ` | R=target py 'mark("set")
+	const reader = ` | R=target py 'p = select.poll(); p.register(0, select.POLLIN); mark("set")
 while True:
-    if select.select([0], [], [], 0.002)[0]: os.read(0, 9)
+    if p.poll(2): os.read(0, 9)
     open("/proc/loadavg").read()'`
 	scenes := []scene{
 		{name: "a silent pipe", kind: evidence.KindPipe, culprits: server, script: `R=server py '` + dozes + `'` + reader},
