@@ -78,7 +78,8 @@ func TestRubyFrames(t *testing.T) {
 			first, _, _ := strings.Cut(string(out), "\n")
 			if err != nil || !slices.ContainsFunc(facts.Stacks, func(stack []evidence.SourceFrame) bool {
 				f := stack[len(stack)-1]
-				return first == fmt.Sprintf("%s - %s:%d", f.Function, f.File, f.Line)
+				// It can give the line of the next instruction. The lines are checked against Ruby's own above.
+				return strings.HasPrefix(first, fmt.Sprintf("%s - %s:", f.Function, f.File))
 			}) {
 				t.Errorf("rbspy gave %s (%v), and we read %v", out, err, facts.Stacks)
 			}
