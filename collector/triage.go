@@ -99,7 +99,10 @@ func (j *job) takePulses(reader *surfaces.Reader) *pulses {
 // dropOwnWaiters leaves out the shell that runs this command, and those above it. They wait for procwitness, and not
 // for a stuck job that they have in the background.
 func (pass *pulses) dropOwnWaiters() {
-	for p := pass.byPID[os.Getppid()]; p != nil && diagnose.Reaps(p); p = pass.byPID[p.PPID] {
+	parent := pass.byPID[os.Getppid()]
+	// A shell that has just started this command may not have reached its wait.
+	starting := parent != nil && len(parent.Stances) == 1 && parent.Stances[0].State == 'R'
+	for p := parent; p != nil && (diagnose.Reaps(p) || p == parent && starting); p = pass.byPID[p.PPID] {
 		delete(pass.byPID, p.PID)
 	}
 	pass.all = slices.DeleteFunc(pass.all, func(p *observe.Pulse) bool { return pass.byPID[p.PID] == nil })
