@@ -14,6 +14,8 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 const statTail = " S 1 812 812 0 -1 4194560 97 0 0 0 0 0 0 0 20 0 3 0 5521 2535424 216 18446744073709551615 94000 95000 140700 0 0 0 0 0 0 1 0 0 17 1 0 0 0 0 0\n"
@@ -121,8 +123,9 @@ func TestExitBetweenOpenAndReadIsNotFound(t *testing.T) {
 
 func FuzzStat(f *testing.F) {
 	f.Add("a) Z 9\n(b", statTail)
+	f.Add("=", statTail)
 	f.Fuzz(func(t *testing.T, name, tail string) {
-		if stat, err := ParseStat([]byte("1 (" + name + ")" + statTail)); err != nil || stat.Name != name || stat.StartTicks != 5521 {
+		if stat, err := ParseStat([]byte("1 (" + name + ")" + statTail)); err != nil || stat.Name != redact.Name(name) || stat.StartTicks != 5521 {
 			t.Errorf("the name %q gives %+v, %v", name, stat, err)
 		}
 		if stat, err := ParseStat([]byte(tail)); err == nil && stat.State == 0 {
