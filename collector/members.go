@@ -124,19 +124,20 @@ func (m *members) analyse(seeds []*seed) (failure error) {
 	}
 	g.conclude(analysis, leaks, func(b *evidence.Bundle) {
 		if failure == nil {
-			failure = m.hand(b)
+			failure = m.hand(b, g.world.Processes[b.Subject.PID])
 		}
 	})
 	return failure
 }
 
 // hand emits the bundle of a member, and links the host's to it.
-func (m *members) hand(b *evidence.Bundle) error {
+func (m *members) hand(b *evidence.Bundle, p *observe.Process) error {
 	subject := b.Subject
 	digest, err := m.emit(b) // first, as it can cut the bundle
 	m.facts.Collected = append(m.facts.Collected, subject.PID)
 	if evidence.BuiltinContract().Completeness(b) == evidence.Partial {
 		m.facts.Partial = append(m.facts.Partial, subject.PID)
+		m.causes.Unjudged(evidence.Party{PID: p.PID, StartTicks: p.StartTicks, Name: evidence.EscapeText(p.Name)}, "its bundle is partial")
 	}
 	if err == nil && digest != "" {
 		m.host.bundle.Links = append(m.host.bundle.Links, evidence.Link{Relation: "member", Digest: digest, Subject: subject})

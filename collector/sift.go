@@ -2,6 +2,7 @@ package collector
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -137,6 +138,7 @@ func (s *sifter) readSuspects(queue []*observe.Pulse) (seeds []*seed, rest []*ob
 		readers       sync.WaitGroup
 		taken, weight int
 		found         [maxSifted]*seed
+		gone          [maxSifted]bool
 	)
 	// Their waits must still be followed, and looked at again.
 	until := time.Now().Add(time.Until(s.deadline) * 2 / 5)
@@ -159,7 +161,7 @@ func (s *sifter) readSuspects(queue []*observe.Pulse) (seeds []*seed, rest []*ob
 		readers.Go(func() {
 			session, reader := s.newReader()
 			for i, ok := next(nil); ok; i, ok = next(found[i]) {
-				found[i] = s.readSuspect(reader, queue[i])
+				found[i], gone[i] = s.readSuspect(reader, queue[i])
 			}
 			leaks := session.Close()
 			mu.Lock()
@@ -168,23 +170,28 @@ func (s *sifter) readSuspects(queue []*observe.Pulse) (seeds []*seed, rest []*ob
 		})
 	}
 	readers.Wait()
+	for i, p := range queue[:taken] {
+		if found[i] == nil && !gone[i] {
+			s.causes.Unjudged(partyOf(p), "its identity could not be read")
+		}
+	}
 	return slices.DeleteFunc(found[:taken], func(one *seed) bool { return one == nil }), queue[taken:]
 }
 
 // readSuspect returns nil for a process that has gone, or whose identity cannot be read.
-func (s *sifter) readSuspect(reader *surfaces.Reader, p *observe.Pulse) *seed {
+func (s *sifter) readSuspect(reader *surfaces.Reader, p *observe.Pulse) (_ *seed, gone bool) {
 	request := Request{PID: p.PID, ExpectStartTicks: &p.StartTicks}
 	if p.Stalled {
 		request.ExpectStartTicks = nil
 	}
-	suspect, _, _ := s.newSeed(request)
+	suspect, _, err := s.newSeed(request)
 	if suspect != nil {
 		suspect.readContext(s.job, reader)
 	}
 	if suspect != nil && diagnose.NeedsStacks(p) {
 		suspect.readRest(s.job, reader)
 	}
-	return suspect
+	return suspect, errors.Is(err, ErrNoTarget)
 }
 
 func (s *sifter) analyse(seeds []*seed) error {

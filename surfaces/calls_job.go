@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -86,31 +84,12 @@ func watchInHelper(req callsRequest, out *helper.Stream[watchRecord]) error {
 		woke[pid] = append(woke[pid], tid)
 	}
 	for _, pid := range slices.Compact(slices.Sorted(slices.Values(order.PIDs))) {
-		addFolders(pid, tries[pid])
+		findExisting(pid, tries[pid])
 		out.Send(watchRecord{PID: pid, Gone: gone, Watched: observe.Watched{
 			Began: time.Duration(clock.Nano()), For: length, Times: 1, Woke: woke[pid], Tries: tries[pid], Lost: watch.Lost(pid),
 		}})
 	}
 	return nil
-}
-
-// addFolders says where each file is that could not be made as it exists. A child that has ended is taken to have
-// had the folders of its watched ancestor.
-func addFolders(pid int, tries []observe.Try) {
-	for i, try := range tries {
-		if try.Err != unix.EEXIST || path.IsAbs(try.Path) {
-			continue
-		}
-		link := "cwd"
-		if try.FD >= 0 {
-			link = "fd/" + strconv.Itoa(try.FD)
-		}
-		folder, err := procfile.Root.Link(procPath(try.TID, link))
-		if err != nil {
-			folder, _ = procfile.Root.Link(procPath(pid, link)) // without one, no holder is looked for
-		}
-		tries[i].Folder = folder
-	}
 }
 
 // awaitSleepers returns when the watch is over, with the sleepers that ended unseen.

@@ -66,6 +66,8 @@ type Try struct {
 	Folder  string // where a relative Path starts, for a call that failed as the file exists
 	Address string // for connect and bind: "127.0.0.1:80", "[::1]:80", a path or "@name"
 	Lock    *Lock  // what flock or fcntl asked for, with the device and inode as /proc/locks has them
+	// File is what Path led to, for a call that failed as the file exists. It is nil if that could not be found out.
+	File *Descriptor
 
 	Status int // for a wait for a child: the exit status, or 128 and the signal
 

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"path"
 	"strconv"
 	"strings"
 )
@@ -126,6 +127,31 @@ func (p *Process) lastMount(match func(Mount) bool) (Mount, bool) {
 		}
 	}
 	return Mount{}, false
+}
+
+// SameFile reports whether a file of process p is the one that q has open as d, by device and inode. Where an inode
+// is not known it goes by the path within the filesystem, which misses hard links. q is nil if it was not read.
+func SameFile(p *Process, file Descriptor, q *Process, d Descriptor) (same, known bool) {
+	byInode := file.Inode != 0 && d.Inode != 0
+	switch {
+	case !d.IsPath(), byInode && file.Inode != d.Inode, !byInode && path.Base(file.Target) != path.Base(d.Target):
+		return false, true
+	case file.MountID == d.MountID && (byInode || file.Target == d.Target):
+		return true, true
+	}
+	ours, oursKnown := p.MountByID(file.MountID)
+	if !oursKnown {
+		ours, oursKnown = p.MountByPath(file.Target)
+	}
+	theirs, theirsKnown := p.MountByID(d.MountID)
+	if !theirsKnown && q != nil {
+		theirs, theirsKnown = q.MountByID(d.MountID)
+	}
+	if !oursKnown || !theirsKnown {
+		return false, !byInode && file.Target != d.Target
+	}
+	within := func(m Mount, name string) string { return path.Join(m.Root, strings.TrimPrefix(name, m.Point)) }
+	return ours.Device == theirs.Device && (byInode || within(ours, file.Target) == within(theirs, d.Target)), true
 }
 
 // Under reports whether path is dir or lies below it.

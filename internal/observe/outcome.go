@@ -149,3 +149,19 @@ func (rs Readings) Outcome(id string) Outcome {
 	}
 	return Outcome{}
 }
+
+// Gap returns the first reading of a process without which it cannot be called healthy, or nil.
+func (rs Readings) Gap() *Reading {
+	for i := range rs {
+		switch r := &rs[i]; r.Status {
+		case evidence.StatusTimeout, evidence.StatusUnreapedHelper, evidence.StatusPermissionDenied, evidence.StatusSelfError:
+			return r
+		case evidence.StatusTruncated, evidence.StatusIOError:
+			if r.ID == ThreadState || r.ID == RuntimeTasks { // what is stuck may be among those left out
+				return r
+			}
+		default:
+		}
+	}
+	return nil
+}

@@ -90,6 +90,9 @@ func (p *Process) mountsInUse() (mounts []Mount) {
 		}
 	}
 	for _, try := range p.Watched.Tries {
+		if try.File != nil {
+			used[try.File.MountID] = true
+		}
 		if m, ok := p.MountByPath(path.Join(try.Folder, try.Path)); ok {
 			used[m.ID] = true
 		}

@@ -45,6 +45,7 @@ func (w *Watched) Add(later Watched) {
 		}
 		sum := &w.Tries[at]
 		sum.Count, sum.Returned, sum.Last = sum.Count+try.Count, sum.Returned+try.Returned, max(sum.Last, try.Last)
+		sum.File = try.File // the name may have passed to another file
 		if len(try.Path) > len(sum.Path) {
 			sum.Path = try.Path
 		}

@@ -44,14 +44,15 @@ func TestLoopsThatTryAgain(t *testing.T) {
 		scene{name: "in Perl, with select for a sleep", tools: []string{"perl"}, kind: lock, culprits: other,
 			script: holder + `R=target perl -e 'open F, "l"; until (flock F, 6) { open S, ">set"; close S; select undef, undef, undef, 0.3 }'`},
 		scene{name: "a lock file", kind: retry, culprits: other, check: chainSays("EEXIST"), script: holder + `R=target $LOOPS create l`},
-		scene{name: "a lock file that was left behind", kind: retry, says: "may have left it behind", script: `: >stale; R=target $LOOPS create stale`},
-		scene{name: "a lock file with a namesake in another folder", kind: retry, says: "may have left it behind",
-			script: `mkdir d; : >l; (cd d; R=other hold l) & await d/l.held; R=target $LOOPS create l`},
-		scene{name: "a lock file with a namesake in a container", kind: retry, says: "may have left it behind",
-			script: `mkdir d; : >d/l; R=other unshare -m bash -c 'mount -t tmpfs none d; exec 9>d/l; : >held; exec sleep 600' &
-			await held; R=target $LOOPS create $PWD/d/l`},
 		scene{name: "a lock file that a container shares", kind: retry, culprits: other,
 			script: `R=other unshare -m bash -c 'hold l' & await l.held; R=target $LOOPS create l`},
+		scene{name: "a lock file behind a symbolic link", kind: retry, culprits: other,
+			script: `mkdir d; ln -s $PWD/d link; R=other hold d/l & await d/l.held; R=target $LOOPS create $PWD/link/l`},
+		scene{name: "a lock file above a symbolic link", kind: retry, culprits: other,
+			script: `mkdir -p d/e; ln -s d/e link; R=other hold d/l & await d/l.held; R=target $LOOPS create link/../l`},
+		scene{name: "a lock file with a hard link", kind: retry, culprits: other, script: holder + `ln l twin; R=target $LOOPS create twin`},
+		scene{name: "a lock file behind a bind mount", kind: retry, culprits: other,
+			script: `mkdir d e; R=other hold d/l & await d/l.held; R=target unshare -m bash -c 'mount --bind d e; exec $LOOPS create e/l'`},
 		scene{name: "a socket on which nothing listens", kind: retry, says: "connect on db.sock, which fails with ENOENT", script: `R=target $LOOPS connect db.sock`},
 		scene{name: "a port that is taken", kind: retry, culprits: server, check: chainSays("EADDRINUSE"),
 			script: `R=server $SERVER well & await port; R=target $LOOPS bind port`},
@@ -66,6 +67,24 @@ func TestLoopsThatTryAgain(t *testing.T) {
 		scene{name: "a lock that is taken in turns", healthy: true, script: `$LOOPS turns l & R=target $LOOPS turns l`},
 		scene{name: "a shell that runs a job now and then", healthy: true, target: "/loop",
 			script: `printf loop >/proc/$BASHPID/comm; while date; do : >set; sleep 0.2; done`},
+	)
+}
+
+// That nobody has a file open shows only where every process can be searched.
+func TestLockFilesWithoutAHolder(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
+	const retry = evidence.KindRetry
+	watched(t,
+		scene{name: "a lock file that was left behind", kind: retry, says: "may have left it behind", script: `: >stale; R=target $LOOPS create stale`},
+		scene{name: "a lock file with a namesake in another folder", kind: retry, says: "may have left it behind",
+			script: `mkdir d; : >l; (cd d; R=other hold l) & await d/l.held; R=target $LOOPS create l`},
+		scene{name: "a lock file with a namesake in a container", kind: retry, says: "may have left it behind",
+			script: `mkdir d; : >d/l; R=other unshare -m bash -c 'mount -t tmpfs none d; exec 9>d/l; : >held; exec sleep 600' &
+			await held; R=target $LOOPS create $PWD/d/l`},
+		scene{name: "a lock file that the loop has open itself", kind: retry, says: "it is not known who has", script: `R=target $LOOPS create l 9>l`},
+		scene{name: "a lock that is a dangling link", kind: retry, says: "it is not known who has", script: `ln -s host:1 l; R=target $LOOPS create l`},
 	)
 }
 

@@ -173,3 +173,22 @@ func TestScanGoesOnPastAStuckExec(t *testing.T) {
 		t.Errorf("the stuck thread is %+v, and the one after it %+v", thread, find(later.Target))
 	}
 }
+
+func TestPartialMembersAreNotCalledHealthy(t *testing.T) {
+	lab.NeedRoot(t, "it collects as another user")
+	sleeper := lab.Unprivileged(t, lab.NeedTool(t, "sleep"), "60")
+	if err := sleeper.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = sleeper.Process.Kill(), sleeper.Wait() })
+	pid := sleeper.Process.Pid
+	result := lab.Run(t, lab.Unprivileged(t, lab.Publish(t, lab.Binary(t)),
+		"collect", "--tree", strconv.Itoa(pid), "--json", "--runtime-dir", lab.PublicDir(t)+"/run"))
+	bundles := result.Bundles(t)
+	host := bundles[len(bundles)-1]
+	facts, _ := evidence.FactsOf[evidence.CausesFacts](host, "host.causes")
+	if d := host.Diagnosis; result.Code != 3 || d.Kind == evidence.KindIdle || strings.Contains(d.Summary, "Nothing is stuck") ||
+		len(facts.Unjudged) != 1 || facts.Unjudged[0].PID != pid {
+		t.Errorf("exit %d, verdict %+v, unjudged %+v", result.Code, d, facts.Unjudged)
+	}
+}

@@ -77,6 +77,8 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed) (pids []int) {
 	if len(roots) == 0 {
 		if kind != evidence.KindIdle && kind != evidence.KindRunning && !t.Patient() {
 			cs.Unjudged(partyOf(a.World, seed.PID), summary)
+		} else if gap := t.subject.Readings.Gap(); gap != nil {
+			cs.Unjudged(partyOf(a.World, seed.PID), "could not read "+inWords(gap.ID)+": "+gap.Detail)
 		}
 		return nil
 	}
@@ -189,7 +191,9 @@ func (cs *Causes) Waits(pid int) bool { return cs.byWaiter[pid] != nil }
 
 // Unjudged notes a process of which it cannot be told whether it is stuck. why is raw text.
 func (cs *Causes) Unjudged(party evidence.Party, why string) {
-	cs.unjudged = append(cs.unjudged, evidence.Unjudged{Party: party, Why: evidence.EscapeText(why)})
+	if !slices.ContainsFunc(cs.unjudged, func(u evidence.Unjudged) bool { return u.PID == party.PID }) {
+		cs.unjudged = append(cs.unjudged, evidence.Unjudged{Party: party, Why: evidence.EscapeText(why)})
+	}
 }
 
 // Facts ranks the causes.

@@ -85,7 +85,11 @@ var lockWords = map[kinds.Situation]func(*kinds.Wait) phrase{
 	kinds.RetriesCreate: func(w *kinds.Wait) phrase {
 		p := retryWords(w)
 		p.relation, p.one, p.many = "opened by", "has the lock file "+w.Object+" open", "have the lock file "+w.Object+" open"
-		p.cause += ", and no process has that file open: its maker may have left it behind"
+		if w.Unopened {
+			p.cause += ", and no process has that file open: its maker may have left it behind, or may use it without keeping it open"
+		} else {
+			p.cause += ", and it is not known who has that file"
+		}
 		p.falsifier = "The file stays after that process has ended."
 		return p
 	},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -79,7 +78,7 @@ func (v view) retry(try *observe.Try, id uint64) *Wait {
 		v.addPortHolders(w, try.Address)
 	case fails(syscall.EEXIST) && matchesAny(try.Call, "open*", "creat", "link*", "symlink*", "mknod*"):
 		w.Situation, w.Follow = RetriesCreate, graph.Awaits
-		v.addFileHolders(w, path.Join(try.Folder, try.Path))
+		v.addFileHolders(w, try)
 	case fails(syscall.EAGAIN) && matchesAny(try.Call, "write", "writev") && v.p.Descriptors[try.FD].IsPipe():
 		w = v.asTask(v.pipeWait(v.p.Descriptors[try.FD], true), id).cite(observe.Calls)
 		w.Call = try.Call
@@ -143,35 +142,22 @@ func (v view) addPortHolders(w *Wait, address string) {
 }
 
 // addFileHolders adds those who have a lock file open. Its maker need not keep it so, and may be gone.
-func (v view) addFileHolders(w *Wait, name string) {
+func (v view) addFileHolders(w *Wait, try *observe.Try) {
 	w.cite(observe.Holders).infer(graph.Inferred, "").pending(v.World.Holdings == nil && !v.blind)
+	file := *cmp.Or(try.File, &observe.Descriptor{Target: path.Join(try.Folder, try.Path)})
+	w.Unopened = file.Inode != 0 && v.World.Readings.Outcome(observe.Holders).IsOK()
 	for _, holding := range v.World.Holdings.All() {
-		i := slices.IndexFunc(holding.Descriptors, func(d observe.Descriptor) bool { return d.Target == name })
-		if i < 0 || holding.PID == v.p.PID {
-			continue
-		}
-		same, known := v.seesSameFile(holding.PID, holding.Descriptors[i])
-		if same || !known {
-			v.addHolder(w, holderOf(&holding))
-		}
-		if !known {
-			w.infer(graph.Guessed, "")
+		for _, d := range holding.Descriptors {
+			same, known := observe.SameFile(v.p, file, v.World.Process(holding.PID), d)
+			if !same && known {
+				continue
+			}
+			if w.Unopened = false; holding.PID != v.p.PID {
+				if v.addHolder(w, holderOf(&holding)); !known {
+					w.infer(graph.Guessed, "")
+				}
+			}
+			break
 		}
 	}
-}
-
-// seesSameFile reports whether the path of another process's descriptor leads this process to the same file. In
-// another mount namespace it need not.
-func (v view) seesSameFile(pid int, d observe.Descriptor) (same, known bool) {
-	if _, shared := v.p.MountByID(d.MountID); shared {
-		return true, true
-	}
-	other := v.World.Process(pid)
-	if other == nil {
-		return false, false
-	}
-	theirs, theirsKnown := other.MountByID(d.MountID)
-	ours, oursKnown := v.p.MountByPath(d.Target)
-	within := func(m observe.Mount) string { return path.Join(m.Root, strings.TrimPrefix(d.Target, m.Point)) }
-	return ours.Device == theirs.Device && within(ours) == within(theirs), theirsKnown && oursKnown
 }
