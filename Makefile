@@ -5,8 +5,10 @@ BENCH ?= .
 TOOLS := $(CURDIR)/.cache/tools
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+RUFF_VERSION := 0.16.9
+RUFF := $(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff
 
-.PHONY: build install demo test test-live test-race fuzz bench lint vet clean help
+.PHONY: build install demo test test-live test-race fuzz bench lint lint-python vet clean help
 
 build: ## Build bin/procwitness, one static binary
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/procwitness ./cmd/procwitness
@@ -48,8 +50,14 @@ vet: ## Type-check every package and test, for both architectures
 	CGO_ENABLED=0 $(GO) vet -trimpath -tags integration,vm,bench ./...
 	GOARCH=arm64 $(GO) vet -trimpath ./...
 
-lint: $(GOLANGCI_LINT) ## Run golangci-lint
+lint: lint-python $(GOLANGCI_LINT) ## Run golangci-lint and ruff
 	$(AS_BUILT) $(GOLANGCI_LINT) run ./...
+
+lint-python: $(RUFF)
+	$(RUFF) check
+
+$(RUFF):
+	micromamba create -q -y -p $(TOOLS)/ruff-$(RUFF_VERSION) -c conda-forge ruff=$(RUFF_VERSION)
 
 $(GOLANGCI_LINT):
 	$(AS_BUILT) GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
