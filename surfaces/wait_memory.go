@@ -26,9 +26,9 @@ type peekRequest struct {
 	Shape observe.Shape
 	Count int
 	Span  span
-	// For a set of descriptors: the thread whose call has it, and the argument.
+	Addr  uint64
+	// For a set of descriptors: the thread whose call has it.
 	PID, TID int
-	Addr     uint64
 }
 
 // readWaitMemory reads the few bytes that explain a wait: a mutex, a poll set, a path, a timeout.
@@ -44,10 +44,10 @@ func readWaitMemory(rd *read) observe.Outcome {
 	callers := callersOfSets(t.Threads, rd.need.Peeks)
 	for _, peek := range rd.need.Peeks {
 		t.Peeks[peek] = observe.Peeked{}
-		if s, ok := spanAt(t.Maps, peek.Addr, sizeOf(peek)); ok {
-			request := peekRequest{Shape: peek.Shape, Count: peek.Count, Span: s}
+		if s, ok := spanOf(t.Maps, peek); ok {
+			request := peekRequest{Shape: peek.Shape, Count: peek.Count, Span: s, Addr: peek.Addr}
 			if isSet(peek.Shape) {
-				request.PID, request.TID, request.Addr = t.PID, callers[peek.Addr], peek.Addr
+				request.PID, request.TID = t.PID, callers[peek.Addr]
 			}
 			requests, asked = append(requests, request), append(asked, peek)
 		}
@@ -81,10 +81,23 @@ var peekJob = helper.Job[[]peekRequest, observe.Peeked]{Name: "peek", Run: func(
 		} else if !sets.during(r, read) && r.Shape == observe.ShapeFDSet { // the array of a poll mostly outlives its call
 			data = nil
 		}
-		out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, data))
+		if r.Shape == observe.ShapeJoin {
+			out.Send(lockOwner(libc.JoinedThread(r.Addr, r.Span.Addr, data)))
+		} else {
+			out.Send(parsePeek(observe.Peek{Shape: r.Shape, Count: r.Count}, data))
+		}
 	}
 	return nil
 }}
+
+// spanOf returns the memory that a value is parsed from. A thread descriptor lies on both sides of its futex.
+func spanOf(maps []observe.Mapping, peek observe.Peek) (span, bool) {
+	if m, mapped := observe.MappingAt(maps, peek.Addr); mapped && peek.Shape == observe.ShapeJoin {
+		before := min(peek.Addr-m.Start, libc.JoinBytesBefore)
+		return spanAt(maps, peek.Addr-before, int(before)+libc.JoinBytesAfter)
+	}
+	return spanAt(maps, peek.Addr, sizeOf(peek))
+}
 
 const pollEntryBytes = 8 // struct pollfd
 

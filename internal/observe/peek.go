@@ -21,6 +21,7 @@ const (
 	ShapeTimeval                      // Time
 	ShapeRWLock                       // Owner: the writer of a glibc rwlock, or 0 if readers hold it
 	ShapeMuslMutex                    // Owner: that of a mutex of musl, or 0 if its type records none
+	ShapeJoin                         // Owner: the thread that pthread_join waits for, if the futex is in a thread descriptor
 )
 
 // Peek names a value in the memory of a process. Count is the length of one that is a list.

@@ -1,4 +1,4 @@
-// Package libc knows how C libraries lay out their locks in memory.
+// Package libc knows how C libraries lay out their locks and threads in memory.
 package libc
 
 import "encoding/binary"
