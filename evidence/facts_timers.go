@@ -2,7 +2,8 @@ package evidence
 
 // TimersFacts are the facts of the surface process.timers: what can end a wait that has no timeout of its own.
 type TimersFacts struct {
-	Alarm   bool             `json:"alarm"` // a timer is set to send SIGALRM
+	Alarm   bool             `json:"alarm"`           // a timer is armed to send SIGALRM
+	Hidden  bool             `json:"hidden,omitzero"` // one may be, and the kernel does not show it
 	Sockets []SocketTimeouts `json:"sockets,omitempty"`
 }
 

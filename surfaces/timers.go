@@ -2,7 +2,6 @@ package surfaces
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -25,8 +24,9 @@ const (
 )
 
 type timersRequest struct {
-	TID int // any thread that lives
-	FDs []int
+	TID          int // any thread that lives
+	FDs          []int
+	CatchesAlarm bool
 }
 
 var timersSource = source{
@@ -36,19 +36,19 @@ var timersSource = source{
 
 // readTimers reads whether an alarm is set, and the timeouts of some sockets. It keeps those of an earlier read.
 func readTimers(rd *read) observe.Outcome {
-	t, request := rd.target, timersRequest{TID: rd.target.PID}
+	t, request := rd.target, timersRequest{TID: rd.target.PID, CatchesAlarm: rd.target.CatchesAlarm}
 	if i := slices.IndexFunc(t.Threads, func(thread observe.Thread) bool { return !thread.Dead() }); i >= 0 {
 		request.TID = t.Threads[i].TID
 	}
 	for _, fd := range rd.need.IDs[:min(len(rd.need.IDs), maxTimedSockets)] {
 		request.FDs = append(request.FDs, int(fd))
 	}
-	timers := observe.Timers{Sockets: map[int]observe.SocketTimeouts{}}
+	timers := observe.Timers{Hidden: t.CatchesAlarm, Sockets: map[int]observe.SocketTimeouts{}}
 	maps.Copy(timers.Sockets, t.Timers.Sockets)
 	outcome := run(rd, timersJob, helper.Call[timersRequest, observe.Timers]{
 		Request: request, Files: []*os.File{t.pin.Dir},
 		Each: func(got observe.Timers) {
-			timers.Alarm = timers.Alarm || got.Alarm
+			timers.Alarm, timers.Hidden = got.Alarm, got.Hidden
 			maps.Copy(timers.Sockets, got.Sockets)
 		},
 	}).Outcome
@@ -57,7 +57,7 @@ func readTimers(rd *read) observe.Outcome {
 	}
 	t.Timers = timers
 
-	facts := evidence.TimersFacts{Alarm: timers.Alarm}
+	facts := evidence.TimersFacts{Alarm: timers.Alarm, Hidden: timers.Hidden}
 	if timers.Alarm {
 		rd.out.Artifact = []byte("SIGALRM is on its way\n")
 	}
@@ -66,7 +66,7 @@ func readTimers(rd *read) observe.Outcome {
 		facts.Sockets = append(facts.Sockets, evidence.SocketTimeouts{FD: fd, Receive: set.Receive, Send: set.Send})
 		rd.out.Artifact = fmt.Appendf(rd.out.Artifact, "%d\tSO_RCVTIMEO=%t SO_SNDTIMEO=%t\n", fd, set.Receive, set.Send)
 	}
-	if outcome.Usable() || timers.Alarm {
+	if outcome.Usable() || timers.Alarm || timers.Hidden {
 		observe.SetFacts(&rd.out, facts)
 	}
 	return outcome
@@ -74,7 +74,8 @@ func readTimers(rd *read) observe.Outcome {
 
 var timersJob = helper.Job[timersRequest, observe.Timers]{Name: "timers", Run: func(req timersRequest, out *helper.Stream[observe.Timers]) error {
 	list, listErr := out.Dir(0).Read("timers", nil, timersLimit)
-	out.Send(observe.Timers{Alarm: hasAlarmTimer(list)})
+	listed := hasAlarmTimer(list)
+	out.Send(observe.Timers{Hidden: listed || req.CatchesAlarm}) // until eBPF says more
 	if !procfile.Native() {
 		return errForeignProc()
 	}
@@ -86,13 +87,8 @@ var timersJob = helper.Job[timersRequest, observe.Timers]{Name: "timers", Run: f
 	if !out.Dir(0).Has("task/" + strconv.Itoa(req.TID)) {
 		return observe.Fail(evidence.StatusNotFound, observe.ReasonExited, "the thread exited")
 	}
+	timers.Hidden = timers.Hidden && !timers.Alarm && (listed || listErr != nil)
 	out.Send(timers)
-	switch {
-	case errors.Is(listErr, procfile.ErrTooLong):
-		return truncated("it has too many timers to list")
-	case listErr != nil:
-		return observe.Fail(evidence.StatusUnsupported, "no_timer_list", "its POSIX timers cannot be listed: "+listErr.Error())
-	}
 	return nil
 }}
 

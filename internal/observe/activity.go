@@ -80,6 +80,8 @@ type Try struct {
 type Timers struct {
 	// Alarm says that alarm, setitimer or timer_create has a SIGALRM on its way.
 	Alarm bool
+	// Hidden says that the process has a timer or a handler for SIGALRM, and the kernel does not show whether one is armed.
+	Hidden bool
 	// Sockets has an entry for each descriptor that was asked for, if its timeouts could be read.
 	Sockets map[int]SocketTimeouts
 }

@@ -165,9 +165,21 @@ static void timers(const char *kind)
 	alarm(600);
 	if (strcmp(kind, "alarm"))
 		alarm(0);
-	if (!strcmp(kind, "posix") || !strcmp(kind, "cpu")) {
-		must(!timer_create(*kind == 'p' ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID, NULL, &timer));
-		must(!timer_settime(timer, 0, &(struct itimerspec){.it_value = {600}}, NULL));
+	if (!strncmp(kind, "posix", 5)) {
+		struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = strstr(kind, "usr1") ? SIGUSR1 : SIGALRM};
+
+		must(!timer_create(strstr(kind, "cpu") ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_MONOTONIC, &event, &timer));
+		if (!strstr(kind, "unset"))
+			must(!timer_settime(timer, 0, &(struct itimerspec){.it_value = {600}}, NULL));
+		if (strstr(kind, "cancelled"))
+			must(!timer_settime(timer, 0, &(struct itimerspec){}, NULL));
+		if (strstr(kind, "expired")) {
+			must(!sigprocmask(SIG_BLOCK, &(sigset_t){{1 << (SIGALRM - 1)}}, NULL));
+			must(!timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1}}, NULL));
+			must(sigwaitinfo(&(sigset_t){{1 << (SIGALRM - 1)}}, NULL) == SIGALRM);
+		}
+		for (int more = strstr(kind, "crowd") ? 300 : 3; more > 0; more--)
+			must(!timer_create(CLOCK_MONOTONIC, NULL, &timer));
 	}
 	ready();
 	rest();

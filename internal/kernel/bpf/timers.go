@@ -12,8 +12,8 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// ReadTimers says whether alarm or setitimer has a SIGALRM on its way to the process of a thread, and gives the
-// timeouts of those of its descriptors that are sockets. It calls progress after each.
+// ReadTimers says whether a timer has a SIGALRM on its way to the process of a thread, and gives the timeouts of those
+// of its descriptors that are sockets. It calls progress after each. Hidden says that it has more timers than were read.
 func ReadTimers(tid int, fds []int, progress func()) (observe.Timers, error) {
 	timers := observe.Timers{Sockets: map[int]observe.SocketTimeouts{}}
 	program, err := loadTaskIterator(loadTimers, "timers")
@@ -35,6 +35,7 @@ func ReadTimers(tid int, fds []int, progress func()) (observe.Timers, error) {
 		if err != nil {
 			return timers, err
 		}
+		timers.Hidden = timers.Hidden || answer.MoreTimers != 0
 		if timers.Alarm = timers.Alarm || answer.Alarm != 0; answer.IsSocket != 0 {
 			timers.Sockets[fd] = observe.SocketTimeouts{Receive: answer.ReceiveTimeout != 0, Send: answer.SendTimeout != 0}
 		}

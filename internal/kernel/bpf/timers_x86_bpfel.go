@@ -16,6 +16,7 @@ import (
 type timersAnswer struct {
 	_              structs.HostLayout
 	Alarm          uint8
+	MoreTimers     uint8
 	IsSocket       uint8
 	ReceiveTimeout uint8
 	SendTimeout    uint8

@@ -68,6 +68,7 @@ struct hrtimer___old {
 
 struct signal_struct {
 	struct list_head thread_head;
+	struct list_head posix_timers; /* an hlist_head since 6.12, which begins alike */
 	struct hrtimer real_timer;
 };
 

@@ -11,6 +11,12 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
 #define NO_TIMEOUT (~0UL >> 1)
+#define NO_DESCRIPTOR 0x7fffffff
+#define MAX_TIMERS 256
+#define SIGALRM 14
+#define SIGEV_NONE 1
+#define CLOCK_PROCESS_CPUTIME_ID 2
+#define CLOCK_THREAD_CPUTIME_ID 3
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -23,10 +29,30 @@ struct socket {
 	struct sock *sk;
 };
 
+struct sigqueue {
+	struct {
+		int si_signo;
+	} info;
+};
+
+struct k_itimer {
+	struct list_head list;
+	int it_clock;
+	int it_sigev_notify;
+	int it_status;
+	struct sigqueue sigq;
+};
+
+/* Before 6.13 (include/linux/posix-timers.h). */
+struct k_itimer___old {
+	int it_active;
+	struct sigqueue *sigq;
+};
+
 #pragma clang attribute pop
 
 struct answer {
-	__u8 alarm, is_socket, receive_timeout, send_timeout;
+	__u8 alarm, more_timers, is_socket, receive_timeout, send_timeout;
 };
 
 const struct answer *export_answer;
@@ -39,6 +65,38 @@ static __always_inline __u8 alarm_is_set(struct task_struct *task)
 	if (bpf_core_field_exists(timer->is_queued))
 		return BPF_CORE_READ(timer, is_queued);
 	return BPF_CORE_READ((struct hrtimer___old *)timer, state) & 1;
+}
+
+/* A timer that counts CPU time cannot end a wait. Such clocks of other tasks are negative. */
+static __always_inline int will_send_alarm(struct k_itimer *timer)
+{
+	struct k_itimer___old *old = (void *)timer;
+	int clock = BPF_CORE_READ(timer, it_clock);
+
+	if (clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID ||
+	    BPF_CORE_READ(timer, it_sigev_notify) == SIGEV_NONE)
+		return 0;
+	if (bpf_core_field_exists(timer->it_status))
+		return BPF_CORE_READ(timer, it_status) && BPF_CORE_READ(timer, sigq.info.si_signo) == SIGALRM;
+	return BPF_CORE_READ(old, it_active) && BPF_CORE_READ(old, sigq, info.si_signo) == SIGALRM;
+}
+
+static __always_inline void read_posix_timers(struct task_struct *task, struct answer *answer)
+{
+	struct signal_struct *signal = BPF_CORE_READ(task, signal);
+	void *head = (void *)signal + bpf_core_field_offset(signal->posix_timers), *node = head;
+
+#pragma clang loop unroll(disable)
+	for (int i = 0; i < MAX_TIMERS; i++) {
+		bpf_probe_read_kernel(&node, sizeof(node), node);
+		if (!node || node == head)
+			return;
+		if (will_send_alarm(node - bpf_core_field_offset(((struct k_itimer *)0)->list))) {
+			answer->alarm = 1;
+			return;
+		}
+	}
+	answer->more_timers = 1;
 }
 
 SEC("iter/task")
@@ -59,6 +117,8 @@ int timers(struct bpf_iter__task *ctx)
 		return 0;
 
 	answer.alarm = alarm_is_set(task);
+	if (call[ARG5] == NO_DESCRIPTOR)
+		read_posix_timers(task, &answer);
 	file = file_of(task, call[ARG5]);
 	socket = BPF_CORE_READ(file, private_data);
 	sk = BPF_CORE_READ(socket, sk);
