@@ -8,6 +8,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
+	"github.com/procwitness/procwitness/internal/holds"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -30,6 +31,7 @@ type members struct {
 	pin func(pid int) (*seed, error)
 
 	causes explain.Causes
+	holds  map[int][]evidence.Hold // along the chain of each member that waits for a cause
 	// The search for holders is the one read whose cost grows with the host, so the batches share it.
 	search     observe.Reading
 	holdings   *observe.Holdings
@@ -133,6 +135,9 @@ func (m *members) analyse(seeds []*seed) (failure error) {
 // hand emits the bundle of a member, and links the host's to it.
 func (m *members) hand(b *evidence.Bundle, p *observe.Process) error {
 	subject := b.Subject
+	if m.causes.Waits(p.PID) {
+		m.holds[p.PID] = holds.Of(b, b.Chain())
+	}
 	digest, err := m.emit(b) // first, as it can cut the bundle
 	m.facts.Collected = append(m.facts.Collected, subject.PID)
 	if evidence.BuiltinContract().Completeness(b) == evidence.Partial {

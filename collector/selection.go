@@ -70,7 +70,7 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	}
 	reading := observe.Reading{ID: observe.Selection, Source: "/proc/*/{status,cgroup}", Outcome: listed, Duration: time.Since(started)}
 
-	m := &members{job: j, host: a, facts: &facts, emit: emit, pin: func(pid int) (*seed, error) {
+	m := &members{job: j, host: a, facts: &facts, emit: emit, holds: map[int][]evidence.Hold{}, pin: func(pid int) (*seed, error) {
 		member := Request{PID: pid, Ptrace: request.Ptrace}
 		if pid == request.Tree {
 			member.ExpectStartTicks = rootTicks
@@ -105,6 +105,11 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	a.bundle.Universe.ExitedCount = len(facts.Gone)
 	a.setUniverse(s.text, countIf(listed, len(facts.Matched)), len(facts.Collected)+len(facts.Gone), ended, observe.Selection)
 	causes := m.causes.Facts(len(facts.Collected), len(facts.Collected))
+	for i, cause := range causes.Causes {
+		if len(cause.Chain) > 0 {
+			causes.Causes[i].Holds = m.holds[cause.Waiters[0].PID]
+		}
+	}
 	a.addContainers(&j.names, slices.Concat(j.nameParties(&causes), facts.Matched))
 	a.addSurface(causesReading(causes, started))
 	a.finish()

@@ -50,21 +50,18 @@ func (b *Bundle) seen(cause Cause) SeenCause {
 func (b *Bundle) causes() []Cause {
 	d := b.Diagnosis
 	if b.Subject.Kind == SubjectHost {
-		facts, _ := FactsOf[CausesFacts](b, causesSurface)
-		return facts.Causes[:min(len(facts.Causes), maxSeen)]
+		return b.rankedCauses()
 	}
 	if d == nil || !d.Kind.isWait() && !b.spins() {
 		return nil
 	}
-	cause := Cause{Kind: d.Kind, Summary: d.Summary, Cycle: d.Cycle}
+	cause := Cause{Kind: d.Kind, Summary: d.Summary, Cycle: d.Cycle, Chain: b.Chain()}
 	if b.Subject.PID != 0 {
 		cause.Waiters, cause.WaiterCount = []Party{partyOf(&b.Subject)}, 1
 	}
 	key := string(d.Kind)
-	for _, i := range d.Chain {
-		if i >= 0 && i < len(b.Waits) {
-			cause.Chain, key = append(cause.Chain, b.Waits[i]), key+" "+b.Waits[i].Resource
-		}
+	for _, w := range cause.Chain {
+		key += " " + w.Resource
 	}
 	for _, h := range d.Culprits {
 		cause.Culprits = append(cause.Culprits, Party{PID: h.PID, StartTicks: h.StartTicks, Name: h.Name})
@@ -72,6 +69,25 @@ func (b *Bundle) causes() []Cause {
 	}
 	cause.ID = hexSHA256([]byte(key))[:16]
 	return []Cause{cause}
+}
+
+// Chain returns the waits behind the verdict, from the waiter to the culprit. For a triage or a selection they are
+// those of the first root cause.
+func (b *Bundle) Chain() (chain []Wait) {
+	if ranked := b.rankedCauses(); len(ranked) > 0 {
+		return ranked[0].Chain
+	}
+	for _, i := range valueOf(b.Diagnosis).Chain {
+		if i >= 0 && i < len(b.Waits) {
+			chain = append(chain, b.Waits[i])
+		}
+	}
+	return chain
+}
+
+func (b *Bundle) rankedCauses() []Cause {
+	facts, _ := FactsOf[CausesFacts](b, causesSurface)
+	return facts.Causes[:min(len(facts.Causes), maxSeen)]
 }
 
 // spins reports whether the samples of a thread keep coming back to one state, with no sleep and no I/O.
@@ -145,4 +161,9 @@ func (c *Cause) firstKind() WaitKind {
 		}
 	}
 	return c.Kind
+}
+
+// namesAHolder reports whether a cause can outlive its waiters in a process that is known.
+func (c *Cause) namesAHolder() bool {
+	return len(c.Culprits) > 0 || slices.ContainsFunc(c.Chain, func(w Wait) bool { return len(w.Holders) > 0 && !w.Kind.awaitsInput() })
 }

@@ -85,6 +85,15 @@ func TestDiffByCause(t *testing.T) {
 	}
 }
 
+func TestOnlyAFollowUpClearsACauseWithACulprit(t *testing.T) {
+	hang := lockCause("c1", 20, "job", "/a.lock")
+	hang.Culprits = []Party{{PID: 10, StartTicks: 10}}
+	before, after := ranked("triage", CausesFacts{Causes: []Cause{hang}}), ranked("triage", CausesFacts{})
+	if got := must(Compare(sealed(t, before), sealed(t, after), nil)).Causes; len(got) != 1 || got[0].Change != ChangeNotObserved {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestAReusedPIDIsNotTheSameMember(t *testing.T) {
 	before, after := ranked("name=job", CausesFacts{}, 10, 20), ranked("name=job", CausesFacts{}, 10, 20)
 	after.Links[1].Subject.StartTicks = new(uint64(99))

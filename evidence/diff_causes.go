@@ -35,6 +35,8 @@ func (d *Diff) causes(earlier, later *view, sameSelector bool) {
 			c = known
 		case later.Subject.Kind != SubjectHost: // the waits of one process are compared one by one
 			continue
+		case c.Change == ChangeCleared && seen.Cause.namesAHolder():
+			c.Change, c.Detail = ChangeNotObserved, "nobody waits now, but only 'collect --follows' reads the culprit again"
 		}
 		if followed || later.Subject.Kind == SubjectHost {
 			d.Causes = append(d.Causes, c)

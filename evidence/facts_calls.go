@@ -21,4 +21,6 @@ type FailingCall struct {
 	Path    string `json:"path,omitzero"`
 	Address string `json:"address,omitzero"`
 	Count   int    `json:"count"`
+	// Inode is that of the file which was to be locked, or which exists already.
+	Inode uint64 `json:"inode,string,omitzero"`
 }

@@ -28,6 +28,8 @@ type Cause struct {
 	// ForMS is a lower bound on how long it has lasted.
 	ForMS int64  `json:"for_ms"`
 	Chain []Wait `json:"chain"`
+	// Holds say what the holders in Chain had. A selection and a follow-up give them, as they lack those processes.
+	Holds []Hold `json:"holds,omitempty"`
 	// Next is the command that goes on from there, if the chain leaves the host.
 	Next string `json:"next,omitzero"`
 }

@@ -24,6 +24,7 @@ type Handoff struct {
 	Subject    Subject             `json:"subject"`
 	Evidence   HandoffEvidence     `json:"evidence"`
 	Verdict    *HandoffVerdict     `json:"verdict,omitzero"`
+	Causes     []HandoffCause      `json:"causes,omitempty"` // of a triage or a selection, ranked
 	Facts      []HandoffFact       `json:"facts"`
 	Hypotheses []HandoffHypothesis `json:"hypotheses"`
 	Unknowns   []HandoffUnknown    `json:"unknowns"`
@@ -58,6 +59,18 @@ type HandoffVerdict struct {
 	Cycle    bool     `json:"cycle"`
 }
 
+// HandoffCause is a root cause in short. Its Summary says what is stuck, on what, and who is at fault.
+type HandoffCause struct {
+	Summary string   `json:"summary"`
+	Kind    WaitKind `json:"kind"`
+	// Waiter is the process that Summary is about, and WaiterCount counts all that wait.
+	Waiter      Holder `json:"waiter"`
+	WaiterCount int    `json:"waiter_count"`
+	// Chain words the first waits from there to the culprit.
+	Chain []string `json:"chain,omitempty"`
+	Next  string   `json:"next,omitzero"` // the command that goes on from there, if the chain leaves the host
+}
+
 // HandoffFact is a fact or an absence.
 type HandoffFact struct {
 	ID              string    `json:"id"`
@@ -89,6 +102,7 @@ type HandoffUnknown struct {
 type HandoffOmitted struct {
 	Gaps           int `json:"gaps"`
 	Culprits       int `json:"culprits"`
+	Causes         int `json:"causes,omitzero"`
 	Facts          int `json:"facts"`
 	Hypotheses     int `json:"hypotheses"`
 	Unknowns       int `json:"unknowns"`
@@ -116,6 +130,7 @@ func NewHandoff(b *Bundle, opts HandoffOptions) (*Handoff, error) {
 	limit := c.spec.Limits.HandoffBytes
 	opts.Now = orNow(opts.Now).UTC().Truncate(time.Second)
 	opts.URI = cmp.Or(opts.URI, "urn:procwitness:bundle:"+b.ID())
+	causes := b.rankedCauses()
 	// Long texts give way first, then all but the first entry of each list, then the texts that are left.
 	for _, try := range []struct {
 		textLimit int
@@ -125,12 +140,13 @@ func NewHandoff(b *Bundle, opts HandoffOptions) (*Handoff, error) {
 		{400, someListed}, {120, someListed},
 		{24, func(int, int) bool { return true }},
 	} {
-		d := draft{h: new(Handoff), textLimit: try.textLimit, limit: limit, alsoFits: opts.Fits}
+		d := draft{h: new(Handoff), causes: causes, textLimit: try.textLimit, limit: limit, alsoFits: opts.Fits}
 		if d.frame(c, b, opts); !d.fits() {
 			continue
 		}
 		d.fill(c, b)
 		if h, o := d.h, d.h.Omitted; try.enough(len(h.Evidence.Gaps), o.Gaps) && try.enough(len(valueOf(h.Verdict).Culprits), o.Culprits) &&
+			try.enough(len(h.Causes), o.Causes) &&
 			try.enough(len(h.Facts), o.Facts) && try.enough(len(h.Hypotheses), o.Hypotheses) && try.enough(len(h.Unknowns), o.Unknowns) {
 			return h, nil
 		}
@@ -152,6 +168,7 @@ func line[T *Handoff | *Diff | *Verification](v T) []byte {
 // draft is a handoff that is being fitted into limit bytes.
 type draft struct {
 	h                *Handoff
+	causes           []Cause
 	textLimit, limit int
 	contradicted     map[string]bool // the pointers of the bundle's contradictions
 	alsoFits         func(*Handoff) bool
@@ -203,7 +220,7 @@ func (d *draft) frame(c *Contract, b *Bundle, opts HandoffOptions) {
 	for name, value := range s.Labels {
 		s.Labels[name] = d.clip(value)
 	}
-	h.Omitted.Gaps, h.Omitted.Unknowns = len(c.gaps(b)), len(b.Unknowns)
+	h.Omitted.Gaps, h.Omitted.Unknowns, h.Omitted.Causes = len(c.gaps(b)), len(b.Unknowns), len(d.causes)
 	if v := b.Diagnosis; v != nil {
 		h.Verdict = &HandoffVerdict{Summary: d.clip(v.Summary), Kind: v.Kind, Cycle: v.Cycle}
 		h.Omitted.Culprits = len(v.Culprits)
@@ -251,7 +268,7 @@ func (d *draft) fill(c *Contract, b *Bundle) {
 	for _, claims := range [][]*Claim{facts, hypotheses} {
 		slices.SortStableFunc(claims, func(x, y *Claim) int { return y.weight() - x.weight() })
 	}
-	var lists []func() bool
+	lists := []func() bool{adder(d, d.causes, &h.Causes, &h.Omitted.Causes, d.cause)}
 	if h.Verdict != nil {
 		lists = append(lists, adder(d, b.Diagnosis.Culprits, &h.Verdict.Culprits, &h.Omitted.Culprits, func(culprit Holder) Holder {
 			culprit.Name = d.clip(culprit.Name)
@@ -278,6 +295,23 @@ func (d *draft) fill(c *Contract, b *Bundle) {
 	for len(lists) > 0 {
 		lists = slices.DeleteFunc(lists, func(add func() bool) bool { return !add() })
 	}
+}
+
+func (d *draft) cause(c Cause) HandoffCause {
+	out := HandoffCause{Summary: d.clip(c.Summary), Kind: WaitKind(d.clip(string(c.Kind))), WaiterCount: c.WaiterCount, Next: d.clip(c.Next)}
+	if len(c.Waiters) > 0 {
+		out.Waiter = Holder{PID: c.Waiters[0].PID, StartTicks: c.Waiters[0].StartTicks, Name: d.clip(c.Waiters[0].Name)}
+	}
+	var chain []string
+	for _, w := range c.Chain {
+		words := fmt.Sprintf("PID %d: %s %s", w.Waiter.PID, cmp.Or(w.Action, string(w.Kind)), w.Resource)
+		for i, holder := range w.Holders {
+			words += fmt.Sprintf(", %s%s (%d)", pick(i == 0, w.Relation+" ", ""), holder.Name, holder.PID)
+		}
+		chain = append(chain, words)
+	}
+	out.Chain = d.clipAll(chain)
+	return out
 }
 
 func (c *Claim) weight() int { return pick(c.Closure != "", 2, pick(origin.Claim(c.ID), 0, 1)) }

@@ -25,6 +25,18 @@ func (h *Handoff) Markdown() []byte {
 		}
 		m.more(h.Omitted.Culprits)
 	}
+	for i, c := range h.Causes {
+		m.line("\nRoot cause %d (%s), with %d waiting: %s\n", i+1, code(c.Kind), c.WaiterCount, code(c.Summary))
+		for _, wait := range c.Chain {
+			m.line("- %s", code(wait))
+		}
+		if c.Next != "" {
+			m.line("- On the peer's host: %s", code(c.Next))
+		}
+	}
+	if n := h.Omitted.Causes; n > 0 {
+		m.line("\nFurther root causes in the bundle: %d.", n)
+	}
 	m.line("\n## 1. Subject\n\n%s", code(h.Subject.String()))
 
 	e := h.Evidence

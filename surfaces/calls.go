@@ -126,6 +126,11 @@ func describeCalls(reading *observe.Reading, watched observe.Watched) {
 			Error: cmp.Or(unix.ErrnoName(try.Err), strconv.Itoa(int(try.Err))),
 			Path:  evidence.EscapeText(try.Path), Address: evidence.EscapeText(try.Address),
 		}
+		if try.Lock != nil {
+			call.Inode = try.Lock.Inode
+		} else if try.File != nil {
+			call.Inode = try.File.Inode
+		}
 		object := cmp.Or(try.Path, try.Address)
 		if try.FD >= 0 {
 			call.FD, object = new(try.FD), cmp.Or(object, "fd "+strconv.Itoa(try.FD))

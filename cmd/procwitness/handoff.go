@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -40,7 +41,7 @@ programme it names the first edge without evidence. What does not fit is counted
 				return err
 			}
 			if uri == "" && input != stdio {
-				uri = (&url.URL{Scheme: "file", Path: absolute(input)}).String()
+				uri = uriOf(input, cmd.Flag("remote").Value.String(), b)
 			}
 			h, err := evidence.NewHandoff(b, evidence.HandoffOptions{URI: uri, Contract: opts.Contract, Now: opts.Now})
 			if err != nil {
@@ -57,7 +58,25 @@ programme it names the first edge without evidence. What does not fit is counted
 	inputFlag(cmd, &input, "sealed bundle")
 	outputFlag(cmd, &outputPath)
 	wordFlag(cmd, &format, "format", "json", "json or markdown")
-	cmd.Flags().StringVar(&uri, "uri", "", "`URI` at which the receiver gets the bundle (default: that of the input file)")
+	cmd.Flags().StringVar(&uri, "uri", "", "`URI` at which the receiver gets the bundle (default: that of the input)")
 	cmd.Flags().StringVar(&asOf, "as-of", "", "measure age at this RFC 3339 `time` (default: now)")
 	return cmd
+}
+
+// uriOf says where a bundle that was read from input can be had again. It returns nothing for a pipe, and for a store
+// without a URL. The handoff then has the bundle's URN, by which every command finds a stored one.
+func uriOf(input, remote string, b *evidence.Bundle) string {
+	info, err := os.Stat(input)
+	if err == nil {
+		path, err := filepath.EvalSymlinks(absolute(input)) // /dev/stdin means nothing to the receiver
+		if err != nil || !info.Mode().IsRegular() {
+			return ""
+		}
+		return (&url.URL{Scheme: "file", Path: path}).String()
+	}
+	if daemon, err := url.Parse(remote); err == nil && daemon.Scheme == "https" {
+		daemon.User = nil
+		return daemon.JoinPath("v1", "bundles", b.ID()).String()
+	}
+	return ""
 }

@@ -75,10 +75,11 @@ func listAll(ctx context.Context, s storage, q client.Query) (client.Page, error
 	return all, nil
 }
 
-// parseReference reads the name of a stored bundle: latest, or the start of an ID.
+// parseReference reads the name of a stored bundle: latest, the start of an ID, or the URN that a handoff gives.
 func parseReference(given string) (reference string, ok bool) {
 	const idLength = 64
 	reference = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(given)), "sha256:")
+	reference = strings.TrimPrefix(reference, "urn:procwitness:bundle:")
 	isID := reference != "" && len(reference) <= idLength && strings.Trim(reference, "0123456789abcdef") == ""
 	return reference, isID || reference == latest
 }

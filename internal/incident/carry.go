@@ -14,10 +14,10 @@ import (
 // conclude links the later bundle to the earlier one, carries what is still open, and says what became of the causes.
 func (f *followUp) conclude() {
 	b, contract := f.b, evidence.BuiltinContract()
-	b.Links, b.Completeness = append(b.Links, linkTo(follows, f.before)), contract.Completeness(b)
+	b.Links = append(b.Links, linkTo(follows, f.before))
 	f.carryClaims()
 	f.carryUnknowns()
-	f.lookForCauses()
+	f.recordCauses()
 	if f.facts.Cleared() {
 		f.supplyReceipt()
 	}
@@ -55,6 +55,7 @@ func (f *followUp) carryUnknowns() {
 
 func (f *followUp) lookForCauses() {
 	b := f.b
+	b.Completeness = evidence.BuiltinContract().Completeness(b)
 	f.facts.Follows, f.facts.Causes = f.before.Seal.Digest, b.LookFor(f.seen, f.members)
 	for i := range f.facts.Causes {
 		switch c := &f.facts.Causes[i]; {
@@ -64,8 +65,12 @@ func (f *followUp) lookForCauses() {
 			c.Change, c.Detail = evidence.ChangeNotObserved, "this is another subject"
 		}
 	}
+}
+
+func (f *followUp) recordCauses() {
+	b := f.b
 	b.Surfaces = append(b.Surfaces, evidence.Surface{
-		ID: origin.FollowUp, Source: "the waits of this collection, searched for the earlier causes", Authority: "collector",
+		ID: origin.FollowUp, Source: "the waits of this collection, and the earlier culprits read again", Authority: "collector",
 		Status: evidence.StatusOK, DeadlineUS: 1, Facts: factsOf(f.facts),
 	})
 	// The PIDs and ticks of another boot say nothing here. An identity that could not be read may be, the next time.
@@ -109,12 +114,18 @@ func (f *followUp) askAboutUnjudged() {
 	if i < 0 || len(f.members) == 0 {
 		return
 	}
-	u, d := facts.Unjudged[i], Draft{b: f.b}
+	u := facts.Unjudged[i]
+	f.blockClosing("wait", fmt.Sprintf("Is %s (%d) waiting for work, or stuck?", u.Name, u.PID),
+		fmt.Sprintf("procwitness collect %d --expect-start-ticks %d", u.PID, u.StartTicks),
+		"It says what the process waits for, and which probe would decide.")
+}
+
+// blockClosing adds an unknown of the collector's, which the next complete follow-up answers or asks again.
+func (f *followUp) blockClosing(id, question, probe, discriminator string) {
+	d := Draft{b: f.b}
 	f.b.Unknowns = append(f.b.Unknowns, evidence.Unknown{
-		ID: freeID("wait", d.hasUnknown), Question: fmt.Sprintf("Is %s (%d) waiting for work, or stuck?", u.Name, u.PID),
+		ID: freeID(id, d.hasUnknown), Question: question, Probe: probe, Discriminator: discriminator,
 		BlockedTransitions: []string{"VERIFIED", "CLOSED"}, Owner: origin.Operator(f.b.Subject.Host),
-		Probe:         fmt.Sprintf("procwitness collect %d --expect-start-ticks %d", u.PID, u.StartTicks),
-		Discriminator: "It says what the process waits for, and which probe would decide.",
-		Deadline:      f.b.FinishedAt.Add(15 * time.Minute), AbortConditions: []string{"The process has gone."},
+		Deadline: f.b.FinishedAt.Add(15 * time.Minute), AbortConditions: []string{"The process has gone."},
 	})
 }

@@ -20,7 +20,7 @@ type Source func(context.Context, request.Plan, collector.Emit) error
 // Follow collects the subject of before again, by a plan from PlanOf. It emits the members of a selection as the
 // source gave them, and last the follow-up, which is always raw.
 func Follow(ctx context.Context, before *evidence.Bundle, plan request.Plan, source Source, emit collector.Emit) error {
-	f := &followUp{before: before, seen: before.SeenCauses()}
+	f := &followUp{before: before, seen: causesOf(before)}
 	selects := plan.PID == 0 && plan.Connection == ""
 	err := source(ctx, plan, func(b *evidence.Bundle) (string, error) {
 		if selects && b.Subject.Kind != evidence.SubjectHost {
@@ -43,6 +43,8 @@ func Follow(ctx context.Context, before *evidence.Bundle, plan request.Plan, sou
 	if err != nil {
 		return err
 	}
+	f.lookForCauses()
+	f.checkCulprits(ctx, plan, source)
 	f.conclude()
 	_, err = emit(f.b)
 	return err
@@ -54,6 +56,8 @@ type followUp struct {
 	seen      []evidence.SeenCause
 	members   []*evidence.Bundle
 	facts     evidence.FollowUpFacts
+	rebooted  bool
+	warned    bool // the verdict says that a cause has not cleared
 }
 
 // keepMember keeps what tells of a member's waits. A selection may be far larger than what is held at a time.
@@ -106,6 +110,7 @@ func (f *followUp) checkPlace(now *evidence.Bundle) (rebooted bool, err error) {
 		return false, fmt.Errorf("the earlier bundle is of another host or boot than this collection, on %.100q; "+
 			"follow it where it was collected", now.Subject.Host)
 	case bootOf(f.before) != bootOf(now):
+		f.rebooted = true
 		return true, nil
 	case differ(was.PIDNamespace, is.PIDNamespace) || differ(was.TimeNamespace, is.TimeNamespace):
 		return false, errors.New("the earlier bundle was collected in another PID or time namespace; follow it from there")

@@ -26,8 +26,8 @@ type collected struct {
 	Warning  string            `json:"warning,omitzero"`
 	Hint     string            `json:"hint,omitzero"`
 	FollowUp *followedUp       `json:"follow_up,omitzero"`
-	Chain    []evidence.Wait   `json:"chain,omitempty"`   // the waits behind the verdict, from the subject to the culprit
-	Causes   []evidence.Cause  `json:"causes,omitempty"`  // of a triage or a selection: the root causes, ranked, each with its first waiters and without its chain
+	Chain    []evidence.Wait   `json:"chain,omitempty"`   // the waits behind the verdict, or behind the first cause, from the waiter to the culprit
+	Causes   []evidence.Cause  `json:"causes,omitempty"`  // of a triage or a selection: the root causes, ranked, each with its first waiters and its chain
 	Groups   []group           `json:"groups,omitempty"`  // of a scan: threads by process and stack, the blocked ones first
 	Members  []summary         `json:"members,omitempty"` // of a selection: the bundle of each process
 	Omitted  int               `json:"omitted,omitzero"`  // entries of chain, causes, groups or members that did not fit; read the part of that name, or links for members
@@ -87,18 +87,28 @@ func (s *server) collectOrFollow(ctx context.Context, a collectArgs) (_ collecte
 		c.warnings = append(c.warnings, fmt.Sprintf("the collection failed after %d bundles: %v", len(c.all), err))
 	}
 	b, members := c.last, c.all[:len(c.all)-1]
-	var total int
+	total, kept := 0, keptRoom
 	var leadOn func(out *collected, n int)
 	switch causes := causesOf(b.Bundle); {
 	case len(members)+len(causes) > 0 || r.Triage:
-		total, leadOn = len(causes)+len(members), func(out *collected, n int) {
-			out.Causes, out.Members = causes[:min(n, len(causes))], members[:max(n-len(causes), 0)]
+		// The first cause comes with its chain, as in the text report.
+		first, chain := 0, []evidence.Wait(nil)
+		if len(causes) > 0 {
+			first, chain = 1, causes[0].Chain
+		}
+		kept += len(chain)
+		total, leadOn = len(causes)+len(chain)+len(members), func(out *collected, n int) {
+			w := &window{0, n}
+			leading := within(w, causes[:first])
+			out.Chain = within(w, chain)
+			out.Causes = causes[:len(leading)+len(within(w, causes[first:]))]
+			out.Members = within(w, members)
 		}
 	case b.Subject.Kind == evidence.SubjectHost:
 		groups := groupsOf(b.Bundle, 0)
 		total, leadOn = len(groups), func(out *collected, n int) { out.Groups = groups[:n] }
 	default:
-		chain := chainOf(b.Bundle)
+		chain := b.Chain()
 		total, leadOn = len(chain), func(out *collected, n int) { out.Chain = chain[:n] }
 	}
 	hint := ""
@@ -112,7 +122,7 @@ func (s *server) collectOrFollow(ctx context.Context, a collectArgs) (_ collecte
 		return out
 	}
 	// Entries may take half of an answer from the handoff, and after that what it leaves.
-	n := min(total, keptRoom)
+	n := min(total, kept)
 	for n > 0 && !fits([2]collected{build(nil, n), build(nil, n)}) {
 		n--
 	}

@@ -83,7 +83,7 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 	case "causes":
 		return pageOf(a, causesOf(b), func(e *excerpt) *[]evidence.Cause { return &e.Causes }), nil
 	case "chain":
-		return pageOf(a, chainOf(b), func(e *excerpt) *[]evidence.Wait { return &e.Chain }), nil
+		return pageOf(a, b.Chain(), func(e *excerpt) *[]evidence.Wait { return &e.Chain }), nil
 	case "waits":
 		waits := slices.DeleteFunc(b.Waits, func(w evidence.Wait) bool { return excludes(a.PID, w.Waiter.PID) })
 		return pageOf(a, waits, func(e *excerpt) *[]evidence.Wait { return &e.Waits }), nil
@@ -151,15 +151,6 @@ func pageOf[T any](a readArgs, all []T, field func(*excerpt) *[]T) excerpt {
 }
 
 func excludes(filter, id int) bool { return filter != 0 && filter != id }
-
-func chainOf(b *evidence.Bundle) (chain []evidence.Wait) {
-	if b.Diagnosis != nil {
-		for _, i := range b.Diagnosis.Chain {
-			chain = append(chain, b.Waits[i])
-		}
-	}
-	return chain
-}
 
 func processesOf(b *evidence.Bundle, pid int) (all []process) {
 	for _, p := range b.Processes {

@@ -21,12 +21,12 @@ func (s *server) triage(ctx context.Context, a triageArgs) (collected, error) {
 	return s.collect(ctx, client.Request{Triage: true, Timeout: a.Timeout, SurfaceTimeout: a.SurfaceTimeout, Engine: a.Engine})
 }
 
-// causesOf returns the root causes of a triage or a selection, each short enough for several to fit an answer.
+// causesOf returns the root causes of a triage or a selection, each with its chain and its first waiters.
 func causesOf(b *evidence.Bundle) []evidence.Cause {
 	facts, _ := evidence.FactsOf[evidence.CausesFacts](b, observe.Causes)
 	for i := range facts.Causes {
 		cause := &facts.Causes[i]
-		cause.Waiters, cause.Chain = cause.Waiters[:min(len(cause.Waiters), namedWaiters)], nil
+		cause.Waiters, cause.Holds = cause.Waiters[:min(len(cause.Waiters), namedWaiters)], nil
 	}
 	return facts.Causes
 }

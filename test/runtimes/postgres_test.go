@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/test/lab"
 )
 
@@ -227,4 +228,34 @@ func TestPostgresInAPIDNamespace(t *testing.T) {
 		}
 	}
 	t.Fatal("the holder's backend was not found")
+}
+
+func TestAPostgresLockClearsWithItsTransaction(t *testing.T) {
+	db, dir := startDatabase(t, systemPostgres(t), 0), t.TempDir()
+	commit := filepath.Join(dir, "commit")
+	if err := syscall.Mkfifo(commit, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	holder := db.connect("begin; lock notes;\n\\i "+commit, inTransaction)
+	waiter := db.connect("select * from notes;", blocked)
+	first := filepath.Join(dir, "first")
+	lab.Collect(t, waiter.backend, "--output", first)
+	cleared := func() bool {
+		b := lab.Run(t, lab.Command(t, "collect", "--follows", first, "--json")).Bundle(t)
+		facts, _ := evidence.FactsOf[evidence.FollowUpFacts](b, "follow_up.causes")
+		t.Logf("%+v", facts.Causes)
+		return facts.Cleared()
+	}
+	db.ask(fmt.Sprintf("select pg_cancel_backend(%d)", waiter.backend))
+	db.backendWhere(fmt.Sprintf("pid = %d and state = 'idle'", waiter.backend))
+	if cleared() {
+		t.Error("it has cleared while the transaction is open")
+	}
+	if err := os.WriteFile(commit, []byte("commit;\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	db.backendWhere(fmt.Sprintf("pid = %d and state = 'idle'", holder.backend))
+	if !cleared() {
+		t.Error("it has not cleared after the commit")
+	}
 }

@@ -73,7 +73,7 @@ type Wait struct {
 	Search Search
 	// Unopened says that every process was searched for this very lock file, and that none has it open.
 	Unopened bool
-	Unread []int // some of the missing holders, which have a PID and no pinned identity
+	Unread   []int // some of the missing holders, which have a PID and no pinned identity
 	// Owners stands for who has a lock, so that two looks can tell whether it changed hands.
 	Owners []int
 	Waking Waking

@@ -75,6 +75,7 @@ const modes = {
   async close() {
     const triage = await call("triage", { timeout: "60s" });
     const cause = (await readAll(triage.id, "causes")).find((c) => c.waiters.some((w) => w.pid === pid));
+    assert.ok(cause.chain.length > 0 && triage.chain.length > 0 && triage.handoff.causes.length > 0);
     const hang = await call("collect", { name: cause.waiters.find((w) => w.pid === pid).name });
     let { id } = await call("hypothesis", { bundle: hang.id, id: "disk", statement: "The disk stalls", falsifier: "It goes on", confidence: 0.2 });
     ({ id } = await call("unknown", { bundle: id, question: "Why is the lock kept?", owner: "storage", probe: "Read it", discriminator: "A limit" }));
