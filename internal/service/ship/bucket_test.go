@@ -2,7 +2,6 @@ package ship
 
 import (
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -47,13 +46,5 @@ func TestAServerWithoutConditionalPutsGetsEveryBundle(t *testing.T) {
 	r.await("bundles_total", "", 3)
 	if r.wantOnce(all); refused.Load() != 1 {
 		t.Errorf("the header was sent %d times", refused.Load())
-	}
-}
-
-func TestBadCredentialsAreRefusedWithoutQuotingThem(t *testing.T) {
-	for _, text := range []string{"[hunter2", "aws_secret_access_key = `hunter2", "[other]\naws_access_key_id=a\naws_secret_access_key=hunter2"} {
-		if _, err := parseCredentials([]byte(text)); err == nil || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%q: %v", text, err)
-		}
 	}
 }

@@ -1,12 +1,11 @@
 package ship
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
-
-	"gopkg.in/ini.v1"
+	"regexp"
+	"strings"
 
 	"github.com/procwitness/procwitness/internal/textfile"
 )
@@ -37,17 +36,24 @@ func (c Config) credentials() (accessKeys, error) {
 	return keys, nil
 }
 
+// setting matches "name = value". The value may be in quotes. A comment after it needs a space in front.
+var setting = regexp.MustCompile(`^(?:export\s+)?(\w+)\s*[=:]\s*(?:"(.*?)"|'(.*?)'|(.*?))(?:\s+[#;].*)?$`)
+
 // parseCredentials reads the default profile of an AWS credentials file, or the same names from an
-// environment file.
+// environment file. It uses no INI library: those give a meaning to backticks and backslashes, and a
+// secret may hold any character.
 func parseCredentials(data []byte) (accessKeys, error) {
-	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, SkipUnrecognizableLines: true}, data)
-	if err != nil {
-		// The library's error quotes the line, which may hold a secret.
-		return accessKeys{}, errors.New("is not an INI file: check its brackets and quotes")
+	profile, isDefault := map[string]string{}, true
+	for line := range strings.Lines(string(data)) {
+		line = strings.TrimSpace(line)
+		if heading, ok := strings.CutPrefix(line, "["); ok {
+			name, _, _ := strings.Cut(heading, "]")
+			isDefault = strings.EqualFold(strings.TrimSpace(name), "default")
+		} else if m := setting.FindStringSubmatch(line); m != nil && isDefault {
+			profile[strings.ToLower(m[1])] = m[2] + m[3] + m[4]
+		}
 	}
-	profile := file.Section(ini.DefaultSection).KeysHash()
-	value := func(name string) string { return cmp.Or(profile[name], profile["export "+name]) }
-	keys := accessKeys{value("aws_access_key_id"), value("aws_secret_access_key"), value("aws_session_token")}
+	keys := accessKeys{profile["aws_access_key_id"], profile["aws_secret_access_key"], profile["aws_session_token"]}
 	if keys.id == "" || keys.secret == "" {
 		return accessKeys{}, errors.New("needs aws_access_key_id and aws_secret_access_key, under [default] or under no heading")
 	}
