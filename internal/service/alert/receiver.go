@@ -3,6 +3,7 @@ package alert
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"sync"
 	"time"
@@ -111,10 +112,13 @@ func (r *Receiver) place(ctx context.Context, options collector.Options) place {
 		err     error
 	)
 	hostname, _ := os.Hostname()
-	return place{hostname: hostname, node: os.Getenv("NODE_NAME"), pid: os.Getpid(), containers: func() ([]evidence.Container, string, error) {
-		once.Do(func() { list, problem, err = r.Containers(ctx, options) })
-		return list, problem, err
-	}}
+	return place{
+		hostname: hostname, node: os.Getenv("NODE_NAME"), pid: os.Getpid(), addresses: sync.OnceValues(net.InterfaceAddrs),
+		containers: func() ([]evidence.Container, string, error) {
+			once.Do(func() { list, problem, err = r.Containers(ctx, options) })
+			return list, problem, err
+		},
+	}
 }
 
 func deferred(why error) Outcome { return Outcome{Action: Deferred, Reason: why.Error()} }

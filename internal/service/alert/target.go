@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,11 +19,19 @@ import (
 // errUnlisted marks an alert that must be sent again, as it is not known whether its pod is here.
 var errUnlisted = errors.New("the pods of this host could not be listed")
 
+// An exporter's pod labels the metrics that it serves about other things. Those of a nodeExporter are about its node.
+var (
+	exporter     = regexp.MustCompile(`exporter|kube-state-metrics|` + nodeExporter.String())
+	nodeExporter = regexp.MustCompile(`node-exporter|node-problem-detector|cadvisor`)
+)
+
 // place is where the daemon runs.
 type place struct {
 	hostname string
 	node     string // its name in Kubernetes, if that is known
 	pid      int
+	// addresses is called only for an alert that names neither a process nor a pod.
+	addresses func() ([]net.Addr, error)
 	// containers is called only for an alert about a pod. problem says why some may be missing.
 	containers func() (list []evidence.Container, problem string, err error)
 }
@@ -51,6 +60,10 @@ func (a alert) target(labels config.Alertmanager, here place) (plan request.Plan
 	pid, unit, cgroup := a.label(labels.PIDLabel), a.label(labels.UnitLabel), a.label(labels.CgroupLabel)
 	ofProcess, ofPod := pid+unit+cgroup != "", namespace != "" && pod != ""
 	ourHost, ourNode := host != "" && here.isCalled(host, labels.Hosts), node != "" && here.isNode(node, labels.Hosts)
+	// A triage blames nothing that the alert names, so an address that other hosts have too does no harm.
+	ourHost = ourHost || !ofProcess && !ofPod && here.hasAddress(host)
+	// Prometheus gives every metric the labels of the pod that it scraped. Only kube-state-metrics adds a pod's uid.
+	mayBeScraped := a.Labels["job"]+host != "" && a.Labels["exported_"+labels.PodLabel]+a.Labels["uid"] == ""
 	switch {
 	case ourNode, ourHost && ofProcess: // outside Kubernetes "node" can mean anything, such as a NUMA node
 	case node != "":
@@ -72,19 +85,20 @@ func (a alert) target(labels config.Alertmanager, here place) (plan request.Plan
 		plan.Unit = unit
 	case cgroup != "":
 		plan.Cgroup = cgroup
-	case ofPod:
-		return here.podTarget(namespace+"/"+pod, a.kubeLabel(labels.ContainerLabel), ourNode)
-	case ourNode:
+	case !ofPod && (ourNode || ourHost), mayBeScraped && (ourNode && exporter.MatchString(pod) || ourHost && nodeExporter.MatchString(pod)):
 		plan.Triage = true
+	case ofPod:
+		return here.podTarget(namespace, pod, a.kubeLabel(labels.ContainerLabel), ourNode, mayBeScraped)
 	default:
-		return plan, fmt.Errorf("it has none of the labels %q, %q, %q, %q, and %q with %q",
-			labels.PIDLabel, labels.UnitLabel, labels.CgroupLabel, labels.NodeLabel, labels.PodLabel, labels.NamespaceLabel)
+		return plan, fmt.Errorf("it has none of the labels %q, %q, %q, %q, %q, and %q with %q",
+			labels.PIDLabel, labels.UnitLabel, labels.CgroupLabel, labels.HostLabel, labels.NodeLabel, labels.PodLabel, labels.NamespaceLabel)
 	}
 	return plan, nil
 }
 
 // podTarget looks for a pod before anything is stored, as every node of a cluster may be sent its alert.
-func (here place) podTarget(pod, container string, ourNode bool) (plan request.Plan, err error) {
+func (here place) podTarget(namespace, name, container string, ourNode, mayBeScraped bool) (plan request.Plan, err error) {
+	pod := namespace + "/" + name
 	running, problem, err := here.containers()
 	if err != nil {
 		return plan, fmt.Errorf("%w: %w", errUnlisted, err)
@@ -95,8 +109,9 @@ func (here place) podTarget(pod, container string, ourNode bool) (plan request.P
 		return plan, fmt.Errorf("the pod %.200q is not known to run on this host: %s", pod, problem)
 	case len(running) == 0 && !ourNode:
 		return plan, fmt.Errorf("the pod %.200q does not run on this host", pod)
-	case slices.ContainsFunc(running, func(c evidence.Container) bool { return slices.Contains(c.PIDs, here.pid) }):
-		// The daemon's own metrics are about its node, and are labelled with its pod.
+	case mayBeScraped && (len(running) == 0 || nodeExporter.MatchString(name)),
+		slices.ContainsFunc(running, func(c evidence.Container) bool { return slices.Contains(c.PIDs, here.pid) }):
+		// The pod only reports on this node: from another node, as its exporter, or as this daemon.
 		plan.Triage = true
 		return plan, nil
 	}
@@ -112,6 +127,26 @@ func (here place) isCalled(label string, others []string) bool {
 	return isThisHost(label, here.hostname, others) || here.node != "" && isThisHost(label, here.node, nil)
 }
 
+// hasAddress leaves out loopback addresses, which name the host that Prometheus runs on.
+func (here place) hasAddress(label string) bool {
+	ip := net.ParseIP(withoutPort(label))
+	if ip == nil || ip.IsLoopback() {
+		return false
+	}
+	own, _ := here.addresses() // without them the answer says that the host is unknown
+	return slices.ContainsFunc(own, func(addr net.Addr) bool {
+		network, ok := addr.(*net.IPNet)
+		return ok && network.IP.Equal(ip)
+	})
+}
+
+func withoutPort(label string) string {
+	if bare, _, err := net.SplitHostPort(label); err == nil {
+		return bare
+	}
+	return label
+}
+
 // isNode goes by the node's name alone where that is known: the host name may be a pod's, or be shared by many nodes.
 func (here place) isNode(label string, others []string) bool {
 	if here.node == "" {
@@ -123,11 +158,7 @@ func (here place) isNode(label string, others []string) bool {
 
 // isThisHost takes db1 and db1.example.com for one host, but not db1.eu.example.com and db1.us.example.com.
 func isThisHost(label, hostname string, others []string) bool {
-	host := label
-	if bare, _, err := net.SplitHostPort(label); err == nil {
-		host = bare
-	}
-	host = strings.TrimSuffix(host, ".")
+	host := strings.TrimSuffix(withoutPort(label), ".")
 	short := func(name string) string {
 		first, _, _ := strings.Cut(name, ".")
 		return first

@@ -2,6 +2,7 @@ package alert
 
 import (
 	"errors"
+	"net"
 	"reflect"
 	"strings"
 	"testing"
@@ -17,8 +18,14 @@ func TestLabelsChooseATarget(t *testing.T) {
 		NodeLabel: "node", NamespaceLabel: "namespace", PodLabel: "pod", ContainerLabel: "container",
 	}
 	here := place{hostname: "host1", node: "worker-3", pid: 9, containers: func() ([]evidence.Container, string, error) {
-		return []evidence.Container{{Pod: "shop/db-0", Name: "pg", PIDs: []int{7}}, {Pod: "ops/procwitness-x", PIDs: []int{9}}}, "", nil
+		return []evidence.Container{
+			{Pod: "shop/db-0", Name: "pg", PIDs: []int{7}}, {Pod: "ops/procwitness-x", PIDs: []int{9}},
+			{Pod: "ops/kps-node-exporter-a"}, {Pod: "ops/kube-state-metrics-a"}, {Pod: "ops/dcgm-exporter-a"},
+		}, "", nil
 	}}
+	here.addresses = func() ([]net.Addr, error) {
+		return []net.Addr{&net.IPNet{IP: net.IPv4(127, 0, 0, 1)}, &net.IPNet{IP: net.IPv4(192, 0, 2, 3)}, &net.IPNet{IP: net.ParseIP("2001:db8::3")}}, nil
+	}
 	firing := func(labels string) alert {
 		a := alert{Status: "firing", Labels: map[string]string{}}
 		for pair := range strings.FieldsSeq(labels) {
@@ -27,7 +34,7 @@ func TestLabelsChooseATarget(t *testing.T) {
 		}
 		return a
 	}
-	pod, ignored := client.Request{Pod: "shop/db-0"}, client.Request{}
+	pod, triage, ignored := client.Request{Pod: "shop/db-0"}, client.Request{Triage: true}, client.Request{}
 	for labels, want := range map[string]client.Request{
 		"instance=10.1.0.7:8080 namespace=shop pod=db-0 container=kube-state-metrics": pod,
 		"namespace=ops pod=exporter exported_namespace=shop exported_pod=db-0":        pod,
@@ -43,7 +50,27 @@ func TestLabelsChooseATarget(t *testing.T) {
 		"instance=host1:9100 node=rabbit@host1 unit=rabbitmq":                         {Unit: "rabbitmq"},
 		"node=worker-3":                   {Triage: true},
 		"namespace=ops pod=procwitness-x": {Triage: true},
-		"instance=host1":                  ignored,
+
+		"job=node instance=host1:9100":           triage,
+		"job=node instance=192.0.2.3:9100":       triage,
+		"job=node instance=[2001:db8::3]:9100":   triage,
+		"job=node instance=host2:9100":           ignored,
+		"job=node instance=192.0.2.4:9100":       ignored,
+		"job=node instance=127.0.0.1:9100":       ignored,
+		"job=node instance=192.0.2.3:9100 pid=7": ignored,
+		"job=node":                               ignored,
+
+		"job=ksm node=worker-3 namespace=ops pod=kube-state-metrics-a":                                           triage,
+		"job=ksm node=worker-3 namespace=ops pod=kube-state-metrics-elsewhere":                                   triage,
+		"job=ksm node=worker-4 namespace=ops pod=kube-state-metrics-a":                                           ignored,
+		"job=ksm node=worker-4 exported_node=worker-3 namespace=ops pod=unheard-of":                              triage,
+		"job=ksm node=worker-3 namespace=shop pod=gone uid=1f":                                                   {Pod: "shop/gone"},
+		"job=ksm node=worker-3 namespace=ops pod=kube-state-metrics-a exported_namespace=shop exported_pod=db-0": pod,
+		"job=gpu node=worker-3 namespace=ops pod=dcgm-exporter-a":                                                triage,
+		"job=postgres-exporter node=worker-3 namespace=shop pod=db-0":                                            pod,
+		"job=node instance=192.0.2.3:9100 namespace=ops pod=kps-node-exporter-a":                                 triage,
+		"job=node instance=worker-3 namespace=ops pod=kps-node-exporter-unlisted":                                triage,
+		"job=node instance=192.0.2.4:9100 namespace=ops pod=kps-node-exporter-b":                                 ignored,
 	} {
 		if got, err := firing(labels).target(names, here); !reflect.DeepEqual(got.JSON(), want) || (err != nil) != reflect.DeepEqual(want, ignored) {
 			t.Errorf("%s: got %+v, %v", labels, got.JSON(), err)

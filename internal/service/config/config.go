@@ -133,7 +133,7 @@ type Metrics struct {
 // Alertmanager names the labels of an alert that choose a host and a target on it.
 type Alertmanager struct {
 	HostLabel   string   `toml:"host_label"`   // The label that names a host. `""` turns any label off
-	Hosts       []string `toml:"hosts"`        // More names of this host. Addresses count only if listed
+	Hosts       []string `toml:"hosts"`        // More names of this host. For a PID, a unit or a cgroup, addresses count only if listed
 	PIDLabel    string   `toml:"pid_label"`    // Names a process
 	UnitLabel   string   `toml:"unit_label"`   // Names a unit; node_exporter uses `name`
 	CgroupLabel string   `toml:"cgroup_label"` // Names a cgroup; cAdvisor uses `id`
