@@ -50,6 +50,8 @@ type History struct {
 	busySince time.Time
 	err       error
 	lostAt    time.Time
+	dropped   uint64 // events that the webhook was never told
+	droppedAt time.Time
 }
 
 // entry is one episode. What its pointers lead to is never changed.
@@ -94,7 +96,7 @@ func (h *History) Put(episode evidence.Episode) {
 	}
 	next := *e.latest
 	if h.Tells() {
-		next.Untold = slices.Concat(next.Untold, news(e.latest, &episode))
+		next.Untold = news(e.latest, &episode)
 	}
 	next.Episode, next.Revision = episode, next.Revision+1
 	if e.latest = &next; e.hiddenSince.IsZero() {
@@ -162,6 +164,7 @@ func (h *History) trim() {
 			from = &stalls
 		}
 		size -= (*from)[0].weight()
+		h.giveUp(h.entries[(*from)[0].Episode.ID])
 		delete(h.entries, (*from)[0].Episode.ID)
 		*from = (*from)[1:]
 	}

@@ -136,7 +136,7 @@ func TestAFloodOfStallsLeavesTheCapturedAndTheOpen(t *testing.T) {
 }
 
 func TestLargeEpisodesAreBoundedBySize(t *testing.T) {
-	h := NewHistory(HistoryConfig{Tells: always})
+	h := NewHistory(HistoryConfig{Tells: always, Log: hclog.NewNullLogger()})
 	h.SetLimit(1000)
 	for n := range 100 {
 		e := ended(n)

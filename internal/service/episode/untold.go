@@ -1,6 +1,7 @@
 package episode
 
 import (
+	"slices"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -15,53 +16,86 @@ const (
 	Ended EventName = "ended"
 )
 
-// news returns the events that lead from a record to the next state of its episode.
-func news(before *record, after *evidence.Episode) (events []EventName) {
-	isNew := before.Revision == 0
-	if isNew {
-		events = append(events, Began)
+// endKept is how long the end of an episode waits for the receiver. Its start waits for as long as it is open.
+const endKept = 24 * time.Hour
+
+// news returns the events that are still to be told once a record has moved on to the next state of its episode.
+// The end replaces a start that was not told, which is no longer true.
+func news(before *record, after *evidence.Episode) []EventName {
+	switch isNew := before.Revision == 0; {
+	case !after.Open && (isNew || before.Episode.Open):
+		return []EventName{Ended}
+	case isNew:
+		return []EventName{Began}
 	}
-	if !after.Open && (isNew || before.Episode.Open) {
-		events = append(events, Ended)
-	}
-	return events
+	return before.Untold
 }
 
-// untold returns the oldest event that the webhook is still to be told. If there is none, it returns a channel that is
-// closed when there may be.
-func (h *History) untold() (*Event, <-chan struct{}) {
+// event returns what the webhook is still to be told of an entry, once that is visible.
+func (e *entry) event() (Event, bool) {
+	if e.shown == nil || len(e.latest.Untold) == 0 || e.shown.Episode.Open != e.latest.Episode.Open {
+		return Event{}, false
+	}
+	event := Event{Event: Ended, Episode: e.shown.Episode}
+	if event.Episode.Open {
+		event.Event = Began
+	}
+	return event, slices.Contains(e.latest.Untold, event.Event)
+}
+
+func (e *Event) happened() time.Time {
+	if e.Event == Ended {
+		return e.Episode.EndedAt
+	}
+	return e.Episode.BeganAt
+}
+
+// untold returns the events that the webhook is still to be told, oldest first, and a channel that is closed when
+// they may have changed.
+func (h *History) untold() (events []Event, changed <-chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	var (
-		oldest *Event
-		at     time.Time
-	)
 	for _, e := range h.entries {
-		if e.shown == nil || len(e.latest.Untold) == 0 {
-			continue
-		}
-		name, happened := e.latest.Untold[0], e.shown.Episode.BeganAt
-		if name == Ended {
-			happened = e.shown.Episode.EndedAt // zero until the end is visible
-		}
-		if !happened.IsZero() && (oldest == nil || happened.Before(at)) {
-			oldest, at = &Event{Event: name, Episode: e.shown.Episode}, happened
+		switch event, ok := e.event(); {
+		case !ok:
+		case event.Event == Ended && time.Since(event.Episode.EndedAt) > endKept:
+			h.giveUp(e)
+		default:
+			events = append(events, event)
 		}
 	}
-	if oldest == nil {
-		return nil, h.changed
-	}
-	return oldest, nil
+	slices.SortFunc(events, func(a, b Event) int { return a.happened().Compare(b.happened()) })
+	return events, h.changed
 }
 
-// told notes that the event which untold returned needs no more tries.
-func (h *History) told(event *Event) {
+// told notes that an event needs no more tries.
+func (h *History) told(event Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if e := h.entries[event.Episode.ID]; e != nil && len(e.latest.Untold) > 0 {
-		next := *e.latest
-		next.Untold = next.Untold[1:]
-		e.latest = &next
-		h.poke()
+	if e := h.entries[event.Episode.ID]; e != nil && e.latest.Episode.Open == event.Episode.Open {
+		h.clearUntold(e)
 	}
+}
+
+// giveUp and clearUntold need mu.
+func (h *History) giveUp(e *entry) {
+	if len(e.latest.Untold) > 0 && h.Tells() {
+		h.Log.Error("the webhook was not told of the end of an episode", "episode", e.latest.Episode.ID)
+		h.dropped, h.droppedAt = h.dropped+1, time.Now()
+	}
+	h.clearUntold(e)
+}
+
+func (h *History) clearUntold(e *entry) {
+	next := *e.latest
+	next.Untold = nil
+	e.latest = &next
+	h.poke()
+}
+
+// givenUp counts the events that were never told, and says when the last one went.
+func (h *History) givenUp() (uint64, time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.dropped, h.droppedAt
 }
