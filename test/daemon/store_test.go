@@ -279,3 +279,43 @@ func TestAFrozenDisk(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatWaitsForAFrozenDiskOutlastsTheDaemon(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
+	d, order := onPrivateDisk(t, quickLooks+"for = '1s'\ncapture = false")
+	target := lab.Start(t, "idle").Target
+	d.Start()
+	d.Collect(target)
+	order("freeze")
+	thaw := sync.OnceFunc(func() { order("thaw") })
+	defer thaw()
+	hang := lab.Start(t, "flock")
+	awaitEpisode(t, d, hang.Target, isOpen)
+	hang.Release()
+	ended := awaitEpisode(t, d, hang.Target, isOver)
+	var waiting []client.Sealed
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		sealed, problem := d.Collect(target)
+		if waiting = append(waiting, sealed); problem == "" {
+			t.Fatal("a frozen disk has taken a bundle")
+		}
+		d.Abandon(signal)
+		d.Start()
+	}
+	thaw()
+	lab.Eventually(t, "all are stored", func() bool { return d.Metric("procwitness_store_bundles") == 3 })
+	for _, want := range waiting {
+		if got, err := d.Client.Pull(t.Context(), want.Bundle.ID()); err != nil || !bytes.Equal(got.Data, want.Data) {
+			t.Errorf("%s: %v", want.Bundle.ID(), err)
+		}
+	}
+	lab.Eventually(t, "the spool is empty", func() bool {
+		left, _ := filepath.Glob(filepath.Join(d.RuntimeDir, "spool", "*", "*"))
+		return len(left) == 0
+	})
+	if e := awaitEpisode(t, d, hang.Target, isOver); e.ID != ended.ID || e.Unsaved {
+		t.Errorf("%+v", e)
+	}
+}

@@ -137,6 +137,17 @@ func (d *Daemon) Stop(signal syscall.Signal) int {
 	return d.cmd.ProcessState.ExitCode()
 }
 
+// Abandon sends a signal to a daemon that a frozen disk keeps from exiting. It returns once another can be started.
+func (d *Daemon) Abandon(signal syscall.Signal) {
+	d.t.Helper()
+	_ = d.cmd.Process.Signal(signal)
+	lab.Eventually(d.t, "the daemon's main thread ends", func() bool {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.PID()))
+		return d.hasExited() || bytes.Contains(status, []byte("State:\tZ")) || bytes.Contains(status, []byte("Threads:\t1\n"))
+	})
+	d.Client.Close()
+}
+
 // Reload changes the config, and waits until the daemon has taken or refused it.
 func (d *Daemon) Reload(config string) {
 	d.t.Helper()

@@ -96,12 +96,13 @@ func Run(ctx context.Context, flags Flags) error {
 		return err
 	}
 	d.socket = sockets[0].Listener.(*apiSocket)
+	spool := filepath.Join(s.RuntimeDir, "spool")
 	d.store = store.Open(store.Config{
-		Dir: s.StateDir, Retention: retention(s.Store), Ships: s.Ship.Enabled(), Log: log.Named("store"),
+		Dir: s.StateDir, Spool: filepath.Join(spool, "bundles"), Retention: retention(s.Store), Ships: s.Ship.Enabled(), Log: log.Named("store"),
 	})
 	d.recorder = &recorder.Recorder{Collector: d.collector, Store: d.store, Metrics: d.metrics, Memory: memory.New()}
 	d.triggers = trigger.New(d.capture, filepath.Join(s.RuntimeDir, "captured.json"), log.Named("trigger"))
-	d.openHistory(s.StateDir)
+	d.openHistory(s.StateDir, spool)
 	d.triggers.Covers = func(p trigger.Process, patience time.Duration) bool {
 		return d.episodes.Covers(episode.Process(p), patience)
 	}
@@ -117,8 +118,9 @@ func Run(ctx context.Context, flags Flags) error {
 	d.apply(s)
 
 	err = d.serve(ctx, s, sockets, hangups)
+	d.history.Spill()
 	if err := d.store.Close(); err != nil {
-		log.Error("the store was left as it was", "unwritten", d.store.Stats().Backlog, "error", err)
+		log.Error("the store was left as it was", "unwritten", d.store.Stats().Backlog, "spool", spool, "error", err)
 	}
 	log.Info("stopped")
 	return err

@@ -15,7 +15,7 @@ import (
 const stallAfter = 30 * time.Second
 
 // stall says why the daemon is making no progress, or "". A stuck disk is not a stall: a restart
-// would not mend it, and would lose the backlog.
+// would not mend it.
 func (d *daemon) stall() string {
 	d.mu.Lock()
 	due, lookDue := d.scanDue, d.lookDue

@@ -40,11 +40,11 @@ type look struct {
 	err    error
 }
 
-func (d *daemon) openHistory(stateDir string) {
+func (d *daemon) openHistory(stateDir, spool string) {
 	log := d.log.Named("episode")
 	url := func() string { return d.config.Load().Episodes.Webhook }
 	d.history = episode.NewHistory(episode.HistoryConfig{
-		Dir: episode.Dir(stateDir), Tells: func() bool { return url() != "" }, Log: log,
+		Dir: episode.Dir(stateDir), Spool: episode.Dir(spool), Tells: func() bool { return url() != "" }, Log: log,
 		Held: func() error {
 			_, err := d.store.List(store.Query{Limit: 1}) // it has an index only while it has the lock
 			return err

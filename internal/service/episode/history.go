@@ -23,9 +23,11 @@ const (
 	patience = 2 * time.Second
 )
 
-// HistoryConfig describes a history. All of it is required.
+// HistoryConfig describes a history. Only Spool may be left out.
 type HistoryConfig struct {
 	Dir string
+	// Spool is a directory on another filesystem, in which episodes outlast the daemon while Dir is stuck.
+	Spool string
 	// Held returns nil once no other daemon can be using Dir.
 	Held func() error
 	// Tells reports whether a webhook is to be told of what happens now.
@@ -38,7 +40,8 @@ type HistoryConfig struct {
 type History struct {
 	HistoryConfig
 	wake, tried chan struct{}
-	disk        disk // only Run uses it
+	disk        disk     // only Run uses this and the next
+	spooled     []string // files of an earlier daemon
 
 	mu        sync.Mutex
 	entries   map[string]*entry

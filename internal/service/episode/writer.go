@@ -72,14 +72,14 @@ func (h *History) load() error {
 		return err
 	}
 	var (
-		found   []*entry
+		found   = map[string]*entry{}
 		damaged []string
 	)
 	for id, file := range files {
 		h.step()
 		switch r, err := h.disk.read(id, file); {
 		case err == nil:
-			found = append(found, &entry{latest: r, shown: r, saved: r, file: file})
+			found[id] = &entry{latest: r, shown: r, saved: r, file: file}
 		case errors.Is(err, errDamaged):
 			h.Log.Error("an episode is lost", "file", h.disk.path(id), "error", err)
 			damaged = append(damaged, id)
@@ -89,6 +89,7 @@ func (h *History) load() error {
 			return err
 		}
 	}
+	h.withSpooled(found)
 	h.disk.own = map[string]bool{}
 	h.mu.Lock()
 	for _, e := range found {
@@ -164,6 +165,9 @@ func (h *History) flush() (err error) {
 		e.saved, e.file = r, file
 		h.show(e, r)
 		h.mu.Unlock()
+	}
+	if err == nil {
+		h.emptySpool()
 	}
 	if err == nil && inUse {
 		h.step()

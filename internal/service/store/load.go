@@ -116,7 +116,7 @@ func (s *Store) survey(thorough bool) (differences, error) {
 			}
 			continue
 		}
-		switch r, err := s.loadRecord(id); {
+		switch r, err := loadRecord(s.path(id), id); {
 		case err == nil:
 			found.added = append(found.added, r)
 		case errors.Is(err, ErrDamaged):
@@ -159,8 +159,8 @@ func (s *Store) adopt(records []*record) {
 	s.announce()
 }
 
-func (s *Store) loadRecord(id string) (*record, error) {
-	file, err := os.Open(s.path(id))
+func loadRecord(path, id string) (*record, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}

@@ -53,6 +53,7 @@ func (s *Store) tidy() error {
 	// Removals come first because they need no free space.
 	err = errors.Join(s.removeTemporaries(), s.setDamagedAside(), s.expire())
 	s.mendKeys()
+	err = errors.Join(err, s.drain())
 	if _, statErr := fs.Stat(s.files(), stateFile); statErr != nil || s.stateIsStale() {
 		err = errors.Join(err, s.saveState())
 	}

@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -39,6 +41,7 @@ const (
 // Config describes a store. Only Dir is required.
 type Config struct {
 	Dir       string
+	Spool     string // a directory on another filesystem, in which bundles outlast the daemon while Dir is stuck
 	Retention Retention
 	Ships     bool          // bundles are kept from age and count until Shipped lets them go
 	Deadline  time.Duration // the longest that a caller waits for the disk
@@ -62,7 +65,7 @@ type Stats struct {
 
 // Store is a directory of bundles. It is safe for concurrent use.
 type Store struct {
-	dir        string
+	dir, spool string
 	deadline   time.Duration
 	log        hclog.Logger
 	opened     time.Time
@@ -85,6 +88,7 @@ type Store struct {
 	damaged    []string  // IDs of files that are yet to be set aside
 	surveyed   time.Time // the folder's time of change at the last survey
 	thoroughAt time.Time
+	drained    bool // the spool has nothing of an earlier daemon
 
 	// Only the writer changes the keys and the index, so it reads them without mu.
 	mu           sync.Mutex
@@ -98,7 +102,11 @@ type Store struct {
 	byID         map[string]*record
 	grown        chan struct{} // closed and replaced whenever records grows
 	busySince    time.Time     // when the writer began its current step; zero while it is idle
+	backlog      []*queued
 	backlogBytes int64
+	leftOver     int           // bundles of an earlier daemon in the spool
+	spilling     chan struct{} // closed when the spill that is under way ends
+	spillBegan   time.Time
 	stats        Stats
 }
 
@@ -107,7 +115,7 @@ type Store struct {
 func Open(c Config) *Store {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
-		dir: c.Dir, deadline: c.Deadline, log: c.Log, retention: c.Retention, opened: time.Now(),
+		dir: c.Dir, spool: c.Spool, drained: c.Spool == "", deadline: c.Deadline, log: c.Log, retention: c.Retention, opened: time.Now(),
 		tried: make(chan struct{}), writes: make(chan *queued, maxBacklogBytes/blockSize),
 		readers: make(chan struct{}, maxReaders), unreadable: make(chan string, maxReaders),
 		mark: randomHex(markLength), byID: map[string]*record{},
@@ -126,15 +134,18 @@ func Open(c Config) *Store {
 	return s
 }
 
-// Close writes the backlog and releases the directory. It gives up on a stuck disk.
+// Close writes the backlog and releases the directory. It gives up on a stuck disk, and leaves the backlog in the spool.
 func (s *Store) Close() error {
 	s.stop()
 	select {
 	case <-s.stopped:
-		return nil
+		if s.Stats().Backlog == 0 {
+			return nil
+		}
 	case <-time.After(s.deadline):
-		return s.stalled()
 	}
+	s.spill()
+	return cmp.Or(s.Stats().Err, s.stalled())
 }
 
 // Stats never waits for the disk.
@@ -142,7 +153,7 @@ func (s *Store) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
-	stats.Bundles = len(s.records)
+	stats.Bundles, stats.Backlog = len(s.records), len(s.backlog)+s.leftOver
 	if s.isStalled() {
 		stats.Err = s.stalled()
 	}
@@ -167,6 +178,15 @@ func (s *Store) unloaded() error {
 	default:
 		return fmt.Errorf("%w: %s has not been read yet", ErrUnavailable, s.dir)
 	}
+}
+
+// lockedOut returns the error if another daemon still has the directory, as one does that stopped while the disk was
+// frozen. It needs mu.
+func (s *Store) lockedOut() error {
+	if s.id == "" && errors.Is(s.stats.Err, syscall.EWOULDBLOCK) {
+		return s.stats.Err
+	}
+	return nil
 }
 
 // isStalled needs mu.

@@ -203,12 +203,14 @@ func TestASecondStoreWaitsForTheFirst(t *testing.T) {
 	first := open(t, dir, Retention{})
 	put(t, first, 1)
 	second := open(t, dir, Retention{})
-	if err := putFrom(second, "api", 2); !errors.Is(err, ErrUnavailable) || !first.Key().Equal(second.Key()) {
+	key := second.Key()
+	if err := putFrom(second, "api", 2); !errors.Is(err, ErrUnavailable) || !first.Key().Equal(key) {
 		t.Fatal(err)
 	}
 	must(t, first.Close())
+	lab.Eventually(t, "the second has the directory", func() bool { return second.Stats().Backlog == 0 })
 	put(t, second, 3)
-	expect(t, second, Query{}, 0, 1, 3)
+	expect(t, second, Query{}, 0, 1, 2, 3)
 }
 
 // A FIFO in a file's place blocks its reader, as a dead disk would.

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -16,6 +18,8 @@ type queued struct {
 	entry Entry
 	body  Packed
 	write *Write
+	// spilled says that the spool may have a copy. It needs mu.
+	spilled bool
 }
 
 // Write is the fate of one bundle. It does not keep the bundle in memory.
@@ -34,13 +38,13 @@ func (s *Store) Begin(b *evidence.Bundle, body Packed, origin string) *Write {
 	switch size := diskSize(body.Held()); {
 	case !isHex(entry.ID, idLength):
 		w.end(ErrBadID)
-	case s.stats.Backlog > 0 && s.backlogBytes+size > maxBacklogBytes:
+	case len(s.backlog) > 0 && s.backlogBytes+size > maxBacklogBytes:
 		s.stats.Lost++
-		w.end(fmt.Errorf("%w: %d bundles are already waiting for the disk of %s", ErrUnavailable, s.stats.Backlog, s.dir))
+		w.end(fmt.Errorf("%w: %d bundles are already waiting for the disk of %s", ErrUnavailable, len(s.backlog), s.dir))
 	default:
-		s.stats.Backlog++
-		s.backlogBytes += size
-		s.writes <- &queued{entry, body, w}
+		q := &queued{entry: entry, body: body, write: w}
+		s.backlog, s.backlogBytes = append(s.backlog, q), s.backlogBytes+size
+		s.writes <- q
 	}
 	return w
 }
@@ -61,12 +65,12 @@ func (w *Write) Result() (ended bool, err error) {
 }
 
 // Wait returns nil once the write has ended well. After an error from a stuck disk the bundle stays in a
-// bounded backlog, and is stored if the disk comes back.
+// bounded backlog and in the spool, and is stored if the disk comes back.
 func (w *Write) Wait() error {
 	s := w.store
 	s.mu.Lock()
-	patience := s.deadline
-	if s.isStalled() {
+	patience, lockedOut := s.deadline, s.lockedOut()
+	if s.isStalled() || lockedOut != nil {
 		patience = 0
 	}
 	s.mu.Unlock()
@@ -77,13 +81,15 @@ func (w *Write) Wait() error {
 	if ended, err := w.Result(); ended {
 		return err
 	}
-	return s.stalled()
+	s.spill()
+	return cmp.Or(lockedOut, s.stalled())
 }
 
 // runWriter is the only goroutine that changes the directory or the index.
 func (s *Store) runWriter(ctx context.Context) {
 	defer close(s.stopped)
 	s.step(func() error {
+		s.leftovers()
 		err := s.load()
 		if err == nil && s.key == nil {
 			s.mendKeys()
@@ -95,16 +101,22 @@ func (s *Store) runWriter(ctx context.Context) {
 	tick := time.NewTicker(tidyEvery)
 	defer tick.Stop()
 	for {
+		writes := s.writes
+		s.mu.Lock()
+		if s.lockedOut() != nil {
+			writes = nil // they wait, as for a frozen disk
+		}
+		s.mu.Unlock()
 		select {
-		case q := <-s.writes:
+		case q := <-writes:
 			s.finish(q)
 		case id := <-s.unreadable:
 			s.step(func() error { return s.discard(id) })
 		case <-tick.C:
 			s.step(s.tidy)
 		case <-ctx.Done():
-			for len(s.writes) > 0 {
-				s.finish(<-s.writes)
+			for len(writes) > 0 {
+				s.finish(<-writes)
 			}
 			if s.folder != nil {
 				if s.id != "" {
@@ -153,7 +165,7 @@ func (s *Store) finish(q *queued) {
 	var err error
 	s.step(func() error {
 		if err = s.prepare(); err == nil {
-			err = s.commit(q)
+			err = s.commit(q.entry, q.body)
 		}
 		if err != nil {
 			return err
@@ -162,25 +174,29 @@ func (s *Store) finish(q *queued) {
 		return s.expire()
 	})
 	s.mu.Lock()
-	s.stats.Backlog--
+	s.backlog = slices.Delete(s.backlog, 0, 1)
 	s.backlogBytes -= diskSize(q.body.Held())
 	if err != nil {
 		s.stats.Lost++
 		s.refused = min(q.body.Held(), maxProbe)
 		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	s.mu.Unlock()
 	q.write.end(err)
+	spilled := q.spilled
+	s.mu.Unlock()
+	if spilled {
+		_ = os.Remove(s.spoolPath(q.entry.ID)) // the store takes no bundle twice
+	}
 }
 
 // commit lists a bundle only once it and its number are durable. So no cursor points past what a crash
 // leaves, and the loss of the file leaves a gap that can be counted.
-func (s *Store) commit(q *queued) error {
-	if s.byID[q.entry.ID] != nil {
+func (s *Store) commit(entry Entry, body Packed) error {
+	if s.byID[entry.ID] != nil {
 		return nil
 	}
 	r := &record{
-		Format: format, Seq: s.last + 1, Entry: q.entry, Mark: s.mark, Clock: s.clock.advanced().Time, Frame: q.body.Held(),
+		Format: format, Seq: s.last + 1, Entry: entry, Mark: s.mark, Clock: s.clock.advanced().Time, Frame: body.Held(),
 	}
 	r.Entry.StoredAt = time.Now().UTC()
 	head, err := r.header()
@@ -188,9 +204,9 @@ func (s *Store) commit(q *queued) error {
 		return err
 	}
 	r.length = int64(len(head)) + r.Frame
-	err = s.writeBundle(r, head, q.body)
+	err = s.writeBundle(r, head, body)
 	for isFull(err) && s.makeRoom(r.size()) {
-		err = s.writeBundle(r, head, q.body)
+		err = s.writeBundle(r, head, body)
 	}
 	if err != nil {
 		return err
