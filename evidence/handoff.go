@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -304,7 +305,10 @@ func (d *draft) cause(c Cause) HandoffCause {
 	}
 	var chain []string
 	for _, w := range c.Chain {
-		words := fmt.Sprintf("PID %d: %s %s", w.Waiter.PID, cmp.Or(w.Action, string(w.Kind)), w.Resource)
+		words := fmt.Sprintf("PID %d: %s", w.Waiter.PID, cmp.Or(w.Action, string(w.Kind)))
+		if !strings.HasSuffix(words, w.Resource) {
+			words += " " + w.Resource
+		}
 		for i, holder := range w.Holders {
 			words += fmt.Sprintf(", %s%s (%d)", pick(i == 0, w.Relation+" ", ""), holder.Name, holder.PID)
 		}
