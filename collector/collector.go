@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/procwitness/procwitness/budget"
@@ -107,7 +108,8 @@ type job struct {
 	// longestWait, if set, caps how long an analysis waits for something to happen.
 	longestWait time.Duration
 	names       names
-	met         map[int]surfaces.Listed // the processes that analyses have pinned
+	met         map[int]surfaces.Listed         // the processes that analyses have pinned
+	gaveWay     atomic.Pointer[observe.Outcome] // of a read that a limit of our own cgroup ended
 }
 
 func (c *Collector) begin(ctx context.Context, options Options) (*job, error) {
@@ -137,6 +139,7 @@ func (c *Collector) begin(ctx context.Context, options Options) (*job, error) {
 
 func (j *job) newReader() (*helper.Session, *surfaces.Reader) {
 	session := helper.NewSession(j.budget, j.options.SurfaceTimeout, j.deadline)
+	session.GaveWay = func(why observe.Outcome) { j.gaveWay.Store(&why) }
 	reader := surfaces.NewReader(session, j.host, &j.program, j.options.Progress)
 	reader.FullCommandLines = j.options.FullCommandLines
 	return session, reader

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
+	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/weigh"
 )
 
@@ -20,6 +22,8 @@ const (
 	// a collection may have lateBytes.
 	sealRate  = 20 << 20
 	lateBytes = 4 << 20
+	// sealFactor is about how many times its size a bundle takes while it is sealed and reported.
+	sealFactor = 8
 )
 
 // fitted returns an Emit that first cuts each bundle down to what is left of the job's budget.
@@ -29,9 +33,29 @@ func (j *job) fitted(emit Emit) Emit {
 		// The host bundle of a selection is the account of its members, and is small beside them.
 		if len(b.Links) == 0 {
 			withArtifacts, most := allowance(spent, time.Until(j.deadline))
-			spent += fit(b, withArtifacts, most)
+			headroom.MakeRoom(int64(most) * sealFactor)
+			room := max(headroom.Share(most, sealFactor), smallBundle)
+			spent += fit(b, min(withArtifacts, room), room)
 		}
 		return emit(b)
+	}
+}
+
+// readersAtOnce returns how many processes of a batch are read at the same time, each by its own helpers.
+func readersAtOnce() int {
+	if headroom.Tight() {
+		return 1
+	}
+	return membersAtOnce
+}
+
+// batchIsFull reports whether evidence of some weight has reached its cap, or as much as the cgroup has room to judge.
+func batchIsFull(weight, most int) bool { return weight > headroom.Share(most, 4) }
+
+// noteLimits makes a bundle partial if any read gave way, even one of a process that the bundle does not show.
+func (j *job) noteLimits(a *assembly) {
+	if why := j.gaveWay.Load(); why != nil {
+		a.addSurface(observe.Reading{ID: "collector.headroom", Source: "procwitness's own cgroup", Outcome: *why})
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/procwitness/procwitness/internal/kernel/oom"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -31,27 +32,35 @@ const Name = "procwitness-hlp"
 // Servable is a Job of any type.
 type Servable interface {
 	name() string
-	serve(w *wire, files []*os.File) error
+	serve(w *wire, files []*os.File, guard *memoryGuard) error
 }
+
+// served are the jobs that this program knows.
+var served []Servable
 
 // Serve turns this process into a helper if it was started as one, and then never returns.
 func Serve(jobs ...Servable) {
-	if len(os.Args) != 1 || os.Args[0] != childName {
+	if served = jobs; len(os.Args) != 1 || os.Args[0] != childName {
 		return
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte(Name), 0) // otherwise it shows as "exe"
+	oom.Volunteer()
 	closeInherited()
-	w := newWire(os.NewFile(socketFD, "parent"))
 	go dieWithParent()
-	// An empty frame says that start-up is over, and that the deadline of a read now applies.
-	err := w.send(nil, func(*gob.Encoder) error { return nil })
-	for err == nil {
-		err = serveOne(w, jobs)
-	}
+	serve(newWire(os.NewFile(socketFD, "parent")), &ownGuard)
 	os.Exit(1)
 }
 
-func serveOne(w *wire, jobs []Servable) error {
+// serve does jobs until the socket fails.
+func serve(w *wire, guard *memoryGuard) {
+	// An empty frame says that start-up is over, and that the deadline of a read now applies.
+	err := w.send(nil, func(*gob.Encoder) error { return nil })
+	for err == nil {
+		err = serveOne(w, guard)
+	}
+}
+
+func serveOne(w *wire, guard *memoryGuard) error {
 	if _, err := w.receive(); err != nil {
 		return err
 	}
@@ -59,13 +68,14 @@ func serveOne(w *wire, jobs []Servable) error {
 	if err := w.dec.Decode(&next); err != nil {
 		return err
 	}
-	i := slices.IndexFunc(jobs, func(j Servable) bool { return j.name() == next.Job })
+	i := slices.IndexFunc(served, func(j Servable) bool { return j.name() == next.Job })
 	if i < 0 {
 		return os.ErrNotExist
 	}
 	files := w.takeFiles()
 	defer closeAll(files)
-	return jobs[i].serve(w, files)
+	guard.reserve = next.Reserve
+	return served[i].serve(w, files, guard)
 }
 
 // closeInherited closes what the parent's own parent left open. A leaked helper that kept a pipe
@@ -103,6 +113,7 @@ type Stream[Rec any] struct {
 	// Files came with the request, and are closed after the job.
 	Files []*os.File
 
+	guard   *memoryGuard
 	mu      sync.Mutex
 	wire    *wire
 	pending report[Rec]
@@ -118,6 +129,7 @@ func (s *Stream[Rec]) Dir(i int) procfile.Dir { return procfile.Dir(s.Files[i].F
 
 // Begin names the read that comes next. It counts as progress.
 func (s *Stream[Rec]) Begin(step Step) {
+	s.guard.claim(0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pending.Step = step
@@ -126,6 +138,7 @@ func (s *Stream[Rec]) Begin(step Step) {
 
 // Send passes a result on. It must not be changed afterwards.
 func (s *Stream[Rec]) Send(record Rec) {
+	s.guard.claim(0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pending.Records = append(s.pending.Records, record)
@@ -163,13 +176,13 @@ func (s *Stream[Rec]) flush(files []*os.File) {
 
 func (j Job[Req, Rec]) name() string { return j.Name }
 
-func (j Job[Req, Rec]) serve(w *wire, files []*os.File) error {
+func (j Job[Req, Rec]) serve(w *wire, files []*os.File, guard *memoryGuard) error {
 	var request Req
 	if err := w.dec.Decode(&request); err != nil {
 		return err
 	}
 	// In a risky lane the parent must know the step before it starts: a crash is laid at its door.
-	stream := &Stream[Rec]{Files: files, wire: w, eager: j.Risky}
+	stream := &Stream[Rec]{Files: files, guard: guard, wire: w, eager: j.Risky}
 	outcome := observe.OutcomeOf(j.Run(request, stream))
 	stream.mu.Lock()
 	defer stream.mu.Unlock()

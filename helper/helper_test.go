@@ -221,7 +221,7 @@ func FuzzReports(f *testing.F) {
 		_ = unix.Shutdown(ends[1], unix.SHUT_WR)
 		child := &process{wire: newWire(os.NewFile(uintptr(ends[0]), "fuzz"))}
 		defer child.wire.socket.Close()
-		result, err := script.converse(t.Context(), child, time.Minute, Call[string, string]{Each: func(string) {}})
+		result, err := script.converse(t.Context(), child, time.Minute, 0, Call[string, string]{Each: func(string) {}})
 		if err == nil && result.Status == "" {
 			t.Error("a job ended without a status")
 		}

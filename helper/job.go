@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -24,6 +25,9 @@ type Job[Req, Rec any] struct {
 	// Risky marks the binaries and ptrace lanes. Such a job gets a helper from the smaller share of the
 	// budget, which then runs no other.
 	Risky bool
+	// Heavy marks a job that loads eBPF, or starts threads. It takes megabytes at once, which cannot be checked as they
+	// are taken, so it runs only in a helper and with that much to spare.
+	Heavy bool
 	// Run is the child's side.
 	Run func(Req, *Stream[Rec]) error
 }
@@ -63,12 +67,26 @@ type Result struct {
 // Do runs the job in the session's helper, and always returns: by the end of ctx plus the grace of
 // a killed helper at the latest.
 func (j Job[Req, Rec]) Do(ctx context.Context, s *Session, call Call[Req, Rec]) Result {
+	result := j.do(ctx, s, call)
+	if (result.Reason == ReasonMemoryLimit || result.Reason == ReasonPIDsLimit) && s.GaveWay != nil {
+		s.GaveWay(result.Outcome)
+	}
+	return result
+}
+
+func (j Job[Req, Rec]) do(ctx context.Context, s *Session, call Call[Req, Rec]) Result {
 	if ctx.Err() != nil {
 		return Result{Outcome: observe.Ended(ctx)}
 	}
 	err := s.ready(ctx, j.Risky, call.Resume != nil)
 	if err == nil {
 		err = s.state.RefuseRead(call.Target, call.Surface)
+	}
+	reserve := s.reserve()
+	if err == nil && j.Heavy {
+		if err = s.child.inProcess; err == nil && !headroom.MakeRoom(reserve+heavyBytes) {
+			err = errNoMemory
+		}
 	}
 	if err != nil {
 		return Result{Outcome: s.refusal(err)}
@@ -81,8 +99,8 @@ func (j Job[Req, Rec]) Do(ctx context.Context, s *Session, call Call[Req, Rec]) 
 	child.doing.Target, child.doing.Surface, child.doing.Devices = call.Target, call.Surface, call.Devices
 	child.slot.Note(child.doing)
 
-	result, err := j.converse(ctx, child, s.patience, call)
-	if err == nil && len(call.Devices) == 0 && (!j.Risky || call.Keep && result.IsOK()) {
+	result, err := j.converse(ctx, child, s.patience, reserve, call)
+	if err == nil && !child.gaveWay.Load() && len(call.Devices) == 0 && (!j.Risky || call.Keep && result.IsOK()) {
 		return result
 	}
 	// Closing a file on a remote filesystem can block too, so its gate is kept until the helper is gone.
@@ -92,13 +110,13 @@ func (j Job[Req, Rec]) Do(ctx context.Context, s *Session, call Call[Req, Rec]) 
 	}
 	if end := s.stop(child); err != nil {
 		result.Outcome = explain(ctx, err, end, s.patience)
-		result.Lost = ctx.Err() == nil
+		result.Lost = ctx.Err() == nil && result.Reason != ReasonMemoryLimit
 	}
 	return result
 }
 
 // converse sends the request and hands on the results. An error means that the helper is unfit.
-func (j Job[Req, Rec]) converse(ctx context.Context, child *process, patience time.Duration, call Call[Req, Rec]) (Result, error) {
+func (j Job[Req, Rec]) converse(ctx context.Context, child *process, patience time.Duration, reserve int64, call Call[Req, Rec]) (Result, error) {
 	w, result := child.wire, Result{Step: Step{Surface: call.Surface}}
 	w.patience = func() {
 		limit := patience
@@ -111,10 +129,24 @@ func (j Job[Req, Rec]) converse(ctx context.Context, child *process, patience ti
 		}
 	}
 	defer context.AfterFunc(ctx, func() { _ = w.socket.SetDeadline(time.Unix(1, 0)) })()
+	w.admit = func(length int) error {
+		const small = 4 << 10 // what comes to little is worth more than the margin
+		if length > small && !headroom.MakeRoom(reserve+int64(length)*frameFactor) {
+			return errNoMemory
+		}
+		return nil
+	}
+	if reserve > 0 && child.inProcess == nil {
+		// The helper's own checks come first, as it can free its garbage.
+		defer watchMemory(reserve*3/4, func() {
+			child.gaveWay.Store(true)
+			child.kill()
+		})()
+	}
 
 	w.patience()
 	err := w.send(call.Files, func(enc *gob.Encoder) error {
-		return errors.Join(enc.Encode(order{j.Name}), enc.Encode(&call.Request))
+		return errors.Join(enc.Encode(order{j.Name, reserve}), enc.Encode(&call.Request))
 	})
 	for total := 0; err == nil; {
 		var length int
@@ -155,6 +187,8 @@ func explain(ctx context.Context, err error, end ending, patience time.Duration)
 	switch {
 	case ctx.Err() != nil:
 		outcome = observe.Ended(ctx)
+	case end.gaveWay, errors.Is(err, errNoMemory):
+		outcome = errNoMemory
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		outcome = observe.Fail(evidence.StatusTimeout, observe.ReasonNoProgress, "no progress for "+patience.String())
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):

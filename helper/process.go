@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -36,6 +37,11 @@ type process struct {
 	idleTimer *time.Timer
 	started   bool                  // it has sent its first frame
 	doing     evidence.LeakedHelper // the entry that it would get if it leaked now
+	gaveWay   atomic.Bool           // it was ended for want of memory
+
+	// inProcess says why a goroutine stands in for the helper, if one does. It closes served when it ends.
+	inProcess error
+	served    chan struct{}
 }
 
 // spawn starts a helper in a slot. On failure the slot is released.
@@ -75,30 +81,37 @@ func spawn(ctx context.Context, slot *budget.Slot, risky bool, limit time.Durati
 	}
 }
 
+func socketPair() (ours *os.File, theirs int, err error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, -1, err
+	}
+	if err := unix.SetNonblock(ends[0], true); err != nil { // so that reads have deadlines
+		_, _ = unix.Close(ends[0]), unix.Close(ends[1])
+		return nil, -1, err
+	}
+	return os.NewFile(uintptr(ends[0]), "helper"), ends[1], nil
+}
+
 func forkExec(slot *budget.Slot, risky bool) (*process, error) {
 	null, err := procfile.Root.OpenFD(os.DevNull, unix.O_RDWR)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(null)
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	socket, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(ends[1])
-	if err := unix.SetNonblock(ends[0], true); err != nil { // so that reads have deadlines
-		_ = unix.Close(ends[0])
-		return nil, err
-	}
-	socket := os.NewFile(uintptr(ends[0]), "helper")
+	defer unix.Close(theirs)
 	pidfd := -1
 	// /proc/self/exe is this very program, even after an upgrade has replaced its file. The helper
 	// gets nothing that it could keep busy: no output, environment or working directory. Its own process
 	// group keeps Ctrl-C from it.
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{childName}, &syscall.ProcAttr{
 		Dir:   "/",
-		Env:   []string{"GOMAXPROCS=2", "GOGC=400", "GOMEMLIMIT=64MiB", "GOTRACEBACK=none"},
-		Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), uintptr(ends[1]), slot.File().Fd()},
+		Env:   helperEnv(),
+		Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), uintptr(theirs), slot.File().Fd()},
 		Sys:   &syscall.SysProcAttr{Setpgid: true, PidFD: &pidfd},
 	})
 	if err != nil {
@@ -116,15 +129,22 @@ func forkExec(slot *budget.Slot, risky bool) (*process, error) {
 
 // ending is how a helper went.
 type ending struct {
-	status unix.WaitStatus
-	leak   *evidence.LeakedHelper
+	status  unix.WaitStatus
+	leak    *evidence.LeakedHelper
+	gaveWay bool // for want of memory
 }
+
+// kill must come before the helper is reaped, while the PID is still its own.
+func (p *process) kill() { _ = unix.Kill(p.pid, unix.SIGKILL) }
 
 // stop kills the helper and reaps it, or records it as leaked. It waits past grace, up to the
 // deadline, only for a helper that is not asleep in the kernel.
 func (p *process) stop(deadline time.Time) ending {
-	// Nobody has reaped the child yet, so the PID is still its own.
-	_ = unix.Kill(p.pid, unix.SIGKILL)
+	if p.inProcess != nil {
+		closeAll(append(p.wire.takeFiles(), p.wire.socket))
+		return p.stopInProcess()
+	}
+	p.kill()
 	p.doing.At = time.Now().UTC()
 	closeAll(append(p.wire.takeFiles(), p.wire.socket))
 	reaped := make(chan unix.WaitStatus, 1)
@@ -147,7 +167,7 @@ func (p *process) stop(deadline time.Time) ending {
 		select {
 		case status := <-reaped:
 			p.slot.Release()
-			return ending{status: status}
+			return ending{status: status, gaveWay: p.gaveWay.Load() || status.ExitStatus() == exitNoMemory}
 		case now := <-tick.C:
 			if now.Add(grace).Before(giveUp) && !p.asleep() || len(reaped) > 0 {
 				continue

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/procwitness/procwitness/budget"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -18,9 +20,13 @@ const keepIdle = 100 * time.Millisecond
 
 // Session runs the jobs of one collection, one at a time. They share a helper until one stalls.
 type Session struct {
+	// GaveWay, if set, is told of each job that a limit of the cgroup refused or ended.
+	GaveWay func(observe.Outcome)
+
 	budget   *budget.Budget
 	patience time.Duration
 	deadline time.Time
+	margin   int64 // see newMargin
 
 	child *process
 	state budget.State // as of the last reservation
@@ -35,6 +41,7 @@ type Session struct {
 // shared is common to a session and those that run beside it.
 type shared struct {
 	stopping sync.WaitGroup
+	dying    atomic.Int32 // what stopping counts
 	mu       sync.Mutex
 	leaks    []evidence.LeakedHelper
 	idle     *process // for the other kind of job than the session's current helper
@@ -43,24 +50,24 @@ type shared struct {
 // NewSession starts no helper yet. A read may make no progress for patience, and by the deadline
 // every helper is reaped or written off.
 func NewSession(b *budget.Budget, patience time.Duration, deadline time.Time) *Session {
-	return &Session{budget: b, patience: patience, deadline: deadline, shared: &shared{}, joinBeside: func() {}}
+	return &Session{budget: b, patience: patience, deadline: deadline, margin: newMargin(), shared: &shared{}, joinBeside: func() {}}
 }
 
 // Beside runs jobs while s runs others, and returns the function that waits for them. Their helper then
 // serves the next risky job of s, which waits for them too, and so finds it started.
 //
-// If no slot is free right now the jobs run in s, when that function is called: to wait for one slot
+// If no slot is free right now, or the cgroup has little room, the jobs run in s, when that function is called: to wait for one slot
 // while s holds another could deadlock.
 func (s *Session) Beside(ctx context.Context, jobs func(*Session)) (wait func()) {
 	// s gets its slot first, and the two helpers then start up side by side.
 	var slot *budget.Slot
-	if s.ready(ctx, false, false) == nil { // if not, its first job tries again and reports what is wrong
+	if !headroom.Tight() && s.ready(ctx, false, false) == nil { // if not, its first job tries again and reports what is wrong
 		slot, _ = s.budget.TryReserve(true)
 	}
 	if slot == nil {
 		return func() { jobs(s) }
 	}
-	other := &Session{budget: s.budget, patience: s.patience, deadline: s.deadline, shared: s.shared, lent: true, joinBeside: func() {}}
+	other := &Session{budget: s.budget, patience: s.patience, deadline: s.deadline, margin: s.margin, shared: s.shared, lent: true, joinBeside: func() {}}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -82,7 +89,11 @@ func (s *Session) Beside(ctx context.Context, jobs func(*Session)) (wait func())
 // dismiss ends a helper, without waiting for it.
 func (s *Session) dismiss(child *process) {
 	if child != nil {
-		s.shared.stopping.Go(func() { s.stop(child) })
+		s.shared.dying.Add(1)
+		s.shared.stopping.Go(func() {
+			s.stop(child)
+			s.shared.dying.Add(-1)
+		})
 	}
 }
 
@@ -195,7 +206,23 @@ func (s *Session) ready(ctx context.Context, risky, resume bool) (err error) {
 }
 
 func (s *Session) start(ctx context.Context, slot *budget.Slot, risky bool) (err error) {
-	if s.child, err = spawn(ctx, slot, risky, s.patience); err == nil {
+	short := s.roomForHelper()
+	if short != nil || headroom.Tight() { // the helper before it must have given back what it took
+		for s.Rest(); s.shared.dying.Load() > 0 && ctx.Err() == nil; {
+			time.Sleep(time.Millisecond)
+		}
+		short = s.roomForHelper()
+	}
+	switch {
+	case short == nil:
+		s.child, err = spawn(ctx, slot, risky, s.patience)
+	case risky:
+		slot.Release()
+		err = short
+	default:
+		s.child, err = serveInProcess(slot, short)
+	}
+	if err == nil {
 		s.state, err = s.budget.State()
 	}
 	return err

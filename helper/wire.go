@@ -1,7 +1,7 @@
 // Package helper runs reads that can block in child processes, which can be killed or left behind.
 //
 // The parent owns the clock, and a child only streams what it reads. This is the one package that
-// starts processes. It imports only evidence, budget, observe and procfile.
+// starts processes. It imports only evidence, budget, observe, procfile, headroom and oom.
 package helper
 
 import (
@@ -28,7 +28,10 @@ const (
 )
 
 // order tells the child which job to run. The job's request follows in the same frame.
-type order struct{ Job string }
+type order struct {
+	Job     string
+	Reserve int64 // the memory that the job must leave free in the cgroup, or 0 if there is no limit
+}
 
 // report is what the child sends. The last one of a job has Done set.
 type report[Rec any] struct {
@@ -49,6 +52,8 @@ type wire struct {
 	files  []*os.File // received and not yet taken
 	// patience, if set, is called before each wait for bytes.
 	patience func()
+	// admit, if set, can refuse a frame of some length before it is read.
+	admit func(length int) error
 }
 
 func newWire(socket *os.File) *wire {
@@ -101,6 +106,9 @@ func (w *wire) receive() (int, error) {
 		return 0, err
 	}
 	length, err := parseHeader(header)
+	if err == nil && w.admit != nil {
+		err = w.admit(length)
+	}
 	if err != nil {
 		return 0, err
 	}

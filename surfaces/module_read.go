@@ -27,6 +27,7 @@ type moduleFile struct {
 
 func (m *moduleFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	m.files.announce(m.step)
+	helper.Claim(len(p))
 	// A page fault on a remote filesystem would hide the server's error, and can hold the helper's own mmap_lock.
 	switch {
 	case m.remote:

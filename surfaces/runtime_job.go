@@ -8,6 +8,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -16,7 +17,9 @@ import (
 
 const (
 	// runtimeBudget caps the bytes of memory that one job may fetch.
-	runtimeBudget      = 2 << 30
+	runtimeBudget = 2 << 30
+	// runtimeCacheBytes caps those that it holds at one time.
+	runtimeCacheBytes  = 32 << 20
 	reasonReaderFailed = "reader_failed"
 )
 
@@ -95,7 +98,7 @@ func newRuntimeCache(req runtimeRequest) *memory.Cache {
 	const progressEvery = 20 * time.Millisecond
 	step, told := helper.Step{Surface: observe.RuntimeTasks}, time.Now()
 	cache := &memory.Cache{
-		Source: announcedMemory{openFiles, step}, Maps: req.Maps, Budget: runtimeBudget,
+		Source: announcedMemory{openFiles, step}, Maps: req.Maps, Budget: runtimeBudget, Keep: headroom.Share(runtimeCacheBytes, 8),
 		File: func(m observe.Mapping) io.ReaderAt {
 			if file := openFiles.mapped[moduleKey{m.Device, m.Inode}].file; file != nil {
 				return file
@@ -123,6 +126,7 @@ type announcedMemory struct {
 
 func (a announcedMemory) Read(addr uint64, buf []byte, absent memory.Absent) []byte {
 	a.files.announce(a.step)
+	helper.Claim(len(buf))
 	return a.files.memory.Read(addr, buf, absent)
 }
 

@@ -2,6 +2,7 @@ package surfaces
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/bpf"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -26,6 +28,9 @@ const (
 	// maxCopyTries is how often a thread may run during its copy before it is given up.
 	maxCopyTries = 3
 )
+
+// copyBudget is maxCopyBytes, or less in a cgroup that is short of memory.
+func copyBudget() int { return headroom.Share(maxCopyBytes, 16) }
 
 // snapshot is the work on one thread's user stack.
 type snapshot struct {
@@ -188,12 +193,13 @@ var copyJob = helper.Job[pieces, []int]{Name: "copy", Run: func(plan pieces, out
 	defer mem.Close()
 	// The collector only waits meanwhile, so a large process is copied in two halves at once.
 	const fewestToSplit = 128
-	var halves errgroup.Group
-	lengths, step := make([]int, len(plan)), max(fewestToSplit, (len(plan)+1)/2)
-	for from := 0; from < len(plan); from += step {
-		halves.Go(func() error { return copyPieces(mem, plan[from:min(from+step, len(plan))], lengths[from:], out) })
+	var second errgroup.Group
+	lengths, half := make([]int, len(plan)), len(plan)
+	if len(plan) > fewestToSplit && !headroom.Tight() {
+		half /= 2
+		second.Go(func() error { return copyPieces(mem, plan[half:], lengths[half:], out) })
 	}
-	if err := halves.Wait(); err != nil {
+	if err := errors.Join(copyPieces(mem, plan[:half], lengths, out), second.Wait()); err != nil {
 		return observe.Fail(evidence.StatusSelfError, "no_scratch_space", err.Error())
 	}
 	out.Send(lengths)

@@ -53,7 +53,7 @@ func readUserStacks(rd *read) observe.Outcome {
 // gets its reason.
 func (t *Target) planStacks() (blocked, running []*snapshot) {
 	threads := t.Only(t.TID)
-	size := min(max(maxCopyBytes/max(len(threads), 1), minFirstCopy), maxFirstCopy)
+	size := min(max(copyBudget()/max(len(threads), 1), minFirstCopy), maxFirstCopy)
 	all := make([]snapshot, len(threads))
 	memory := t.mapsOutcome()
 	if outcome, stalled := t.behind(execLock | mmapLock); stalled {
@@ -149,9 +149,9 @@ func (r *Reader) unwindBlocked(ctx context.Context, t *Target, b *binaries, scra
 
 // takeBatch splits off as many snapshots as fit in memory together.
 func takeBatch(pending []*snapshot) (batch, rest []*snapshot) {
-	bytes := 0
+	bytes, most := 0, copyBudget()
 	for i, s := range pending {
-		if bytes += s.size * (1 + len(s.also)); bytes > maxCopyBytes && i > 0 {
+		if bytes += s.size * (1 + len(s.also)); bytes > most && i > 0 {
 			return pending[:i], pending[i:]
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/kernel/oom"
 	"github.com/procwitness/procwitness/internal/request"
 )
 
@@ -52,6 +53,7 @@ func (f *collectionFlags) register(cmd *cobra.Command) {
 
 // run carries out a plan, here or through a daemon, and ends with the exit code of the worst bundle.
 func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan) error {
+	oom.Volunteer() // package early goes only by the words of the command line
 	if f.options.Timeout <= 0 || f.options.SurfaceTimeout <= 0 || f.leakBudget < 1 {
 		return usageError(errors.New("--timeout, --surface-timeout and --leak-budget must be above 0"))
 	}
@@ -76,7 +78,7 @@ func (f *collectionFlags) run(cmd *cobra.Command, g *globals, plan request.Plan)
 			return err
 		}
 	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
+	signal.Ignore(syscall.SIGPIPE) // a closed pipe is an error, not the end of the program
 	progress := startProgress(os.Stderr)
 	out := &bundleWriter{printJSON: f.json || f.output == stdio, inputs: []string{f.sign, f.contract, f.follows}}
 	out.selects = plan.PID == 0 && plan.Connection == "" || further != nil

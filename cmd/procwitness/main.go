@@ -4,7 +4,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -22,7 +21,7 @@ type globals struct {
 }
 
 func main() {
-	code := run(untilInterrupt(), newRoot())
+	code := run(newRoot())
 	// A thread that was abandoned in the kernel can outlive exit, and would keep a pipeline waiting.
 	_ = os.Stdout.Close()
 	_ = os.Stderr.Close()
@@ -67,19 +66,23 @@ func newRoot() *cobra.Command {
 }
 
 // run executes the command line and returns the exit code.
-func run(ctx context.Context, root *cobra.Command) int {
+func run(root *cobra.Command) int {
 	// Whatever cobra refuses before a command starts is wrong usage.
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		started = err == nil
-		if cmd.Name() != "daemon" { // which reloads at SIGHUP
-			cmd.SetContext(untilHangup(cmd.Context()))
-			putOffFirstGC()
+		if cmd.Name() == "daemon" { // which reloads at SIGHUP, and has limits of its own
+			cmd.SetContext(untilInterrupt())
+			return err
 		}
+		if saveThreads() {
+			cmd.SetContext(untilHangup(untilInterrupt()))
+		}
+		tuneGC()
 		return err
 	}
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteC()
 	if err == nil {
 		return exitOK
 	}

@@ -13,8 +13,7 @@ const (
 	pageSize = 4096
 	// A miss just after a page that is cached fetches this many, as the reader is likely to go on that way.
 	batchPages = 8
-	// maxPages bounds what is held at one time, to 32 MiB.
-	maxPages = 8192
+	firstSlab  = 256 << 10
 	// tickEvery is how many fetches pass between two looks at the clock.
 	tickEvery = 64
 )
@@ -36,6 +35,8 @@ type Cache struct {
 	Maps   []observe.Mapping
 	// File, if set, returns the file that stands in for the absent pages of a mapping, or nil.
 	File func(observe.Mapping) io.ReaderAt
+	// Keep bounds the bytes that are held at one time. At least 256 KiB are.
+	Keep int
 	// Budget is how many more bytes may be fetched, and Until the time after which none are.
 	Budget int64
 	Until  time.Time
@@ -96,7 +97,7 @@ func (c *Cache) fetch(index uint64) []byte {
 	if c.pages == nil {
 		c.pages = map[uint64][]byte{}
 	}
-	if len(c.pages) >= maxPages {
+	if len(c.pages)*pageSize >= max(c.Keep, firstSlab) {
 		c.Forget()
 	}
 	m, mapped := observe.MappingAt(c.Maps, index*pageSize)
@@ -132,10 +133,9 @@ func (c *Cache) mayFetch() bool {
 }
 
 func (c *Cache) fill(from, to uint64, absent Absent) {
-	const firstSlab, largestSlab = 256 << 10, maxPages * pageSize
 	size := int(to-from) * pageSize
 	if c.used+size > len(c.slab) {
-		c.slab, c.used = make([]byte, min(max(2*len(c.slab), firstSlab), largestSlab)), 0
+		c.slab, c.used = make([]byte, max(min(2*len(c.slab), c.Keep), firstSlab)), 0
 	}
 	c.Budget -= int64(size)
 	data := c.Source.Read(from*pageSize, c.slab[c.used:c.used+size], absent)
