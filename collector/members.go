@@ -69,13 +69,13 @@ func (m *members) readBatch(queue []int) (seeds []*seed, rest []int) {
 		}
 		// Near the deadline a batch is small, so that its waits can still be followed.
 		late := taken >= membersAtOnce && time.Until(m.deadline) < m.options.Timeout/4
-		if taken == min(len(queue), maxBatch) || weight > maxBatchBytes || late || m.reading.Err() != nil {
+		if taken == min(len(queue), maxBatch) || batchIsFull(weight, maxBatchBytes) || late || m.reading.Err() != nil {
 			return 0, false
 		}
 		taken++
 		return taken - 1, true
 	}
-	for range membersAtOnce {
+	for range readersAtOnce() {
 		readers.Go(func() {
 			for i, ok := next(nil); ok; i, ok = next(found[i]) {
 				if found[i], errs[i] = m.pin(queue[i]); found[i] != nil {

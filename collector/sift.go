@@ -149,7 +149,7 @@ func (s *sifter) readSuspects(queue []*observe.Pulse) (seeds []*seed, rest []*ob
 			weight += last.weight()
 		}
 		late := taken >= membersAtOnce && time.Now().After(until)
-		if taken == min(len(queue), maxSifted) || weight > maxSiftedBytes || late || s.reading.Err() != nil {
+		if taken == min(len(queue), maxSifted) || batchIsFull(weight, maxSiftedBytes) || late || s.reading.Err() != nil {
 			return 0, false
 		}
 		taken++
@@ -157,7 +157,7 @@ func (s *sifter) readSuspects(queue []*observe.Pulse) (seeds []*seed, rest []*ob
 	}
 	// A helper is started for each few suspects, as that costs more than a suspect does.
 	const perReader = 8
-	for range min(membersAtOnce, 1+len(queue)/perReader) {
+	for range min(readersAtOnce(), 1+len(queue)/perReader) {
 		readers.Go(func() {
 			session, reader := s.newReader()
 			for i, ok := next(nil); ok; i, ok = next(found[i]) {

@@ -54,6 +54,7 @@ func (c *Collector) Triage(ctx context.Context, options Options, emit Emit) erro
 		a.addSurface(reading)
 	}
 	a.setUniverse("triage", countIf(pass.reading.Outcome, len(pass.all)), len(pass.all)-s.missed, ended, observe.Pulses, observe.Causes)
+	j.noteLimits(a)
 	a.finish()
 	explain.ConcludeCauses(facts, "", "procwitness triage", a.bundle)
 	_, err = j.fitted(emit)(a.bundle)

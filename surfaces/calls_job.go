@@ -45,7 +45,7 @@ type watchRecord struct {
 	Gone []observe.Seed
 }
 
-var callsJob = helper.Job[callsRequest, watchRecord]{Name: "calls", Run: watchInHelper}
+var callsJob = helper.Job[callsRequest, watchRecord]{Name: "calls", Heavy: true, Run: watchInHelper}
 
 func watchInHelper(req callsRequest, out *helper.Stream[watchRecord]) error {
 	if !procfile.Native() {

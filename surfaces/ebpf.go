@@ -91,7 +91,7 @@ func (r *Reader) ThreadsWithEBPF(ctx context.Context, t *Target) observe.Outcome
 	return outcome
 }
 
-var tasksJob = helper.Job[tasksRequest, taskRecord]{Name: "tasks", Run: func(req tasksRequest, out *helper.Stream[taskRecord]) error {
+var tasksJob = helper.Job[tasksRequest, taskRecord]{Name: "tasks", Heavy: true, Run: func(req tasksRequest, out *helper.Stream[taskRecord]) error {
 	stacks := stackSender[*bpf.Stack]{}
 	return sendTasks(req, out, func(task *bpf.Task) taskRecord { return recordOf(task, req.Query, stacks) })
 }}

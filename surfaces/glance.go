@@ -23,7 +23,7 @@ var glanceJob = helper.Job[glanceRequest, observe.Glance]{Name: "glance", Run: f
 	return nil
 }}
 
-var countersJob = helper.Job[tasksRequest, observe.Glance]{Name: "counters", Run: func(req tasksRequest, out *helper.Stream[observe.Glance]) error {
+var countersJob = helper.Job[tasksRequest, observe.Glance]{Name: "counters", Heavy: true, Run: func(req tasksRequest, out *helper.Stream[observe.Glance]) error {
 	return sendTasks(req, out, func(task *bpf.Task) observe.Glance {
 		return observe.Glance{TID: task.TID, Running: task.State == 'R' || task.OnCPU, State: task.State, Switches: task.Voluntary + task.Involuntary}
 	})

@@ -98,7 +98,7 @@ func inKernel(progress func(), use func(*waits.Kernel)) error {
 	return nil
 }
 
-var kernelWaitsJob = helper.Job[[]int, kernelWaitRecord]{Name: "kernel_waits", Run: func(tids []int, out *helper.Stream[kernelWaitRecord]) error {
+var kernelWaitsJob = helper.Job[[]int, kernelWaitRecord]{Name: "kernel_waits", Heavy: true, Run: func(tids []int, out *helper.Stream[kernelWaitRecord]) error {
 	return inKernel(func() { out.Begin(helper.Step{}) }, func(kernel *waits.Kernel) {
 		for _, tid := range tids {
 			record := kernelWaitRecord{TID: tid, Wait: kernel.Wait(tid)}

@@ -67,7 +67,7 @@ func mix(words ...uint64) uint64 {
 	return hash.Sum64()
 }
 
-var pulseJob = helper.Job[tasksRequest, observe.Pulse]{Name: "pulse", Run: func(req tasksRequest, out *helper.Stream[observe.Pulse]) error {
+var pulseJob = helper.Job[tasksRequest, observe.Pulse]{Name: "pulse", Heavy: true, Run: func(req tasksRequest, out *helper.Stream[observe.Pulse]) error {
 	program, err := openProgram(out.Files, out.Give)
 	if err != nil {
 		return err

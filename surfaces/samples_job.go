@@ -71,7 +71,7 @@ type window struct {
 	checks, asleep, streak int
 }
 
-var samplesJob = helper.Job[samplesRequest, sampledThread]{Name: "samples", Run: sampleThreads}
+var samplesJob = helper.Job[samplesRequest, sampledThread]{Name: "samples", Heavy: true, Run: sampleThreads}
 
 func sampleThreads(req samplesRequest, out *helper.Stream[sampledThread]) error {
 	windows, began := make([]*window, len(req.TIDs)), time.Now()

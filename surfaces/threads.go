@@ -10,6 +10,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -42,10 +43,15 @@ func (r *Reader) ListThreads(ctx context.Context, t *Target) observe.Outcome {
 }
 
 var threadListJob = helper.Job[bool, []int]{Name: "thread_list", Run: func(_ bool, out *helper.Stream[[]int]) error {
-	tids, err := out.Dir(0).Numbers("task", MaxThreads)
+	most := headroom.Threads(MaxThreads)
+	tids, err := out.Dir(0).Numbers("task", most)
 	out.Send(tids)
 	if errors.Is(err, procfile.ErrTooLong) {
-		return truncated(fmt.Sprintf("only the first %d threads were read", MaxThreads))
+		cut := truncated(fmt.Sprintf("only the first %d threads were read", most))
+		if most < MaxThreads {
+			cut.Reason, cut.Detail = helper.ReasonMemoryLimit, cut.Detail+", as little memory is left in procwitness's cgroup"
+		}
+		return cut
 	}
 	return err
 }}

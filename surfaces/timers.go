@@ -72,7 +72,7 @@ func readTimers(rd *read) observe.Outcome {
 	return outcome
 }
 
-var timersJob = helper.Job[timersRequest, observe.Timers]{Name: "timers", Run: func(req timersRequest, out *helper.Stream[observe.Timers]) error {
+var timersJob = helper.Job[timersRequest, observe.Timers]{Name: "timers", Heavy: true, Run: func(req timersRequest, out *helper.Stream[observe.Timers]) error {
 	list, listErr := out.Dir(0).Read("timers", nil, timersLimit)
 	listed := hasAlarmTimer(list)
 	out.Send(observe.Timers{Hidden: listed || req.CatchesAlarm}) // until eBPF says more
