@@ -12,6 +12,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/runtimes"
 )
 
@@ -97,7 +98,9 @@ func (b *binaries) recordExe(buildID string, outcome observe.Outcome) {
 	}
 	attach(&reading, reading.Artifact, "no_build_id")
 	mount, _ := b.target.MountByDevice(b.exeDevice)
-	observe.SetFacts(&reading, exeFacts{evidence.EscapeText(b.target.ExePath), evidence.EscapeText(buildID), evidence.EscapeText(mount.Point)})
+	observe.SetFacts(&reading, exeFacts{
+		evidence.EscapeText(redact.Path(b.target.ExePath)), evidence.EscapeText(buildID), evidence.EscapeText(redact.Path(mount.Point)),
+	})
 	b.target.Readings.Put(reading)
 	b.exeDone = true
 }

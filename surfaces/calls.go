@@ -86,8 +86,8 @@ func (rd *read) sleepersOf(pid int, threads []observe.Seed) (tids []int) {
 	return tids
 }
 
-// nameFiles gives the whole path to the locks on files that the process keeps open, and cleans the names that
-// are of no file.
+// nameFiles gives the whole path to the locks on files that the process keeps open, and cleans all names, most of all
+// those that are of no file.
 func nameFiles(p *observe.Process, tries []observe.Try) {
 	for i, try := range tries {
 		if d := p.Descriptors[try.FD]; try.Lock != nil && d.IsPath() && d.Inode == try.Lock.Inode {
@@ -96,6 +96,9 @@ func nameFiles(p *observe.Process, tries []observe.Try) {
 		if slices.Contains([]syscall.Errno{syscall.ENOENT, syscall.ENOTDIR, syscall.ENAMETOOLONG}, try.Err) {
 			tries[i].Path, tries[i].Address = redact.MissingFile(try.Path), redact.MissingFile(try.Address)
 		}
+		clean := &tries[i]
+		clean.Path, clean.Folder, clean.Address = redact.Path(clean.Path), redact.Path(try.Folder), redact.Path(clean.Address)
+		clean.Child = redact.Name(try.Child)
 	}
 }
 

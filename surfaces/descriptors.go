@@ -15,6 +15,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 const (
@@ -179,6 +180,7 @@ func (dr *descriptorReader) read(dir procfile.Dir, fd int) (d observe.Descriptor
 	} else if err != nil {
 		return d, err
 	}
+	d.Target = redact.Path(d.Target)
 	if d.IsPipe() || d.IsSocket() {
 		_, number, _ := strings.Cut(strings.TrimSuffix(d.Target, "]"), "[")
 		d.Inode, _ = strconv.ParseUint(number, 10, 64) // the kernel wrote it

@@ -152,9 +152,12 @@ func recordOf(task *bpf.Task, query bpf.Query, stacks stackSender[*bpf.Stack]) (
 		t.Activity = evidence.ActivityRan
 	}
 	t.PID, t.NSTID, t.StartTicks, t.Name, t.TracerPID = task.PID, task.InnerTID, task.StartTicks, redact.Name(task.Comm), task.TracerPID
+	if task.Comm != task.LeaderComm {
+		t.Name = redact.TaskName(t.Name)
+	}
 	t.Kernel, record.Frozen = procfile.NoUserSide(uint64(task.Flags), task.Comm), task.Frozen
 	if query.PID == 0 {
-		record.Process = scannedProcess{task.ProcessStartTicks, task.LeaderComm, task.UID, task.PPID}
+		record.Process = scannedProcess{task.ProcessStartTicks, redact.Name(task.LeaderComm), task.UID, task.PPID}
 	}
 	applies := func(surface string) bool {
 		reason, skip := doesNotApply(t, surface)

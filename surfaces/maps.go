@@ -1,19 +1,55 @@
 package surfaces
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 var mapsFile = processFile{
 	id: observe.Maps, name: "maps", needs: execLock | mmapLock, limit: 16 << 20, userOnly: true,
 	parse: func(p *observe.Process, r *observe.Reading) (err error) {
 		p.Maps, err = parseMaps(r.Artifact)
+		r.Artifact = redactMaps(p.Maps, r.Artifact)
 		observe.SetFacts(r, count{len(p.Maps)})
 		return err
 	},
+}
+
+// redactMaps cleans the paths in the text, and in the list. There a file with code keeps its path, to be opened by.
+func redactMaps(maps []observe.Mapping, text []byte) []byte {
+	cleaned, hasCode := map[string]string{}, map[string]bool{}
+	for i, m := range maps {
+		if i == 0 || m.Path != maps[i-1].Path {
+			if clean := redact.Path(m.Path); clean != m.Path {
+				cleaned[m.Path] = clean
+			}
+		}
+		if m.Exec {
+			hasCode[m.Path] = true
+		}
+	}
+	if len(cleaned) == 0 {
+		return text
+	}
+	for i, m := range maps {
+		if clean, ok := cleaned[m.Path]; ok && !hasCode[m.Path] {
+			maps[i].Path = clean
+		}
+	}
+	var out []byte
+	for line := range bytes.Lines(text) {
+		if start := bytes.IndexAny(line, "/["); start >= 0 {
+			line = fmt.Appendln(slices.Clip(line[:start]), redact.Path(strings.TrimSuffix(string(line[start:]), "\n")))
+		}
+		out = append(out, line...)
+	}
+	return out
 }
 
 // parseMaps parses /proc/PID/maps (fs/proc/task_mmu.c). The file is not a snapshot: when mappings

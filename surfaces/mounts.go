@@ -21,6 +21,7 @@ var mountsFile = processFile{
 	parse: func(p *observe.Process, r *observe.Reading) (err error) {
 		r.Artifact = redactMounts(r.Artifact)
 		p.Mounts, err = parseMounts(r.Artifact)
+		r.Artifact = redactMountPoints(r.Artifact)
 		observe.SetFacts(r, redactedCount{len(p.Mounts), bytes.Count(r.Artifact, []byte(redact.Mark))})
 		return err
 	},
@@ -45,6 +46,20 @@ func redactMounts(data []byte) []byte {
 			out = append(append(out, ' '), escape.Replace(clean(unescapeOctal(field)))...)
 		}
 		out = append(out, '\n')
+	}
+	return out
+}
+
+// redactMountPoints comes after parsing, as a binary is opened only if its mount is known to be safe.
+func redactMountPoints(data []byte) []byte {
+	const root, point = 3, 4
+	out := make([]byte, 0, len(data))
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.SplitN(line, " ", point+2); len(fields) > point+1 {
+			fields[root], fields[point] = redact.Path(fields[root]), redact.Path(fields[point])
+			line = strings.Join(fields, " ")
+		}
+		out = append(out, line...)
 	}
 	return out
 }

@@ -36,7 +36,7 @@ func packRuntime(r observe.Runtime) foundRuntime {
 	if len(r.Tasks) > maxTasks {
 		r.Tasks, r.Covers, found.Outcome = r.Tasks[:maxTasks], false, truncated("only "+strconv.Itoa(maxTasks)+" tasks were read")
 	}
-	r.Program, r.Version = shortName(redact.Name(r.Program)), shortName(r.Version)
+	r.Program, r.Version = shortName(redact.Label(r.Program)), shortName(r.Version)
 	var key []byte
 	for i := range r.Tasks {
 		task := &r.Tasks[i]
@@ -70,7 +70,7 @@ func cleanFrames(stack []observe.SourceFrame) []observe.SourceFrame {
 	stack = slices.Clone(stack)
 	for i := range stack {
 		f := &stack[i]
-		f.Function, f.File = shortName(f.Function), redact.Name(f.File)
+		f.Function, f.File = shortName(f.Function), redact.Label(f.File)
 		f.File, f.Line = f.File[max(0, len(f.File)-maxNameBytes):], max(0, int(int32(f.Line)))
 	}
 	return stack

@@ -33,7 +33,7 @@ func takeSource(space *unwind.Space) *foundSource {
 	lines, err := space.TakeSource()
 	for _, line := range lines {
 		for i := range line.Frames {
-			line.Frames[i].File = redact.Name(line.Frames[i].File)
+			line.Frames[i].File = redact.Label(line.Frames[i].File)
 		}
 	}
 	if found := (foundSource{lines, errors.Is(err, dwarf.ErrBudget)}); found.Cut || len(lines) > 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 // threadFile is a file under /proc/PID/task/TID.
@@ -32,6 +33,8 @@ type threadReader struct {
 	depth  int // how many of threadFiles to read
 	buf    []byte
 	stacks stackSender[string]
+	named  int // the process whose name was read last
+	name   string
 }
 
 func newThreadReader(depth int, begin func(helper.Step)) *threadReader {
@@ -109,6 +112,9 @@ func (tr *threadReader) read(dir procfile.Dir, pid, tid int, want func(state byt
 			blank = append(blank, file.surface)
 		}
 	}
+	if tid != pid {
+		t.Name = redact.ThreadName(t.Name, func() string { return tr.processName(dir, pid) })
+	}
 	// Some kernels, such as 5.10 on amd64, have a wchan for nobody. One that shows the call has not refused the reader.
 	if slices.Equal(blank, []string{observe.Wchan}) && (t.Call.Known || t.Kernel) && tr.wchanIsDead(dir, pid, t) {
 		t.SetGap(observe.Wchan, observe.Empty("not_in_this_kernel"))
@@ -118,6 +124,15 @@ func (tr *threadReader) read(dir procfile.Dir, pid, tid int, want func(state byt
 		explainBlanks(t, blank, tr.glance(dir, pid, tid))
 	}
 	return record, true
+}
+
+// processName returns the name of the first thread, or nothing if that cannot be read.
+func (tr *threadReader) processName(dir procfile.Dir, pid int) string {
+	if tr.named != pid {
+		status, _ := tr.status(dir, pid, pid)
+		tr.named, tr.name = pid, status.Name
+	}
+	return tr.name
 }
 
 // wchanIsDead reports whether a thread that has not run has no wchan at the second try either.

@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/runtimes/libc"
 )
 
@@ -132,7 +133,7 @@ func parsePeek(peek observe.Peek, data []byte) (value observe.Peeked) {
 	order := binary.NativeEndian
 	if peek.Shape == observe.ShapePath {
 		if path, _, whole := bytes.Cut(data, []byte{0}); whole {
-			return observe.Peeked{Known: true, Text: string(path)}
+			return observe.Peeked{Known: true, Text: redact.Path(string(path))}
 		}
 		return value
 	}
@@ -141,7 +142,7 @@ func parsePeek(peek observe.Peek, data []byte) (value observe.Peeked) {
 	}
 	switch peek.Shape {
 	case observe.ShapeUnixAddress:
-		value.Text = unixName(data)
+		value.Text = redact.Path(unixName(data))
 	case observe.ShapePollSet:
 		for ; len(data) >= pollEntryBytes; data = data[pollEntryBytes:] {
 			if fd := int32(order.Uint32(data)); fd >= 0 {

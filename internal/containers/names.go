@@ -17,7 +17,7 @@ func clean(text, signs string, limit int) string {
 	if text == "" || len(text) > limit || !strings.Contains(alphanumerics, text[:1]) || strings.Trim(text, alphanumerics+signs) != "" {
 		return ""
 	}
-	return redact.Name(text)
+	return redact.Label(text)
 }
 
 func cleanName(text string) string { return clean(text, "_.-", maxName) }

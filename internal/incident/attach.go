@@ -144,7 +144,7 @@ func (r *Reading) clean(keep []string) (content []byte, marks int) {
 		content = content[:bytes.LastIndexAny(content, " \t\n")+1]
 		fail(evidence.StatusTruncated, "size_limit", "only the first 1 MiB is kept")
 	}
-	clean := redactLines(string(content), keep)
+	clean := redactDocument(string(content), keep)
 	return []byte(clean), max(0, strings.Count(clean, redact.Mark)-bytes.Count(content, []byte(redact.Mark)))
 }
 

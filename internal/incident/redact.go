@@ -12,25 +12,11 @@ import (
 
 var colour = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*[mK]") })
 
-// redactLines redacts text a line at a time, so that one stray quote does not decide about all the rest. The values
-// in keep stay, unless they stand where a secret does: they look like tokens, and the bundle has them anyway.
-func redactLines(content string, keep []string) string {
+// redactDocument keeps the values in keep, unless they stand where a secret does: they look like tokens, and the bundle
+// has them anyway.
+func redactDocument(content string, keep []string) string {
 	hide, restore := standIns(content, keep)
-	var out strings.Builder
-	inKey := false
-	for line := range strings.Lines(hide.Replace(colour().ReplaceAllString(content, ""))) {
-		// A short line of a private key can pass for a word.
-		begins, ends := strings.Contains(line, "-----BEGIN "), strings.Contains(line, "-----END ")
-		body := strings.TrimRight(line, "\r\n")
-		if inKey || begins {
-			out.WriteString(redact.Mark)
-		} else {
-			out.WriteString(redact.Text(body))
-		}
-		out.WriteString(line[len(body):])
-		inKey = (inKey || begins) && !ends
-	}
-	return restore.Replace(out.String())
+	return restore.Replace(redact.Document(hide.Replace(colour().ReplaceAllString(content, ""))))
 }
 
 // standIns gives each value a harmless name that content does not have, for the time of the redaction.

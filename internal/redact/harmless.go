@@ -2,8 +2,11 @@ package redact
 
 import (
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 )
 
 // maxCluster is how many short options may be joined, as in -xzvf. More letters may be a value.
@@ -15,9 +18,11 @@ func (l *commandLine) harmless(word string) string {
 	case l.previous == "" && isName(strings.TrimSuffix(word, ":"), "-_.+@"):
 		return word // the program
 	case strings.HasPrefix(word, "-") && !isNumber(word):
-		return option(word)
-	case namesHost(l.previous) && isHostName(word),
-		l.python && l.previous == "-m" && isLowerName(word),
+		return l.option(word)
+	case l.program.title && strings.Contains(word, "@") && isEmail(word):
+		return Mark
+	case l.expectsName(word), isTestName(word),
+		namesHost(l.previous) && isHostName(word),
 		l.java && isClass(word),
 		l.expectsClass && word != "" && isUpper(word[0]) && all(word, isLetter) && isName(word, ""):
 		return word
@@ -28,7 +33,29 @@ func (l *commandLine) harmless(word string) string {
 	return value(word)
 }
 
-func option(word string) string {
+// expectsName reports whether a word is a name, in a place where one is due.
+func (l *commandLine) expectsName(word string) bool {
+	switch {
+	case l.isOptionsName(word):
+		return true
+	case l.expectsProgram(word):
+		return (l.previous == "" || l.isOperand() || !l.started) && (program{title: l.previous == ""}).isName(word) || programOf(word).operands > 0 && isLowerName(word)
+	case l.program.title && titleForm().MatchString(word):
+		return true
+	}
+	return l.program.operands > 0 && l.isOperand() && l.program.isName(word)
+}
+
+func (l *commandLine) isOptionsName(word string) bool {
+	return strings.HasPrefix(l.previous, "-") && !strings.Contains(l.previous, "=") && l.program.isNameUnder(l.previous, word)
+}
+
+// titleForm matches a position in PostgreSQL's log, a file of that log, and a time.
+var titleForm = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:[0-9A-F]{1,8}/[0-9A-F]{1,8}|0000[0-9A-F]{20}|[12]\d{9}|20\d{12})$`)
+})
+
+func (l *commandLine) option(word string) string {
 	name, rest, assigned := strings.Cut(word, "=")
 	long := strings.HasPrefix(word, "--")
 	bare := strings.TrimLeft(name, "-")
@@ -36,6 +63,10 @@ func option(word string) string {
 	case word == "-", word == "--":
 		return word
 	case !isName(bare, "-_.:+"):
+	case len(word) > 2 && !assigned && slices.Contains(l.program.options, word[:2]) && l.program.isName(word[2:]): // as in -uroot
+		return word
+	case assigned && l.program.isNameUnder(name, rest) && (long || isOneDashName(name)):
+		return word
 	case assigned && strings.Trim(rest, "=") != "" && (long || isOneDashName(name)):
 		return name + "=" + valueOf(name, rest)
 	case rest == "" && (long || isOneDashName(name)):
@@ -54,10 +85,10 @@ func option(word string) string {
 func isOneDashName(name string) bool {
 	first := strings.FieldsFunc(name+":", func(r rune) bool { return isNameSeparator(r) || r == ':' })
 	switch {
-	case isCluster(name), strings.HasPrefix(name, "-XX:"), len(first) > 0 && isKnown(first[0]):
+	case isCluster(name), strings.HasPrefix(name, "-XX:"), len(first) > 0 && isKnown(first[0]), strings.HasPrefix(name, "-test."):
 		return true
 	case strings.HasPrefix(name, "-D"):
-		return strings.Contains(name, ".") || isKnown(name[2:])
+		return strings.Contains(name, ".") || isWord(name[2:]) || isKnown(name[2:])
 	case strings.HasPrefix(name, "-X"):
 		return len(name) > 4 && isNumber(name[4:]) || len(first) > 0 && isKnown(first[0][1:])
 	}
@@ -82,7 +113,7 @@ func namesHost(name string) bool {
 
 // valueOf is value for one that has a name.
 func valueOf(name, text string) string {
-	if namesHost(name+"=") && isHostName(text) {
+	if namesHost(name+"=") && isHostName(text) || (program{}).isNameUnder(name, text) {
 		return text
 	}
 	return value(text)
@@ -91,11 +122,11 @@ func valueOf(name, text string) string {
 // value returns as much of a value as is shown to be harmless.
 func value(text string) string {
 	switch {
-	case text == "", text == Mark:
+	case text == "y", text == "n", text == Mark, len(text) < 3 && strings.Trim(text, "*.%{}+") == "":
 		return text
 	case strings.Contains(text, "://"):
 		return shortURL(text)
-	case isAddress(text), isEntryPoint(text):
+	case isAddress(text), isEntryPoint(text), isTime(text):
 		return text
 	}
 	for _, separator := range []string{",", ":"} {
@@ -103,20 +134,41 @@ func value(text string) string {
 			return list(text, separator)
 		}
 	}
-	switch {
+	switch name, rest, assigned := strings.Cut(text, "="); {
 	case isPath(text):
 		return shortPath(text)
-	case isNumber(text), isKnown(text), isFileName(text):
+	case assigned && rest != "" && isKnown(name) && !isSecretUnder(name, rest):
+		return name + "=" + valueOf(name, rest)
+	case isNumber(text), isKnown(text), isFileName(text), isKnownPath(text), isDirective(text):
 		return text
 	}
 	return Mark
+}
+
+// isKnownPath is true of a relative path or a branch whose parts are all known, as in pts/0 and origin/main.
+func isKnownPath(text string) bool {
+	parts := strings.Split(text, "/")
+	return isKnown(parts[0]) && !slices.ContainsFunc(parts[1:], func(part string) bool { return !isKnown(part) && (len(part) > 3 || !isNumber(part)) })
+}
+
+// isDirective is true of settings in known words, as in nginx -g "daemon off;".
+func isDirective(text string) bool {
+	return strings.HasSuffix(text, ";") && isKnown(strings.NewReplacer(";", "-", " ", "-").Replace(text))
+}
+
+func isTime(text string) bool {
+	const longestDuration = 9
+	_, notDate := time.Parse(time.DateOnly, text)
+	_, notTime := time.Parse(time.RFC3339, text)
+	_, notDuration := time.ParseDuration(text)
+	return notDate == nil || notTime == nil || notDuration == nil && len(text) <= longestDuration
 }
 
 // list keeps a list, such as a class path, only if something of every item can be shown.
 func list(text, separator string) string {
 	items := strings.Split(text, separator)
 	for i, item := range items {
-		if items[i] = value(item); items[i] == Mark {
+		if items[i] = value(item); items[i] == Mark || i > 0 && isSecretUnder(items[i-1], item) && !isPath(items[i-1]) {
 			return Mark
 		}
 	}
@@ -199,20 +251,20 @@ func isPath(text string) bool {
 	case slices.ContainsFunc(parts, isOddPart), parts[0] != "" && strings.Contains(text, "@"):
 		return false
 	}
-	return parts[0] == "" && len(parts) > 2 || isKnown(last) || isFileName(last) || last == "" && isLowerName(parts[0])
+	return parts[0] == "" && len(parts) > 2 || isKnown(last) || last == "*" || isFileName(last) || last == "" && isLowerName(parts[0])
 }
 
 func isOddPart(part string) bool { return part != "" && !isName(part, fileSigns) }
 
 // shortPath takes out the parts of a path that are not names, and those between them.
 func shortPath(path string) string {
-	parts := strings.Split(path, "/")
-	first := slices.IndexFunc(parts, isOddPart)
+	parts, judged := strings.Split(path, "/"), strings.Split(withoutIDs(path), "/")
+	first := slices.IndexFunc(judged, isOddPart)
 	if first < 0 {
 		return path
 	}
 	last := len(parts) - 1
-	for !isOddPart(parts[last]) {
+	for !isOddPart(judged[last]) {
 		last--
 	}
 	return strings.Join(slices.Replace(parts, first, last+1, Mark), "/")
@@ -241,9 +293,7 @@ func shortURL(url string) string {
 	}
 	hosts, tail := rest, ""
 	if end := strings.IndexAny(rest, afterHost); end >= 0 {
-		if hosts, tail = rest[:end], rest[end:]; tail != "/" {
-			tail = tail[:1] + Mark
-		}
+		hosts, tail = rest[:end], urlTail(scheme, rest[end:])
 	}
 	for host := range strings.SplitSeq(hosts, ",") {
 		if !validHost(host) {
@@ -251,4 +301,21 @@ func shortURL(url string) string {
 		}
 	}
 	return scheme + "://" + user + hosts + tail
+}
+
+// urlTail cleans what follows the host. Only the name of a database stays.
+func urlTail(scheme, tail string) string {
+	database, _, hasQuery := strings.Cut(tail[1:], "?")
+	isDatabase := slices.ContainsFunc([]string{"postgres", "mysql", "mariadb", "mongodb", "redis", "clickhouse", "amqp"}, func(name string) bool {
+		return strings.HasPrefix(strings.TrimPrefix(scheme, "jdbc:"), name)
+	})
+	switch {
+	case tail == "/":
+		return tail
+	case !isDatabase || tail[0] != '/' || strings.ContainsAny(database, "/@") || !(program{}).isName(database):
+		return tail[:1] + Mark
+	case hasQuery:
+		return "/" + database + "?" + Mark
+	}
+	return tail
 }

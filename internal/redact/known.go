@@ -12,7 +12,7 @@ import (
 const (
 	secretEndings = "password passwd passphrase secret token credential credentials signature bearer cookie " +
 		"authorization apikey accesskey secretkey privatekey accountkey licensekey encryptionkey masterkey keybase " +
-		"requirepass storepass keypass sshpass dbpass userpass masterauth passcode"
+		"requirepass storepass keypass sshpass dbpass userpass masterauth passcode bindpw rootpw authtok"
 	secretWords = "pass pw pwd auth sig passin passout pin otp psk"
 )
 
@@ -96,6 +96,9 @@ func (l *commandLine) followsSecretName(word string) bool {
 	if strings.HasPrefix(l.previous, "-") {
 		return isName(l.previous, "-_.") && isSecretUnder(l.previous, word)
 	}
+	if l.prose && isKnown(strings.TrimRight(word, ".,!")) { // as in "password authentication failed"
+		return false
+	}
 	// As in "config set password VALUE", in SQL and in the commands of Redis.
 	return slices.Contains([]string{"password", "requirepass", "masterauth", "bearer"}, strings.ToLower(l.previous)) ||
 		l.previous == "AUTH"
@@ -175,6 +178,11 @@ func mayNameSecret(text string) bool {
 	return has("key") || slices.ContainsFunc(endings, has) || slices.ContainsFunc(words, has)
 }
 
+// isSubject is true of a text that ends in what a message is about, although that reads like a label.
+func isSubject(text string) bool {
+	return strings.HasSuffix(text, "/etc/passwd:") || strings.HasSuffix(text, "--- PASS:")
+}
+
 func hide(text string, form *regexp.Regexp) string {
 	named := form.NumSubexp() == 2
 	if named && !mayNameSecret(text) {
@@ -184,7 +192,7 @@ func hide(text string, form *regexp.Regexp) string {
 	done := 0
 	for _, match := range form.FindAllStringSubmatchIndex(text, -1) {
 		from, to := match[len(match)-2], match[len(match)-1]
-		if strings.HasPrefix(text[from:], Mark) || named && !isSecretUnder(text[match[2]:match[3]], text[from:to]) {
+		if strings.HasPrefix(text[from:], Mark) || named && (!isSecretUnder(text[match[2]:match[3]], text[from:to]) || isSubject(text[:match[3]+1])) {
 			continue
 		}
 		out.WriteString(text[done:from] + Mark)

@@ -1,49 +1,15 @@
 package redact
 
 import (
-	_ "embed"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 )
-
-//go:embed words.txt
-var wordsFile string
-
-// wordLists are the sections of words.txt.
-type wordLists struct {
-	words, extensions, domains, units map[string]bool
-	// pairs says which letters follow one another in those words.
-	pairs [26][26]bool
-}
-
-var vocabulary = sync.OnceValue(func() *wordLists {
-	sections := map[string]map[string]bool{}
-	var section map[string]bool
-	for line := range strings.Lines(wordsFile) {
-		if heading, ok := strings.CutPrefix(line, "["); ok {
-			section = map[string]bool{}
-			sections[strings.TrimRight(heading, "]\r\n")] = section
-		} else if !strings.HasPrefix(line, "#") {
-			for word := range strings.FieldsSeq(line) {
-				section[word] = true
-			}
-		}
-	}
-	v := &wordLists{words: sections["words"], extensions: sections["extensions"], domains: sections["domains"], units: sections["units"]}
-	v.units[""] = true
-	for word := range v.words {
-		for i := 1; i < len(word); i++ {
-			v.pairs[word[i-1]-'a'][word[i]-'a'] = true
-		}
-	}
-	return v
-})
 
 func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
 func isDigit(c byte) bool  { return c >= '0' && c <= '9' }
 func isUpper(c byte) bool  { return c >= 'A' && c <= 'Z' }
+func isLower(c byte) bool  { return c >= 'a' && c <= 'z' }
 func isHex(c byte) bool    { return isDigit(c) || c|0x20 >= 'a' && c|0x20 <= 'f' }
 
 func all(text string, test func(byte) bool) bool {
@@ -55,33 +21,17 @@ func all(text string, test func(byte) bool) bool {
 	return true
 }
 
-// isKnown is true of a subcommand or a setting: every word of it is in the vocabulary. By its shape
-// alone, one cannot be told from a password.
-func isKnown(text string) bool {
-	const maxLength = 64
-	if text == "" || len(text) > maxLength {
-		return false
-	}
-	words := strings.FieldsFunc(strings.ToLower(strings.TrimSuffix(text, ":")), isNameSeparator)
-	return len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return !isWord(word) })
+func hasBothCases(text string) bool {
+	return !all(text, func(c byte) bool { return !isUpper(c) }) && !all(text, func(c byte) bool { return !isLower(c) })
 }
 
-// isWord also takes a plural, two words in one as in runserver, and a version as in python3 and UTF-8.
-func isWord(word string) bool {
-	const minPart = 2
-	words := vocabulary().words
-	if len(word) == 1 && isDigit(word[0]) {
-		return true
-	}
-	if last := len(word) - 1; words[word] || last > minPart && (word[last] == 's' || isDigit(word[last])) && words[word[:last]] {
-		return true
-	}
-	for i := minPart; i <= len(word)-minPart; i++ {
-		if words[word[:i]] && words[word[i:]] {
-			return true
+func countDigits(text string) (digits int) {
+	for i := range len(text) {
+		if isDigit(text[i]) {
+			digits++
 		}
 	}
-	return false
+	return digits
 }
 
 func firstCamelWord(text string) string {

@@ -27,11 +27,15 @@ func FullArguments(args []string) (clean []string, marks int) {
 // commandLine reads words from left to right, as what a word is depends on those before it.
 type commandLine struct {
 	full     bool
+	prose    bool   // the words may be those of a sentence
 	previous string // the last word, without quotes
 	// shortSecrets are the secret options of every program named so far: any of them may be the one that runs.
 	shortSecrets []shortSecret
-	java, python bool
-	shell        bool
+	java, shell  bool
+	// program is the one that the words belong to. Its operands are counted down.
+	program program
+	// started is false where a program's name comes next.
+	started bool
 	// expectsClass is true where java takes its main class: first, or after the class path.
 	expectsClass bool
 }
@@ -39,6 +43,9 @@ type commandLine struct {
 func (l *commandLine) arguments(args []string) (clean []string, marks int) {
 	clean = make([]string, len(args))
 	for i, arg := range args {
+		if l.expectsScript() {
+			l.program, l.started = program{}, false
+		}
 		switch {
 		case i > 0 && !l.expectsScript(): // a title that a process gave itself is many words too
 			clean[i] = l.word(arg)
@@ -68,6 +75,7 @@ func (l *commandLine) word(word string) string {
 	}
 	if !known {
 		l.noteProgram(word)
+		l.advance(word)
 	}
 	if word != "" {
 		l.expectsClass = l.java && (path.Base(word) == "java" || slices.Contains([]string{"-cp", "-classpath", "--class-path"}, l.previous))
@@ -79,11 +87,53 @@ func (l *commandLine) word(word string) string {
 func (l *commandLine) noteProgram(word string) {
 	program := word[strings.LastIndexByte(word, '/')+1:]
 	l.java = l.java || program == "java"
-	l.python = l.python || strings.HasPrefix(program, "python") || strings.HasPrefix(program, "pypy")
 	l.shell = l.shell || isShell(program)
 	if option, ok := shortSecretOf(program); ok && !slices.Contains(l.shortSecrets, option) {
 		l.shortSecrets = append(l.shortSecrets, option)
 	}
+}
+
+// advance notes what a word says about those after it.
+func (l *commandLine) advance(word string) {
+	switch {
+	case word == "" || word[0] == '-':
+	case l.expectsProgram(word) || l.previous == "-m" && l.program.runs:
+		l.program, l.started = programOf(word), true
+	case !l.isOperand(), l.isOptionsName(word), strings.Contains(word, "="), isNumber(word), word == "compose", word == "container":
+	case l.program.runs || !isPath(word):
+		l.program.operands--
+	}
+}
+
+// expectsProgram is true at the start of a command, and after one that runs another, as in sudo -u app timeout 5 PROGRAM.
+func (l *commandLine) expectsProgram(word string) bool {
+	if l.started && (!l.program.runs || l.program.operands > 0 || slices.Contains(l.program.options, l.previous)) {
+		return false
+	}
+	if l.started && !l.isOperand() { // it may as well be the option's value
+		return isPath(word) || isFileName(word) || programOf(word).operands > 0
+	}
+	return !strings.Contains(word, "=") && !isNumber(word) && (!l.started || word != "run")
+}
+
+// isOperand is false where a word may be the value of the option before it.
+func (l *commandLine) isOperand() bool {
+	if !strings.HasPrefix(l.previous, "-") { // as in git config github.token VALUE
+		return l.program.title || l.previous == "secret" || strings.Contains(l.previous, "=") || !namesSecret(l.previous)
+	}
+	return l.previous == "--" || strings.Contains(l.previous, "=") ||
+		l.program.operands > 0 && !l.program.runs && !slices.Contains(l.program.options, l.previous) && !l.mayTakeSecret()
+}
+
+// mayTakeSecret is true after an option of a well-known program that may be followed by any value.
+func (l *commandLine) mayTakeSecret() bool {
+	if at, _ := l.secretLetter(l.previous); at > 0 {
+		return at+1 == len(l.previous) // mysql -p asks for the password, which people type next
+	}
+	if long, ok := strings.CutPrefix(l.previous, "--"); ok {
+		return !isKnown(long) || slices.Contains([]string{"value", "data", "body", "code", "message", "set", "arg", "args"}, lastWord(long))
+	}
+	return l.previous == "-W" || l.previous == "-p" || l.previous == "-P"
 }
 
 func isShell(program string) bool {
@@ -96,6 +146,9 @@ func (l *commandLine) script(text string) string {
 	for text != "" {
 		gap := gapLength(text)
 		out.WriteString(text[:gap])
+		if l.shell && strings.ContainsAny(strings.ReplaceAll(text[:gap], "\\\n", ""), ";|&\n") {
+			l.program, l.started = program{}, false
+		}
 		text = text[gap:]
 		end := wordLength(text)
 		if end > 0 {
@@ -115,6 +168,14 @@ func (l *commandLine) quoted(word string) string {
 			}
 			return Mark
 		}
+	}
+	// As in "[2 of 5 busy]" and "idle, waiting".
+	if bare := strings.TrimRight(strings.TrimPrefix(word, "["), "],"); !l.full && bare != "" && !strings.ContainsAny(bare, "[]") && word != Mark {
+		before, after, _ := strings.Cut(word, bare)
+		if clean := l.word(bare); clean != Mark {
+			return before + clean + after
+		}
+		return Mark
 	}
 	return l.word(word)
 }

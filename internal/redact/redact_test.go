@@ -58,11 +58,11 @@ func TestArgumentsKeepWhatIsHarmless(t *testing.T) { checkCases(t, Arguments, ev
 func TestArgumentsKeepNothingElse(t *testing.T) {
 	checkCases(t, Arguments, []string{
 		"unlock¦«hunter2»", "unlock¦«correcthorse»", "unlock¦«open the server now»", "unlock¦«correct.horse»¦«482913»", "app¦-k¦«x»¦-x«swordfish»",
-		"app¦--colour=«teal»", "env¦STRIPE=«sk_live»¦«billing»", "app¦«/wJalrXUtnFEMI/K7MDENG/bPxRfiCY»", "app¦«c2VjcmV0cw==»¦«scott/tiger»",
+		"app¦--colour=«teal»", "env¦STRIPE=«sk_live»¦billing", "app¦«/wJalrXUtnFEMI/K7MDENG/bPxRfiCY»", "app¦«c2VjcmV0cw==»¦«scott/tiger»",
 		"app¦/hooks/«Zq7madeUpXw9»/run", "app¦«--Zq7madeUpXw9»", "app¦«0f8fad5b-d9cb-469f-a165-70867728950e»", "app¦«bob:hunter@db.example.com»",
-		"curl¦https://example.com/«a/b?c=d»", "psql¦postgres://«u:p»@db/«app»", "psql¦postgres://«u:p@ss/w»@db:5432/«app»",
+		"curl¦https://example.com/«a/b?c=d»", "psql¦postgres://«u:p»@db/app", "psql¦postgres://«u:p@ss/w»@db:5432/app?«sslkey=x»",
 		"curl¦https://«example.com/?to=a@hunter2»", "curl¦-H¦«X-Vault: 1»", "psql¦-c¦«SELECT 1»", "python3¦-c¦«print(1)»",
-		"sh¦-c¦echo «hunter2» | app login", "sh¦-c¦app '«two words»'", "postgres: «alice» «shop» 10.0.0.1(5432) idle in transaction",
+		"sh¦-c¦echo «hunter2» | app login", "sh¦-c¦app '«two words»'", "worker: «alice» idle in transaction",
 		// These would be harmless anywhere else.
 		"app¦--pin¦«1234»", "app¦--password=«/etc/x»", "mysql¦-p«1234»", "docker¦login¦-p¦«server»", "curl¦-su¦«bob:1234»", "etcdctl¦--user¦«bob:1234»",
 		"sh¦-c¦redis-cli -a «1234» ping", "app¦config¦set¦«password»¦«8080»",
@@ -121,7 +121,11 @@ var alphabets = []string{
 }
 
 func draw(r *rand.Rand, length int) string {
-	alphabet, secret := alphabets[r.IntN(len(alphabets))], make([]byte, length)
+	return drawFrom(r, alphabets[r.IntN(len(alphabets))], length)
+}
+
+func drawFrom(r *rand.Rand, alphabet string, length int) string {
+	secret := make([]byte, length)
 	for i := range secret {
 		secret[i] = alphabet[r.IntN(len(alphabet))]
 	}
@@ -140,6 +144,9 @@ func TestRandomSecretsAreNeverKept(t *testing.T) {
 			args[i] = args[i][:at] + secret + args[i][at:]
 		} else if !slices.Contains([]string{"-h", "-m"}, args[i]) { // what follows these is a name
 			secret = draw(r, 8+r.IntN(16))
+			if isLowerName(secret) && all(secret, isLetter) && isPronounceable(secret) || len(secret) == 12 && all(secret, isHex) {
+				continue // it passes for a name or an ID, where one is due
+			}
 			args = slices.Insert(args, i+1, fmt.Sprintf(values[r.IntN(len(values))], secret))
 		}
 		if clean, _ := Arguments(args); strings.Contains(strings.Join(clean, " "), secret) {
@@ -183,7 +190,7 @@ func TestMissingFile(t *testing.T) {
 		"/srv/Xk3jP9aLq2Zz8wQ1mB7c":          "/srv/" + Mark,
 		"wJalrXUtnFEMI/K7MDENG/bPxRfiCY3xQ9": Mark,
 		"--password=hunter":                  Mark,
-		"postgres://app:hunter@db1/shop":     "postgres://" + Mark + "@db1/" + Mark,
+		"postgres://app:hunter@db1/shop":     "postgres://" + Mark + "@db1/shop",
 	} {
 		if got := MissingFile(name); got != want {
 			t.Errorf("%q: got %q, want %q", name, got, want)

@@ -30,7 +30,7 @@ var urlInText = sync.OnceValue(func() *regexp.Regexp {
 // words, numbers, names and paths, unless they stand in a form that is known to hold a secret.
 func Text(text string) string {
 	const punctuation, signs = " \t\r\n,;:=()[]{}<>|\"'`?", "-_./+@#%*~"
-	text = (&commandLine{full: true}).withoutKnownForms(Message(text))
+	text = (&commandLine{full: true, prose: true}).withoutKnownForms(Message(text))
 	var out strings.Builder
 	for text != "" {
 		end := strings.IndexAny(text, punctuation)
@@ -38,7 +38,7 @@ func Text(text string) string {
 			end = len(text)
 		}
 		word := strings.TrimRight(text[:end], "!")
-		if word == "" || isName(withoutCgroupIDs(word), signs) {
+		if word == "" || isName(withoutIDs(word), signs) {
 			out.WriteString(word)
 		} else {
 			out.WriteString(Mark)
@@ -50,24 +50,19 @@ func Text(text string) string {
 	return out.String()
 }
 
-// The ID of a container or a pod looks like a token, and in a cgroup's path it is the evidence.
-var cgroupID = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:docker[-/]|containerd-|crio-|libpod-)[0-9a-f]{64}|pod[0-9a-f_-]{36}(?:/[0-9a-f]{64})?`)
+// The ID of a container, a pod, a layer or a package looks like a token, and in a path it is the evidence.
+var idInPath = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`((?:docker|containers|overlay2?|overlay-containers|moby|k8s\.io|sandboxes|sha256)/|(?:docker|containerd|crio|libpod)-)[0-9a-f]{64}|` +
+		`(pods/|pod)[0-9a-f_-]{36}(?:(/)[0-9a-f]{64})?|(overlay2?/l/)[A-Z2-7]{26}|(/nix/store/)[0-9a-z]{32}`)
 })
 
-func withoutCgroupIDs(word string) string {
-	if len(word) < len("pod")+36 {
-		return word
+// withoutIDs keeps every slash of a path.
+func withoutIDs(path string) string {
+	const shortest = 36
+	if len(path) < shortest {
+		return path
 	}
-	return cgroupID().ReplaceAllLiteralString(word, "id")
-}
-
-// Name cleans the name of a process or thread, which may be the start of a title with arguments.
-func Name(name string) string {
-	if !strings.Contains(name, "=") && !strings.Contains(name, "://") && !strings.Contains(name, " -") {
-		return name
-	}
-	return (&commandLine{}).script(name)
+	return idInPath().ReplaceAllString(path, "${1}${2}${4}${5}id${3}")
 }
 
 // Field cleans the value of a named field, such as an alert's label or annotation.
@@ -78,9 +73,30 @@ func Field(name, value string) string {
 	return Text(value)
 }
 
-// TaskName cleans the name that a program gave to a thread or a task in its heap. That has no limit, and is often
-// built from the request in hand.
-func TaskName(name string) string { return Text(Name(name)) }
+// Label cleans a name that is fixed before a program runs, such as that of an image or of a source file. It stays
+// unless it has an option, an assignment or a URL.
+func Label(name string) string {
+	if !strings.Contains(name, "=") && !strings.Contains(name, "://") && !strings.Contains(name, " -") {
+		return Path(name)
+	}
+	return (&commandLine{}).script(name)
+}
+
+// KernelLog is Text for a line of the kernel log, which quotes the names of threads.
+func KernelLog(line string) string {
+	if at := threadInLog().FindStringSubmatchIndex(line); at != nil {
+		for i := 2; i < len(at); i += 2 {
+			if from, to := at[i], at[i+1]; from >= 0 {
+				return Text(line[:from] + Name(line[from:to]) + line[to:])
+			}
+		}
+	}
+	return Text(line)
+}
+
+var threadInLog = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`task (.+):\d+ blocked|process \d+ \((.+)\) |,task=(.+),pid=|^\[[\d.]+\] (.+) invoked oom-killer`)
+})
 
 // MissingFile cleans a name that a program looked for in vain. It need not be that of a file: it may be any of the
 // program's arguments.

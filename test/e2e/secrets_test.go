@@ -94,3 +94,60 @@ func TestSecretsStayOutOfMountsAndErrors(t *testing.T) {
 		t.Errorf("exit %d: %s", result.Code, result.Stderr)
 	}
 }
+
+// The program gets its secrets on stdin, as its command line is redacted in its own way.
+const holdsSecrets = `
+import ctypes, mmap, os, socket, sys, threading
+folder, token, *names = sys.stdin.read().splitlines()
+os.mkdir(f"{folder}/{token}")
+files = [open(f"{folder}/{name}", "w+b", 0) for name in (f"{token}/data", "0f8fad5b-d9cb-469f-a165-70867728950e.lock")]
+files[0].write(b"x")
+mapped = mmap.mmap(files[0].fileno(), 1)
+listener = socket.socket(socket.AF_UNIX)
+listener.bind("\0app-" + token)
+listener.listen()
+os.mkfifo(f"{folder}/{token}/fifo")
+named = threading.Barrier(len(names) + 1)
+def work(name):
+    ctypes.CDLL(None).prctl(15, name.encode())
+    named.wait()
+    open(f"{folder}/{token}/fifo")
+for name in names:
+    threading.Thread(target=work, args=(name,), name=name, daemon=True).start()
+named.wait()
+print("ready", flush=True)
+threading.Event().wait(120)
+`
+
+func TestValuesInNamesOfThreadsAndFilesAreInNoOutput(t *testing.T) {
+	const token = "Zq7xK2mW9vB4nJ6hT1cY8"
+	ordinary := []string{"http-nio-8080-exec-3", "uWSGIWorker1Core0", "0f8fad5b-d9cb-469f-a165-70867728950e.lock"}
+	names := []string{ordinary[0], ordinary[1], "pay 4111 1111 1111 1111", "to quill@example.com", "tiger2024", "ftp a:tigerlily@files1"}
+	cmd := exec.Command(lab.NeedTool(t, "python3"), "-c", holdsSecrets)
+	cmd.Stdin = strings.NewReader(strings.Join(append([]string{t.TempDir(), token}, names...), "\n"))
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	if _, err := fmt.Fscanln(stdout, new(string)); err != nil {
+		t.Fatal(err)
+	}
+	for _, engine := range []string{"auto", "procfs"} {
+		output := everyOutput(t, cmd.Process.Pid, "--engine", engine)
+		for _, secret := range []string{token, "4111 1111", "quill", "tiger"} {
+			if at := strings.Index(output, secret); at >= 0 {
+				t.Errorf("with the engine %s, %q got out: %s", engine, secret, output[max(0, at-200):at+len(secret)])
+			}
+		}
+		// Without the right to read memory, only the 15 bytes that the kernel has of a name are there.
+		for _, want := range []string{ordinary[0][:15], ordinary[1][:15], ordinary[2], "/[REDACTED]~"} {
+			if !strings.Contains(output, want) {
+				t.Errorf("with the engine %s, %q is missing", engine, want)
+			}
+		}
+	}
+}

@@ -93,7 +93,7 @@ func Census(parse func([]byte) (Record, error), records iter.Seq[[]byte]) observ
 	}
 	for i, s := range signs {
 		for j, quote := range census.Signs[i].Latest {
-			census.Signs[i].Latest[j] = redact.Text(quote)
+			census.Signs[i].Latest[j] = redact.KernelLog(quote)
 		}
 		record, err := parse(controlRecord(s))
 		census.Signs[i].Name = s.name

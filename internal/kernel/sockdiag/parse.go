@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 var (
@@ -83,9 +84,9 @@ func parseUnix(data []byte) (entry, error) {
 	for _, attr := range attrs {
 		switch value := attr.Data; {
 		case attr.Type == attrName && len(value) > 0 && value[0] == 0:
-			e.Local = "@" + string(bytes.TrimRight(value[1:], "\x00"))
+			e.Local = redact.Path("@" + string(bytes.TrimRight(value[1:], "\x00")))
 		case attr.Type == attrName:
-			e.Local = string(bytes.TrimRight(value, "\x00"))
+			e.Local = redact.Path(string(bytes.TrimRight(value, "\x00")))
 		case attr.Type == attrPeer && len(value) >= 4:
 			e.Peer, connected = uint64(native.Uint32(value)), true
 		case attr.Type == attrFile && len(value) >= 8:

@@ -1,5 +1,5 @@
 // Package sockdiag asks the kernel about sockets and their other ends. Its calls have no deadline,
-// so they belong in a helper. Of this module it imports only evidence and observe.
+// so they belong in a helper. Of this module it imports only evidence, observe and redact.
 package sockdiag
 
 import (

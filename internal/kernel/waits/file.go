@@ -47,7 +47,7 @@ func (k *Kernel) locate(inode, dentry uint64) observe.KernelFile {
 	case k.fileType(inode) == typeBlock:
 		return observe.KernelFile{Device: deviceName(k.half(inode, "inode.i_rdev"))}
 	case dentry != 0 && k.follow(dentry, "dentry.d_inode") == inode:
-		file.Path = redact.Message(k.path(dentry))
+		file.Path = redact.Path(k.path(dentry))
 	}
 	return file
 }
@@ -93,7 +93,7 @@ func (k *Kernel) lookup(task uint64) (path, device string) {
 		text = append(text, raw...)
 	}
 	text, _, _ = bytes.Cut(text, []byte{0})
-	return redact.Message(string(text)), k.device(k.follow(k.word(walk, "nameidata.path.dentry"), "dentry.d_sb"))
+	return redact.Path(redact.Message(string(text))), k.device(k.follow(k.word(walk, "nameidata.path.dentry"), "dentry.d_sb"))
 }
 
 // page returns the file of the page that a thread is queued on, or nil.

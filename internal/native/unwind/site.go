@@ -7,6 +7,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/native/elffile"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 const (
@@ -141,7 +142,7 @@ func (st *site) describe() evidence.Frame {
 	}
 	st.frame = evidence.Frame{Module: "[unmapped]", Offset: hex(st.offset), Address: hex(st.addr)}
 	if st.mapping != nil {
-		st.frame.Module = text(cmp.Or(st.mapping.Path, "[anon]"), maxModuleText)
+		st.frame.Module = text(cmp.Or(redact.Path(st.mapping.Path), "[anon]"), maxModuleText)
 	}
 	if st.hasFile() {
 		at := st.inside
