@@ -182,7 +182,7 @@ func (g *graph) conclude(analysis *diagnose.Analysis, leaks []evidence.LeakedHel
 		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.list)
 		if facts, found := explain.Peers(analysis, s.id(), g.asked); found {
 			reading := observe.Reading{ID: observe.Peers, Source: "sock_diag", Outcome: observe.OK}
-			observe.SetFacts(&reading, facts)
+			observe.SetFacts(&reading, g.translated(facts))
 			s.addSurface(reading)
 		}
 		s.engine.record(s.assembly)

@@ -16,8 +16,11 @@ type Connection struct {
 	Protocol string `json:"protocol"`
 	Local    string `json:"local"`
 	Remote   string `json:"remote,omitzero"`
-	State    string `json:"state,omitzero"`
-	Accepted bool   `json:"accepted,omitzero"` // it is the server's end
+	// Where NAT on this host changes an address, these are what it is outside.
+	TranslatedLocal  string `json:"translated_local,omitzero"`
+	TranslatedRemote string `json:"translated_remote,omitzero"`
+	State            string `json:"state,omitzero"`
+	Accepted         bool   `json:"accepted,omitzero"` // it is the server's end
 	// Sent counts the bytes that the other end has acknowledged.
 	Sent     uint64 `json:"bytes_sent,string"`
 	Received uint64 `json:"bytes_received,string"`

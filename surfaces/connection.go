@@ -9,6 +9,7 @@ import (
 type connectionFacts struct {
 	State         string          `json:"state"`
 	Inode         uint64          `json:"inode,string"`
+	Translated    string          `json:"translated,omitzero"` // the peer's real address, behind NAT on this host
 	RecvQueue     uint32          `json:"receive_queue"`
 	SendQueue     uint32          `json:"send_queue"`
 	PeerInode     uint64          `json:"peer_inode,string,omitzero"` // if the other end is on this host
@@ -46,6 +47,6 @@ func (r *Reader) Connection(ctx context.Context, t *Target, fd int) (s observe.S
 	}
 	s, reading = found[0], end(observe.OK)
 	reading.Artifact = appendSocket(nil, s)
-	observe.SetFacts(&reading, connectionFacts{s.State, s.Inode, s.RecvQ, s.SendQ, s.Peer, s.PeerRecvQ, s.PeerSendQ, s.TCP})
+	observe.SetFacts(&reading, connectionFacts{s.State, s.Inode, s.Translated, s.RecvQ, s.SendQ, s.Peer, s.PeerRecvQ, s.PeerSendQ, s.TCP})
 	return s, reading, ""
 }

@@ -81,7 +81,7 @@ type peerQuery struct {
 }
 
 // PeerSockets lists, in every network namespace, the sockets whose other end has an address, or failing those the
-// listeners at that address. A port other than 0 must be their own.
+// listeners at that address. A port other than 0 must be their own. Both may be as NAT on this host shows them outside.
 func (r *Reader) PeerSockets(ctx context.Context, peer netip.AddrPort, port int) (sockets []observe.Socket, outcome observe.Outcome) {
 	request := sweepRequest[peerQuery]{Options: peerQuery{peer.String(), port}}
 	outcome = sweep(ctx, r, peerSocketsJob, observe.Queues, request, func() func(observe.Socket) {
@@ -98,9 +98,30 @@ var peerSocketsJob = helper.Job[sweepRequest[peerQuery], observe.Socket]{Name: "
 	if err != nil {
 		return err
 	}
-	return eachNetNamespace(req, out.Begin, out.Send, func(conn *sockdiag.Conn, visit func(observe.Socket)) error {
-		return conn.WithPeer(peer, uint16(req.Options.Port), visit)
+	port, connected := uint16(req.Options.Port), false
+	var listeners []observe.Socket
+	send := func(s observe.Socket) {
+		if s.Listening {
+			listeners = append(listeners, s)
+		} else {
+			connected = true
+			out.Send(s)
+		}
+	}
+	err = eachNetNamespace(req, out.Begin, send, func(conn *sockdiag.Conn, visit func(observe.Socket)) error {
+		return conn.WithPeer(peer, port, visit)
 	})
+	if connected {
+		return err
+	}
+	// What listens on a published port never sees the packets that NAT sends on.
+	if behind := behindNAT(peer, port, out.Begin); len(behind) > 0 {
+		listeners = behind
+	}
+	for _, s := range listeners {
+		out.Send(s)
+	}
+	return err
 }}
 
 type socketOwner struct {

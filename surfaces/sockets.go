@@ -1,8 +1,8 @@
 package surfaces
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,6 +24,15 @@ type socketsRequest struct {
 	// Awaited are those that a thread is blocked on. Their other ends are looked for in every network namespace.
 	Awaited []uint64
 }
+
+// foundSocket is a socket, and the address that its peer sees where NAT on this host changes that.
+type foundSocket struct {
+	observe.Socket
+	SeenAs string
+}
+
+// Translation returns what NAT on this host makes of the addresses of a connection. One that stays is empty.
+func (t *Target) Translation(own observe.Ends) observe.Ends { return t.translations[own] }
 
 var socketsSource = source{
 	id: observe.Sockets, from: "sock_diag", whyEmpty: "other_protocol", jobs: []helper.Servable{socketsJob}, read: readSockets,
@@ -54,8 +63,14 @@ func readSockets(rd *read) observe.Outcome {
 }
 
 func (r *Reader) findSockets(ctx context.Context, t *Target, surface string, request socketsRequest) (found []observe.Socket, outcome observe.Outcome) {
-	outcome = ask(ctx, r, t, 0, socketsJob, helper.Call[socketsRequest, observe.Socket]{
-		Surface: surface, Request: request, Each: func(s observe.Socket) { found = append(found, s) },
+	t.translations = map[observe.Ends]observe.Ends{}
+	outcome = ask(ctx, r, t, 0, socketsJob, helper.Call[socketsRequest, foundSocket]{
+		Surface: surface, Request: request,
+		Each: func(s foundSocket) {
+			if found = append(found, s.Socket); s.SeenAs != "" || s.Translated != "" {
+				t.translations[observe.Ends{Local: s.Local, Remote: s.Remote}] = observe.Ends{Local: s.SeenAs, Remote: s.Translated}
+			}
+		},
 	}).Outcome
 	return found, outcome
 }
@@ -63,6 +78,9 @@ func (r *Reader) findSockets(ctx context.Context, t *Target, surface string, req
 func appendSocket(text []byte, s observe.Socket) []byte {
 	text = fmt.Appendf(text, "%d\t%s\t%s\t%s\t%s\trecv_q=%d send_q=%d peer=%d peer_recv_q=%d zero_window=%t retransmits=%d",
 		s.Inode, s.Protocol, s.State, cell(s.Local), cell(s.Remote), s.RecvQ, s.SendQ, s.Peer, s.PeerRecvQ, s.TCP.ZeroWindow, s.TCP.Retransmits)
+	if s.Translated != "" {
+		text = fmt.Appendf(text, " translated=%s", s.Translated)
+	}
 	if s.Backlogged {
 		text = append(text, " not_accepted"...)
 	}
@@ -75,17 +93,21 @@ func appendSocket(text []byte, s observe.Socket) []byte {
 	return append(text, '\n')
 }
 
-var socketsJob = helper.Job[socketsRequest, observe.Socket]{Name: "sockets", Run: func(req socketsRequest, out *helper.Stream[observe.Socket]) error {
+var socketsJob = helper.Job[socketsRequest, foundSocket]{Name: "sockets", Run: func(req socketsRequest, out *helper.Stream[foundSocket]) error {
 	wanted, found := map[uint64]bool{}, map[uint64]observe.Socket{}
 	for _, inode := range req.Inodes {
 		wanted[inode] = true
+	}
+	search := endSearch{found, map[uint64]bool{}, map[uint64]sockdiag.Route{}}
+	for _, inode := range req.Awaited {
+		search.awaited[inode] = true
 	}
 	own, err := procfile.Root.Link("/proc/self/ns/net")
 	if err != nil {
 		return err
 	}
 	progress := func() { out.Begin(helper.Step{Path: "sock_diag"}) }
-	find := func(conn *sockdiag.Conn) error { return conn.Find(wanted, found) }
+	find := func(conn *sockdiag.Conn) error { return cmp.Or(conn.Find(wanted, found), search.atHome(conn)) }
 	seen := map[string]bool{}
 	err = inNetNamespace(out.Dir(0), own, seen, progress, find)
 	// A socket stays in the namespace that it was made in, as one from socket activation does.
@@ -95,9 +117,13 @@ var socketsJob = helper.Job[socketsRequest, observe.Socket]{Name: "sockets", Run
 		}
 		self.Close()
 	}
-	searchOtherNamespaces(req.Awaited, found, own, seen, out.Begin)
+	search.elsewhere(own, seen, out.Begin)
 	for _, inode := range slices.Sorted(maps.Keys(found)) {
-		out.Send(found[inode])
+		s := foundSocket{Socket: found[inode]}
+		if route, translated := search.routes[inode]; translated && route.From.String() != s.Local {
+			s.SeenAs = route.From.String()
+		}
+		out.Send(s)
 	}
 	if refused := observe.OutcomeOf(err); refused.Status == evidence.StatusPermissionDenied {
 		return observe.Fail(evidence.StatusUnsupported, "no_privilege", "the sockets may not be listed: "+refused.Detail)
@@ -125,48 +151,4 @@ func inNetNamespace(dir procfile.Dir, own string, seen map[string]bool, progress
 	}
 	defer conn.Close()
 	return use(conn)
-}
-
-// endIsMissing reports whether the other end of a socket may be in another network namespace.
-func endIsMissing(s observe.Socket) bool {
-	return s.LeavesHost() || s.Protocol == "unix" && s.Backlogged && s.Peer == 0 && len(s.Candidates) == 0
-}
-
-// waitsForServer reports whether a socket is a client's, and the next move is the server's.
-func waitsForServer(s observe.Socket) bool {
-	return s.AwaitsAnswer() || s.Backlogged || s.State == "syn_sent" || s.Protocol == "tcp" && !s.Accepted && s.SendQ > 0
-}
-
-// searchOtherNamespaces finds the ends of connections that lead into another container. Where it fails, the
-// peer is reported as not on this host as far as is known, which is also the usual case.
-func searchOtherNamespaces(awaited []uint64, found map[uint64]observe.Socket, own string, seen map[string]bool, begin func(helper.Step)) {
-	isAwaited, unseen := map[uint64]bool{}, map[uint64]bool{}
-	for _, inode := range awaited {
-		if isAwaited[inode] = true; found[inode].Protocol == "" {
-			unseen[inode] = true
-		}
-	}
-	var open []uint64
-	for inode, s := range found {
-		if endIsMissing(s) && (isAwaited[inode] || waitsForServer(s)) {
-			open = append(open, inode)
-		}
-	}
-	if len(open)+len(unseen) == 0 {
-		return
-	}
-	_ = eachProcess(sweepRequest[bool]{}, begin, func(dir procfile.Dir, pid int) error {
-		if len(open)+len(unseen) == 0 || len(seen) >= maxNetNamespaces {
-			return errEnough
-		}
-		return inNetNamespace(dir, own, seen, func() { begin(helper.Step{PID: pid}) }, func(conn *sockdiag.Conn) error {
-			err := conn.Join(open, found)
-			open = slices.DeleteFunc(open, func(inode uint64) bool { return !endIsMissing(found[inode]) })
-			if len(unseen) > 0 {
-				err = errors.Join(err, conn.FindUnix(unseen, found))
-				maps.DeleteFunc(unseen, func(inode uint64, _ bool) bool { return found[inode].Protocol != "" })
-			}
-			return err
-		})
-	})
 }

@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,7 +69,7 @@ func Follow(ctx context.Context, first Part, daemons []Daemon, like client.Reque
 		default:
 			passed, like.From = append(passed, *awaited), &evidence.Link{Relation: "waiter", Digest: last.Bundle.Seal.Digest, Subject: last.Bundle.Subject}
 			var next Part
-			if next, c.End = (search{*awaited, like}).among(ctx, daemons); c.End.IsOK() {
+			if next, c.End = (search{outside(*awaited), like}).among(ctx, daemons); c.End.IsOK() {
 				c.Parts = append(c.Parts, next)
 			}
 		}
@@ -77,6 +78,12 @@ func Follow(ctx context.Context, first Part, daemons []Daemon, like client.Reque
 }
 
 func sameEnd(x, y evidence.Connection) bool { return x.Local == y.Local && x.Remote == y.Remote }
+
+// outside returns a connection with the addresses that its packets have between the hosts.
+func outside(c evidence.Connection) evidence.Connection {
+	c.Local, c.Remote = cmp.Or(c.TranslatedLocal, c.Local), cmp.Or(c.TranslatedRemote, c.Remote)
+	return c
+}
 
 // search looks for the other end of one connection.
 type search struct {
@@ -137,7 +144,7 @@ func (s search) ask(ctx context.Context, d Daemon) (Part, observe.Outcome) {
 	}
 	part := Part{got[len(got)-1], d.URL}
 	switch asked, b := part.peers().Asked, part.Bundle; {
-	case b.Diagnosis == nil || asked != nil && !meets(s.awaited, *asked):
+	case b.Diagnosis == nil || asked != nil && !meets(s.awaited, outside(*asked)):
 		return Part{}, observe.Outcome{Reason: reasonNotFound}
 	case asked == nil && b.Completeness == evidence.Partial:
 		return Part{}, observe.Fail(evidence.StatusIOError, "peer_unread", d.URL+" could not read the other end: "+b.Diagnosis.Summary)

@@ -11,10 +11,12 @@ type Socket struct {
 	Protocol      string // "unix", "tcp" or "udp"
 	State         string
 	Local, Remote string
-	Cookie        uint64
-	Datagram      bool
-	Listening     bool // also a datagram socket that has a name and no peer
-	Accepted      bool // the server's end of a connection
+	// Translated is the peer's real address, where NAT on this host makes that another than Remote.
+	Translated string
+	Cookie     uint64
+	Datagram   bool
+	Listening  bool // also a datagram socket that has a name and no peer
+	Accepted   bool // the server's end of a connection
 	// For a stream listener, RecvQ counts the connections that wait to be accepted, and SendQ is the limit on them.
 	RecvQ, SendQ uint32
 

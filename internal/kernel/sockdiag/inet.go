@@ -30,7 +30,19 @@ func inetQuery(family byte, protocol string) query {
 }
 
 func (c *Conn) dumpInet(protocol string, visit func(entry)) error {
-	return cmp.Or(c.dump(inetQuery(unix.AF_INET, protocol), visit), c.dump(inetQuery(unix.AF_INET6, protocol), visit))
+	var subflows []entry
+	each := func(e entry) {
+		if e.subflow && !e.Listening && len(subflows) < maxQueued {
+			subflows = append(subflows, e)
+		} else {
+			visit(e)
+		}
+	}
+	err := cmp.Or(c.dump(inetQuery(unix.AF_INET, protocol), each), c.dump(inetQuery(unix.AF_INET6, protocol), each))
+	if len(subflows) > 0 {
+		c.visitSubflows(subflows, visit)
+	}
+	return err
 }
 
 // door is an address at which connections arrive. An IPv4 address has two, as an IPv6 listener can serve it too.
@@ -155,7 +167,7 @@ func (c *Conn) findInet(protocol string, wanted map[uint64]bool, found map[uint6
 	p, inUse := newPorts(), map[netip.Addr]bool{}
 	err := c.dumpInet(protocol, func(e entry) {
 		p.note(&e)
-		if inUse[e.local.Addr()] = true; wanted[e.Inode] {
+		if inUse[e.local.Addr()] = true; wanted[e.Inode] && !e.extra {
 			mine = append(mine, &e)
 		}
 	})

@@ -50,6 +50,10 @@ type entry struct {
 	local, remote netip.AddrPort
 	v6Only        bool
 	opener        opener
+
+	// Of Multipath TCP. Every subflow of a connection but one is extra.
+	subflow, extra bool
+	multipath      multipath
 }
 
 // opener says which end began a TCP connection.
@@ -108,7 +112,7 @@ func parseUnix(data []byte) (entry, error) {
 
 // parseInet parses a struct inet_diag_msg and its attributes (linux/inet_diag.h).
 func parseInet(protocol string, data []byte) (entry, error) {
-	const size, attrInfo, attrV6Only, zeroWindowTimer = 72, 2, 11, 4
+	const size, attrInfo, attrV6Only, attrULP, zeroWindowTimer = 72, 2, 11, 19, 4
 	if len(data) < size {
 		return entry{}, errShort
 	}
@@ -129,6 +133,10 @@ func parseInet(protocol string, data []byte) (entry, error) {
 		switch {
 		case attr.Type == attrInfo && protocol == "tcp":
 			e.TCP, e.opener = parseTCPInfo(attr.Data), openerOf(attr.Data, e.SendQ)
+		case attr.Type == attrInfo && protocol == "mptcp":
+			e.multipath = parseMultipathInfo(attr.Data)
+		case attr.Type&^netlink.Nested == attrULP:
+			e.subflow = isSubflow(attr.Data)
 		case attr.Type == attrV6Only && len(attr.Data) >= 1:
 			e.v6Only = attr.Data[0] != 0
 		}

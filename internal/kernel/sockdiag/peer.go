@@ -11,16 +11,23 @@ import (
 // A connection that is not accepted yet comes with the inode of its listener. If the address is the namespace's own,
 // the listeners there are visited too.
 func (c *Conn) WithPeer(peer netip.AddrPort, port uint16, visit func(observe.Socket)) error {
-	return cmp.Or(c.withPeer("tcp", peer, port, visit), c.withPeer("udp", peer, port, visit))
+	var listenAt []netip.AddrPort
+	if port == 0 {
+		listenAt = append(listenAt, peer)
+	}
+	wanted := func(r Route) bool { return r.From == peer && (port == 0 || r.To.Port() == port) }
+	return cmp.Or(c.Receiving("tcp", wanted, listenAt, visit), c.Receiving("udp", wanted, listenAt, visit))
 }
 
-func (c *Conn) withPeer(protocol string, peer netip.AddrPort, port uint16, visit func(observe.Socket)) error {
+// Receiving visits the sockets that get the packets of the wanted routes, and the listeners at some addresses, as
+// WithPeer does.
+func (c *Conn) Receiving(protocol string, wanted func(Route) bool, listenAt []netip.AddrPort, visit func(observe.Socket)) error {
 	var connected []*entry
 	p := newPorts()
 	err := c.dumpInet(protocol, func(e entry) {
 		if e.Listening {
 			p.note(&e)
-		} else if e.remote == peer && (port == 0 || e.local.Port() == port) && len(connected) < maxQueued {
+		} else if wanted(Route{protocol, e.remote, e.local}) && len(connected) < maxQueued {
 			connected = append(connected, &e)
 		}
 	})
@@ -35,10 +42,12 @@ func (c *Conn) withPeer(protocol string, peer netip.AddrPort, port uint16, visit
 			}
 		}
 	}
-	if listeners := p.serving(peer); len(listeners) > 0 && port == 0 && c.owns(peer.Addr()) {
-		for _, listener := range listeners {
-			listener.Local = peer.String()
-			visit(listener.Socket)
+	for _, address := range listenAt {
+		if listeners := p.serving(address); len(listeners) > 0 && c.owns(address.Addr()) {
+			for _, listener := range listeners {
+				listener.Local = address.String()
+				visit(listener.Socket)
+			}
 		}
 	}
 	return err

@@ -20,7 +20,7 @@ func (c *Conn) Pending(visit func(observe.Socket)) error {
 		}
 		e.Accepted = p.accepted(&e)
 		owed := e.Accepted && e.RecvQ > 1 || e.OwesAnswer() || e.AwaitsAnswer() || e.SendQ > 0 || e.state == stateSynSent
-		if e.Inode != 0 && (e.Listening && e.RecvQ > 0 || !e.Listening && owed && e.Silence() >= settled) {
+		if e.Inode != 0 && !e.extra && (e.Listening && e.RecvQ > 0 || !e.Listening && owed && e.Silence() >= settled) {
 			visit(e.Socket)
 		}
 	})
@@ -38,7 +38,7 @@ func (c *Conn) OnPort(port uint16, visit func(observe.Socket)) error {
 		if e.Listening && !e.Datagram {
 			p.note(&e)
 		}
-		if e.Inode != 0 && e.local.Port() == port && (e.Listening || p.accepted(&e)) {
+		if e.Inode != 0 && !e.extra && e.local.Port() == port && (e.Listening || p.accepted(&e)) {
 			visit(e.Socket)
 		}
 	}

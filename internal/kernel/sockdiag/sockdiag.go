@@ -24,6 +24,9 @@ type Conn struct {
 	namespace int
 	progress  func()
 	addresses map[netip.Addr]bool // nil until they are needed
+
+	netfilter      *netlink.Conn // see conntrack
+	triedConntrack bool
 }
 
 // Dial connects in the network namespace of a descriptor, or with 0 in the caller's own. The descriptor must stay
@@ -34,7 +37,12 @@ func Dial(namespace int, progress func()) (*Conn, error) {
 }
 
 // Close ends the connection.
-func (c *Conn) Close() { _ = c.conn.Close() }
+func (c *Conn) Close() {
+	_ = c.conn.Close()
+	if c.netfilter != nil {
+		_ = c.netfilter.Close()
+	}
+}
 
 // Find adds to found those of the wanted sockets that live in the namespace.
 func (c *Conn) Find(wanted map[uint64]bool, found map[uint64]observe.Socket) error {
@@ -62,12 +70,12 @@ func (c *Conn) Find(wanted map[uint64]bool, found map[uint64]observe.Socket) err
 }
 
 // Join looks in this namespace for the other ends of sockets that live in another, and updates them in found.
-func (c *Conn) Join(inodes []uint64, found map[uint64]observe.Socket) error {
+// routeOf gives the addresses with which their packets arrive here.
+func (c *Conn) Join(inodes []uint64, found map[uint64]observe.Socket, routeOf func(inode uint64) Route) error {
 	byProtocol := map[string][]*entry{}
 	for _, inode := range inodes {
-		e := &entry{Socket: found[inode]}
-		e.local, _ = netip.ParseAddrPort(e.Local)
-		e.remote, _ = netip.ParseAddrPort(e.Remote)
+		route := routeOf(inode)
+		e := &entry{Socket: found[inode], local: route.From, remote: route.To}
 		if e.Protocol == "unix" || c.owns(e.remote.Addr()) {
 			byProtocol[e.Protocol] = append(byProtocol[e.Protocol], e)
 		}

@@ -302,7 +302,7 @@ func TestAQueueInAnotherNamespace(t *testing.T) {
 	if s := found[client.inode]; !s.Backlogged || s.Peer != 0 {
 		t.Errorf("in its own namespace: got %+v", s)
 	}
-	check(home.Join([]uint64{client.inode}, found))
+	check(home.Join([]uint64{client.inode}, found, func(inode uint64) Route { return RouteOf(found[inode]) }))
 	if s := found[client.inode]; !s.Backlogged || s.Peer != listener.inode {
 		t.Errorf("joined: got %+v", s)
 	}
