@@ -2,7 +2,6 @@ package cpython
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/procwitness/procwitness/internal/observe"
@@ -10,21 +9,12 @@ import (
 
 const maxFrames = 2048
 
-// origin says whose code something is.
-type origin uint8
-
-const (
-	ofProgram origin = iota
-	ofPackage
-	ofPython
-)
-
 // code is a code object.
 type code struct {
 	at         uint64
 	name, file string
 	origin     origin
-	// id names code that is not the program's, as "queue.py:get".
+	// id names code that may be a library's, as "queue.py:get".
 	id     string
 	lines  map[int]int // by instruction
 	locals []string
@@ -43,16 +33,8 @@ func (h *heap) code(at uint64) *code {
 		return c
 	}
 	c = &code{at: at, name: h.text(h.U64(at + h.codeName)), file: h.text(h.U64(at + h.codeFile)), lines: map[int]int{}}
-	inside := ""
-	if _, rest, found := strings.Cut(c.file, "-packages/"); found {
-		c.origin, inside = ofPackage, rest
-	} else if _, rest, found := strings.Cut(c.file, "/python3."+strconv.Itoa(h.minor)+"/"); found {
-		c.origin, inside = ofPython, rest
-	} else if strings.HasPrefix(c.file, "<frozen ") {
-		c.origin, inside = ofPython, c.file
-	} else if slices.Contains(bundledModules, c.file) {
-		c.origin, inside = ofPython, c.file
-	}
+	var inside string
+	c.origin, inside = h.folders().place(c.file)
 	if inside != "" {
 		c.id = inside + ":" + c.name
 	}

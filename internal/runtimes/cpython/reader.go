@@ -120,6 +120,7 @@ type heap struct {
 	steps int
 
 	modules uint64 // of the main interpreter
+	imports *importFolders
 	threads []*actor
 	byIdent map[uint64]*actor
 	idents  map[uint64]bool // of every thread, listed or not

@@ -9,9 +9,6 @@ import (
 // otherSchedulers are modules that keep tasks which are not read.
 var otherSchedulers = []string{"gevent", "eventlet", "trio", "curio", "twisted.internet.reactor"}
 
-// bundledModules are the files of the standard library that a program packed into one file names without a folder.
-var bundledModules = []string{"threading.py", "queue.py"}
-
 // restingPlaces are the functions of packages that wait for work, however deep the stack is there.
 var restingPlaces = []string{
 	"uvicorn/lifespan/on.py:receive", "hypercorn/asyncio/lifespan.py:asgi_receive", "aiohttp/web_protocol.py:start",

@@ -113,7 +113,7 @@ func (c *code) describe(path []*site) *trace {
 				continue
 			}
 			frame := observe.SourceFrame{
-				Function: withoutTypeArguments(f.Function), File: f.File, Line: f.Line, Inlined: f.Inlined, Library: isStandard(f.Function, f.File),
+				Function: withoutTypeArguments(f.Function), File: f.File, Line: f.Line, Inlined: f.Inlined, Library: isStandard(f.Function),
 			}
 			known := knownFrames[frame.Function]
 			if t.own = t.own || !frame.Library; !t.own && known.what != "" {
@@ -136,19 +136,4 @@ func withoutTypeArguments(name string) string {
 		return name
 	}
 	return name[:open] + "[...]" + name[end+1:]
-}
-
-// standardRoots are the top directories of the standard library.
-var standardRoots = strings.Fields(`archive bufio bytes cmp compress container context crypto database debug embed encoding
-	errors expvar flag fmt go hash html image index internal io iter log maps math mime net os path plugin reflect regexp
-	runtime slices sort strconv strings structs sync syscall testing text time unicode unique unsafe vendor weak`)
-
-// isStandard goes by the package. The file is asked too, as a module may have the name of a standard package.
-func isStandard(function, file string) bool {
-	end := strings.IndexAny(function, "/.")
-	if end < 0 {
-		return true // assembly of the runtime
-	}
-	inTree := !strings.HasPrefix(file, "/") || strings.Contains(file, "/src/")
-	return inTree && slices.Contains(standardRoots, function[:end])
 }

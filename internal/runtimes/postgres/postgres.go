@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
@@ -32,10 +33,11 @@ type Reader struct{}
 // Name implements runtimes.Reader.
 func (Reader) Name() string { return "PostgreSQL" }
 
-// Suspects implements runtimes.Reader.
+// Suspects goes by the name of the program, or by the stacks where it has another.
 func (Reader) Suspects(p *observe.Process) bool {
 	name := runtimes.FileName(observe.Mapping{Path: p.ExePath})
-	return name == "postgres" || name == "postmaster"
+	return name == "postgres" || name == "postmaster" ||
+		runtimes.HasFrame(p, func(f evidence.Frame) bool { return f.Function == "PostmasterMain" })
 }
 
 // Opens implements runtimes.DataReader. A backend has mapped only those pages of the shared memory that it has used.

@@ -8,15 +8,6 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// origin says whose code something is.
-type origin uint8
-
-const (
-	ofProgram origin = iota
-	ofGem
-	ofRuby
-)
-
 // frame is a method or a block. One that is written in C has no file.
 type frame struct {
 	observe.SourceFrame
@@ -38,7 +29,7 @@ func (h *heap) stack(thread uint64) (frames []frame) {
 			f.Function, f.origin = h.symbol(h.U64(h.symbols), h.U64(h.U64(h.U64(env-methodEntry)+h.methodDefinition)+h.definitionID)), ofRuby
 		case code != 0 && pc != 0:
 			f.SourceFrame = h.place(h.U64(code+h.codeBody), pc)
-			f.origin = originOf(f.File)
+			f.origin = h.originOf(f.File)
 		}
 		if f.Function != "" {
 			frames = append(frames, f)
@@ -82,16 +73,6 @@ func (h *heap) rank(index, position uint64) uint64 {
 		count += h.U64(block+8) >> ((word - 1) * 9) & 0x1ff
 	}
 	return count
-}
-
-func originOf(file string) origin {
-	switch {
-	case strings.Contains(file, "/gems/"):
-		return ofGem
-	case strings.HasPrefix(file, "<internal:"), strings.Contains(file, "/lib/ruby/"), strings.Contains(file, "/share/ruby/"):
-		return ofRuby
-	}
-	return ofProgram
 }
 
 // sourceFrames folds gems too, where the stack has code of the program's to show instead.

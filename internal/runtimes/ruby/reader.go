@@ -73,11 +73,15 @@ type heap struct {
 	*memory.View
 	places map[uint64]observe.SourceFrame
 	steps  int // that are left
+
+	// own has the folders of Ruby's library, and loadPath all that code is required from.
+	own, loadPath []string
+	origins       map[string]origin
 }
 
 func (m *machine) newHeap(t *runtimes.Target) *heap {
 	const maxSteps = 2 << 20
-	return &heap{m, memory.NewView(t.Memory), map[uint64]observe.SourceFrame{}, maxSteps}
+	return &heap{machine: m, View: memory.NewView(t.Memory), places: map[uint64]observe.SourceFrame{}, steps: maxSteps, origins: map[string]origin{}}
 }
 
 // search returns the address of the first pointer in a section that fits, or 0.
@@ -145,6 +149,7 @@ func (h *heap) threads() (threads []*thread, err error) {
 // Read implements runtimes.Instance.
 func (m *machine) Read(t *runtimes.Target) (observe.Runtime, error) {
 	h := m.newHeap(t)
+	h.readLoadPath(t.Maps)
 	threads, err := h.threads()
 	if h.steps <= 0 {
 		err = memory.ErrBudget

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/runtimes"
@@ -21,12 +22,18 @@ func isNode(name string) bool {
 	return name == "node" || name == "nodejs" || name == "libnode.so"
 }
 
-// Suspects a process that has Node's program or library.
-func (Reader) Suspects(p *observe.Process) bool { return len(runtimes.Code(p.Maps, isNode)) > 0 }
+// Suspects goes by the names of the files, or by the stacks where the program has another name.
+func (Reader) Suspects(p *observe.Process) bool {
+	return len(runtimes.Code(p.Maps, isNode)) > 0 ||
+		runtimes.HasFrame(p, func(f evidence.Frame) bool {
+			return strings.HasPrefix(f.Function, "node::") || strings.HasPrefix(f.Function, "_ZN4node")
+		})
+}
 
 // Attach loads the constants that V8 exports for debuggers.
 func (Reader) Attach(t *runtimes.Target) (runtimes.Instance, error) {
-	for _, m := range runtimes.Code(t.Maps, isNode) {
+	program := runtimes.FileName(observe.Mapping{Path: t.ExePath})
+	for _, m := range runtimes.Code(t.Maps, func(name string) bool { return isNode(name) || name == program }) {
 		module, err := t.Module(wholeCode(t.Maps, m))
 		if err != nil {
 			return nil, err
