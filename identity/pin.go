@@ -72,6 +72,7 @@ func (l *Lane) Pin(ctx context.Context, host Host, pid int, limit time.Duration)
 	if err == nil {
 		p.readNamespaces(ctx)
 		p.readCgroups(ctx)
+		p.nameByProgram(ctx)
 	}
 	return p, err
 }
@@ -199,6 +200,15 @@ func (p *Pin) readEssentials(ctx context.Context) error {
 
 func exited(stat procfile.Stat) bool {
 	return stat.State == 'X' || stat.State == 'Z' && stat.Threads <= 1
+}
+
+// nameByProgram replaces a name that is only a thread's. The link waits on the same lock as those of the namespaces.
+func (p *Pin) nameByProgram(ctx context.Context) {
+	if procfile.NamesOnlyAThread(p.Process.Name) && p.Process.Namespaces != nil {
+		if name, err := inDir(ctx, p, procfile.Dir.ProgramName); err == nil {
+			p.Process.Name = name
+		}
+	}
 }
 
 func (p *Pin) readNamespaces(ctx context.Context) {

@@ -18,7 +18,7 @@ type Listed struct {
 }
 
 // Processes lists the given processes, or with nil all. It reads status and cgroup, which need
-// neither the exec lock nor the memory of a process.
+// neither the exec lock nor the memory of a process. Only where the name is a thread's, it also reads the link exe.
 func (r *Reader) Processes(ctx context.Context, only []int) (list []Listed, outcome observe.Outcome) {
 	outcome = sweep(ctx, r, processesJob, observe.Processes, sweepRequest[bool]{Only: only}, func() func(Listed) {
 		return func(process Listed) { list = append(list, process) }
@@ -39,6 +39,11 @@ var processesJob = helper.Job[sweepRequest[bool], Listed]{Name: "processes", Run
 		process := Listed{PID: pid, PPID: status.PPID, UID: status.UID, Name: status.Name, NSPIDs: status.NSPIDs}
 		if buf, err = procfile.ReadCgroups(dir, status.State == 'Z' && status.Threads > 1, buf); err == nil {
 			process.Cgroups, err = procfile.ParseHostCgroups(buf)
+		}
+		if procfile.NamesOnlyAThread(process.Name) {
+			if name, err := dir.ProgramName(); err == nil {
+				process.Name = name
+			}
 		}
 		out.Send(process)
 		return err
