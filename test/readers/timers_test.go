@@ -2,6 +2,8 @@ package readers
 
 import (
 	"maps"
+	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -25,6 +27,23 @@ func TestTimers(t *testing.T) {
 		if got := target.Timers; (state{got.Alarm, got.Hidden}) != timer || !maps.Equal(got.Sockets, want) ||
 			(state{facts.Alarm, facts.Hidden}) != timer || len(facts.Sockets) != len(want) {
 			t.Errorf("%s: got %+v, facts %+v", kind, got, facts)
+		}
+	}
+}
+
+func TestTimersWithoutEBPF(t *testing.T) {
+	// The root of a user namespace may read its own processes, and may not load eBPF.
+	if !again(t, func(args ...string) *exec.Cmd {
+		return exec.Command(lab.NeedTool(t, "unshare"), append([]string{"--map-root-user", os.Args[0]}, args...)...)
+	}) {
+		return
+	}
+	for kind, hidden := range map[string]bool{"posix": true, "posix unset": true, "cancelled": false} {
+		r := newRig(t)
+		target := r.pin(start(t, "", "timers", kind))
+		r.Read(r.ctx, r.world, target, observe.Need{Surface: observe.TimersID})
+		if got := target.Timers; got.Alarm || got.Hidden != hidden {
+			t.Errorf("%s: got %+v", kind, got)
 		}
 	}
 }
