@@ -101,7 +101,9 @@ var placedForms = sync.OnceValue(func() []placedForm {
 		form("identified", `(?i)\bidentified\s+(?:(?:with|via)\s+\S+\s+)?(?:by|as|using)\s+(?:password\s*\(?)?(`+quotedValue+`|[^\s;]+)`),
 		form("password", `(?i)\bset\s+password\s+for\s+\S+\s*=\s*(.+)`),
 		form("community", `(?i)^[ \t]*(?:r[ow]community6?|snmp-server community|community[ \t]*[:=])[ \t]*(\S+)`),
-		form("auth-pass", `auth-pass \S+ (\S+)`),                  // Redis Sentinel
+		form("auth-pass", `auth-pass \S+ (\S+)`),                                               // Redis Sentinel
+		form(":", `(?i)^[ \t]*(?:login|user|proxy-user)[ \t]*=[ \t]*["']?[\w.@-]+:([^\s"']+)`), // .curlrc
+		form("-server", `(?:tacacs|radius)-server .*\bkey (.+)`),
 		form("createuser", `^[ \t]*createUser \S+ (.+)`),          // SNMP
 		form("_user", `\b(?:add_user|change_password) \S+ (\S+)`), // RabbitMQ
 		form("chpasswd", `\w:(\S+?)["']? *\| *(?:sudo )?chpasswd`),

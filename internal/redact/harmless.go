@@ -19,7 +19,7 @@ func (l *commandLine) harmless(word string) string {
 		return word // the program
 	case strings.HasPrefix(word, "-") && !isNumber(word):
 		return l.option(word)
-	case l.program.title && strings.Contains(word, "@") && isEmail(word):
+	case l.program.title && isEmail(word):
 		return Mark
 	case l.expectsName(word), isTestName(word),
 		namesHost(l.previous) && isHostName(word),
@@ -126,6 +126,8 @@ func value(text string) string {
 		return text
 	case strings.Contains(text, "://"):
 		return shortURL(text)
+	case isEmail(text) && isAddress(text):
+		return Mark + text[strings.LastIndexByte(text, '@'):]
 	case isAddress(text), isEntryPoint(text), isTime(text):
 		return text
 	}

@@ -100,7 +100,7 @@ func (l *commandLine) followsSecretName(word string) bool {
 		return false
 	}
 	// As in "config set password VALUE", in SQL and in the commands of Redis.
-	return slices.Contains([]string{"password", "requirepass", "masterauth", "bearer"}, strings.ToLower(l.previous)) ||
+	return slices.Contains([]string{"password", "requirepass", "masterauth", "bearer", "obscure"}, strings.ToLower(l.previous)) ||
 		l.previous == "AUTH"
 }
 

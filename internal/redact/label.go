@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 )
 
 // certainty is how surely a name is that of a secret.
@@ -19,7 +20,7 @@ const (
 
 // labelOf is namesSecret for config files, whose names are freer: dbPass, password2, passwords, SECRET_PROD.
 func labelOf(name string) certainty {
-	if !mayNameSecret(name) && !strings.Contains(strings.ToLower(name), "salt") {
+	if lower := strings.ToLower(name); !mayNameSecret(name) && !strings.Contains(lower, "salt") && !strings.Contains(lower, "jwt") {
 		return never
 	}
 	var words []string
@@ -38,17 +39,26 @@ func labelOf(name string) certainty {
 	case strings.HasSuffix(name, "_pass") && slices.Contains([]string{"proxy", "fastcgi", "uwsgi", "grpc", "scgi", "memcached"}, words[0]),
 		name == "PWD", name == "OLDPWD", name == "NOPASSWD", name == "PASS":
 		return never
-	case slices.Contains([]string{"auth", "authorization", "cookie", "signature", "sig", "pin", "otp", "bearer", "secrets", "tokens"}, last):
+	case slices.Contains([]string{"auth", "authorization", "cookie", "signature", "sig", "pin", "otp", "bearer", "jwt"}, last):
 		return maybe
-	case namesSecret(joined), namesSecret(strings.TrimSuffix(joined, "s")), last == "salt" && len(words) > 1:
+	case namesSecret(joined), namesSecret(strings.TrimSuffix(joined, "s")), last == "salt" && len(words) > 1, strings.HasSuffix(last, "pw"):
 		return sure
 	case last == "key" && len(words) > 1 && slices.Contains(keyKinds, words[len(words)-2]):
 		return sure
 	case strings.HasSuffix(last, "key"):
 		return maybe
+	case slices.ContainsFunc(words, isPasswordWord) && !slices.Contains(references, last) && !slices.Contains(aspects, last):
+		return maybe // as in DB_PASSWORD_REPLICA
 	}
 	return never
 }
+
+func isPasswordWord(word string) bool {
+	return slices.Contains([]string{"password", "passwd", "pwd", "secret", "token"}, word)
+}
+
+// aspects end the names of settings about a secret, as in password_encryption.
+var aspects = strings.Fields("algorithm arn command dir encoder encryption endpoint field format header id issuer method policy ref uri url")
 
 // qualifiers may follow a label, and leave it one.
 var qualifiers = strings.Fields("admin b base confirm confirmation current data db default dev enc encrypted hash hashed new old plain " +
@@ -88,7 +98,7 @@ func (d *document) hideLabelled() {
 }
 
 type labelForms struct {
-	assigns, calls, element, named, value, valueBefore, nextName, entry, block, heredoc, quoted *regexp.Regexp
+	assigns, calls, element, named, value, valueBefore, nextName, nextItem, entry, block, heredoc, quoted *regexp.Regexp
 }
 
 var aroundLabels = sync.OnceValue(func() labelForms {
@@ -99,7 +109,7 @@ var aroundLabels = sync.OnceValue(func() labelForms {
 	)
 	return labelForms{
 		// password: str = x, env["password"] = x, password ?= x, "password" => x
-		assigns: regexp.MustCompile(`^(?:: ?(?:str|string|String|&str)| string)[ \t]*=[ \t]*|^` + q + `\]?[ \t]*(?:=>|->|:=|[?+|]*=|:)[ \t]*`),
+		assigns: regexp.MustCompile(`^(?:: ?(?:str|string|String|&str)| string)[ \t]*=[ \t]*|^` + q + `[\]}]?[ \t]*(?:=>|->|:=|[?+|]*=|:)[ \t]*`),
 		// define('password', x), setPassword(x), {password, x}
 		calls:   regexp.MustCompile(`^(?:` + q + `[ \t]*,\s*|\(\s*)(?:<<|[bru])?`),
 		element: regexp.MustCompile(`^(?:[ \t][^<>]*)?>`),
@@ -108,10 +118,12 @@ var aroundLabels = sync.OnceValue(func() labelForms {
 		value:       regexp.MustCompile(valueKey + `|<(?:[\w:-]*value|string)\b[^<>]*>`),
 		valueBefore: regexp.MustCompile(valueKey + `(` + quotedValue + `|[^\n"']+)[\s,]+` + q + `\w+` + assign + q + `[\w./:-]*$`),
 		nextName:    regexp.MustCompile(`(?i)\n[ \t]*- |[}]|/>|</(?:property|entry|param|dict)>|<key>|\n[ \t]*variable `),
-		entry:       regexp.MustCompile(`^[ \t]*(?:- +)?(?:["']?([\w./-]+)["']?[ \t]*(?::(?:[ \t]+|$)|=[ \t]*))?`),
-		block:       regexp.MustCompile(`^(?:[!&]\S+[ \t]*)*(?:[|>][-+\d]*)?[ \t]*(?:#.*)?\r?$`),
-		heredoc:     regexp.MustCompile(`^<<[-~<]?["']?(\w+)`),
-		quoted:      regexp.MustCompile(`^(?s:""".*?(?:"""|\z)|'''.*?(?:'''|\z)|\\"(?:[^\\]|\\[^"])*(?:\\")?|"(?:[^"\\]|\\.|"")*"|'(?:[^'\\]|\\.|'')*'|` + "`[^`]*`)"),
+		// An option and its value in a list of arguments.
+		nextItem: regexp.MustCompile(`^` + q + `(?:[ \t]*,\s*|[ \t\r]*\n[ \t]*- +)`),
+		entry:    regexp.MustCompile(`^[ \t]*(?:- +)?(?:["']?([\w./-]+)["']?[ \t]*(?::(?:[ \t]+|$)|=[ \t]*))?`),
+		block:    regexp.MustCompile(`^(?:[!&]\S+[ \t]*)*(?:[|>][-+\d]*)?[ \t]*(?:#.*)?\r?$`),
+		heredoc:  regexp.MustCompile(`^<<[-~<]?["']?(\w+)`),
+		quoted:   regexp.MustCompile(`^(?s:""".*?(?:"""|\z)|'''.*?(?:'''|\z)|\\"(?:[^\\]|\\[^"])*(?:\\")?|"(?:[^"\\]|\\.|"")*"|'(?:[^'\\]|\\.|'')*'|` + "`[^`]*`)"),
 	}
 })
 
@@ -140,6 +152,12 @@ func (d *document) hideAround(l label) {
 		if !isSubject(d.text[:l.to+1]) {
 			d.hideValue(l, l.to+len(assigns))
 		}
+	case d.text[l.from] == '-' && l.how == sure && forms.nextItem.MatchString(after):
+		d.hideValue(l, l.to+len(forms.nextItem.FindString(after)))
+	case (ends("\n[") || before == "[") && strings.HasPrefix(after, "]") && l.how == sure:
+		d.hideSection(l.to)
+	case strings.HasPrefix(after, `("`) && l.how == sure && strings.Contains(strings.ToLower(d.text[l.from:l.to]), "credential"):
+		d.hideBracketed(l, l.to)
 	case calls != "" && l.how == sure:
 		// In a list of names, the next is no value.
 		if at := l.to + len(calls); strings.IndexAny(d.text[at:min(len(d.text), at+1)], `"'`) == 0 && (ends("(", `("`, `('`, "{", `( '`, `( "`, `{"`, `<<"`, `['`, `["`, " :") || after[0] == '(') {
@@ -201,7 +219,8 @@ func (d *document) hideValue(l label, at int) {
 	lead := d.text[min(lineStart, l.from):l.from]
 	depth := len(lead) - len(strings.TrimLeft(lead, " \t-"))
 	bare := strings.Trim(rest, `"',; `)
-	if l.how == maybe && !l.all && (rest == "" || rest[0] == '{' || rest[0] == '[' || isKnown(bare) || isPath(bare)) ||
+	if l.how == maybe && !l.all && (rest == "" || rest[0] == '{' || rest[0] == '[' || isKnown(bare) || isPath(bare) || isNumber(bare) || namesAnother(rest)) ||
+		strings.HasSuffix(strings.ToLower(d.text[l.from:max(l.from, l.to)]), "tokens") && isNumber(bare) ||
 		slices.Contains(settings, strings.ToLower(bare)) {
 		return
 	}
@@ -234,6 +253,13 @@ func (d *document) hideValue(l label, at int) {
 		}
 		d.hide(at, at+len(word))
 	}
+}
+
+// namesAnother is true of a value that is itself a label, as in "key": "password".
+func namesAnother(value string) bool {
+	value = strings.TrimLeft(value, `\"'`)
+	end := strings.IndexFunc(value+" ", func(r rune) bool { return r > unicode.MaxASCII || !isLabelByte(byte(r)) })
+	return labelOf(value[:end]) == sure
 }
 
 // opensList tells a list or a mapping from a password that starts with a bracket.
@@ -279,6 +305,17 @@ func (d *document) hideBlock(l label, at, depth int, literal bool) {
 			}
 		}
 	})
+}
+
+// hideSection hides the values in a section of an INI file, up to the next section.
+func (d *document) hideSection(at int) {
+	section, _, _ := strings.Cut(d.text[at:], "\n[")
+	for line := range strings.Lines(section) {
+		if entry := aroundLabels().entry.FindStringSubmatch(line); entry[1] != "" && !slices.Contains(references, strings.ToLower(entry[1])) {
+			d.hide(at+len(entry[0]), at+len(line))
+		}
+		at += len(line)
+	}
 }
 
 // hideBracketed hides the values in a list or a mapping, and reports whether it found the end of that.

@@ -103,7 +103,7 @@ func oddJoins(run string) (odd int) {
 	pairs := &vocabulary().pairs
 	for i := 1; i < len(run); i++ {
 		switch before, c := run[i-1], run[i]; {
-		case isDigit(before) && isDigit(c):
+		case isDigit(before) && isDigit(c), before > unicode.MaxASCII, c > unicode.MaxASCII:
 		case isUpper(c) && isWordStart(run[i:]):
 		case isDigit(before), isDigit(c), isUpper(c) && !isUpper(before), !pairs[before|0x20-'a'][c|0x20-'a']:
 			odd++

@@ -202,7 +202,11 @@ func withoutExtension(name string) string {
 
 // isEmail tells an address from getty@tty1.service and module@v1.2.3.
 func isEmail(text string) bool {
-	labels := strings.Split(text[max(strings.LastIndexByte(text, '@'), strings.LastIndex(text, "%40")):], ".")
+	at := max(strings.LastIndexByte(text, '@'), strings.LastIndex(text, "%40"))
+	if at < 1 {
+		return false
+	}
+	labels := strings.Split(text[at:], ".")
 	return slices.ContainsFunc(labels[1:], func(label string) bool { return vocabulary().domains[label] })
 }
 

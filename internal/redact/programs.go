@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
 )
 
 //go:embed programs.txt
@@ -80,6 +81,8 @@ func (p program) isNameUnder(option, text string) bool {
 	switch last := lastWord(option); {
 	case slices.Contains(p.options, option):
 		return p.isName(text)
+	case isEmail(text), strings.HasPrefix(last, "user") && strings.Contains(text, "/"): // user/password
+		return false
 	case slices.Contains(testOptions, last):
 		return program{tests: true}.isName(text)
 	case slices.Contains(nameOptions, last):
@@ -108,12 +111,20 @@ func (p program) isName(text string) bool {
 	case colon && (rest == "" || isPath(rest) || isFileName(rest)): // a path on another host
 		text = host + "/" + rest
 	}
-	if !isName(text, signs) {
+	if !isName(text, signs) || !p.tests && hasNumberGroups(text) {
 		return false
 	}
 	runs := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(signs, r) })
 	hasWord := slices.ContainsFunc(runs, func(run string) bool { return len(run) > 2 && isKnown(run) || vocabulary().weak[run] })
 	return !slices.ContainsFunc(runs, func(run string) bool { return !isNamePart(run) && (!hasWord || !isSuffix(run)) })
+}
+
+// hasNumberGroups is true of more digits than a date has, in groups as in the number of a card or a phone.
+func hasNumberGroups(text string) bool {
+	const date = 8
+	return slices.ContainsFunc(strings.FieldsFunc(text, func(r rune) bool { return r != '-' && !unicode.IsDigit(r) }), func(groups string) bool {
+		return countDigits(groups) > date && strings.Count(strings.Trim(groups, "-"), "-") > 1
+	})
 }
 
 // idLengths are those of the IDs of commits and containers, short and whole.

@@ -99,7 +99,9 @@ func (l *commandLine) advance(word string) {
 	case word == "" || word[0] == '-':
 	case l.expectsProgram(word) || l.previous == "-m" && l.program.runs:
 		l.program, l.started = programOf(word), true
-	case !l.isOperand(), l.isOptionsName(word), strings.Contains(word, "="), isNumber(word), word == "compose", word == "container":
+	case word == "run" && l.program.tests: // the rest belongs to the program that is run
+		l.program.operands = 0
+	case !l.isOperand() && strings.HasPrefix(l.previous, "-"), l.isOptionsName(word), strings.Contains(word, "="), isNumber(word), word == "compose", word == "container":
 	case l.program.runs || !isPath(word):
 		l.program.operands--
 	}
@@ -133,7 +135,7 @@ func (l *commandLine) mayTakeSecret() bool {
 	if long, ok := strings.CutPrefix(l.previous, "--"); ok {
 		return !isKnown(long) || slices.Contains([]string{"value", "data", "body", "code", "message", "set", "arg", "args"}, lastWord(long))
 	}
-	return l.previous == "-W" || l.previous == "-p" || l.previous == "-P"
+	return slices.Contains([]string{"-e", "-m", "-p", "-P", "-W"}, l.previous)
 }
 
 func isShell(program string) bool {

@@ -156,8 +156,8 @@ func TestRandomSecretsAreNeverKept(t *testing.T) {
 }
 
 func FuzzArguments(f *testing.F) {
-	for _, c := range everyday {
-		f.Add(c)
+	for _, c := range append(corpus(f, "commands.txt"), everyday...) {
+		f.Add(strings.NewReplacer("«", "", "»", "", " ", "¦").Replace(c))
 	}
 	f.Fuzz(func(t *testing.T, line string) {
 		const secret = "zq9secretless7"

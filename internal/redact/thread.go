@@ -67,18 +67,18 @@ type nameForms struct {
 
 var taskForms = sync.OnceValue(func() nameForms {
 	return nameForms{
-		statement: regexp.MustCompile(`\b(?:SELECT|INSERT|UPDATE|DELETE|ALTER|CREATE|GRANT|CALL|MERGE|SET|AUTH) |` +
-			`(?i)\b(?:select|insert|update|delete|alter|create) (.*\b(?:from|into|set|where|values|identified|password) )`),
+		statement: regexp.MustCompile(`\b(?:SELECT|INSERT|UPDATE|DELETE|ALTER|CREATE|GRANT|CALL|MERGE|SET|AUTH)\s|` +
+			`(?i)\b(?:select|insert|update|delete|alter|create)\s(.*\b(?:from|into|set|where|values|identified|password)\s)`),
 		harmless: regexp.MustCompile(`^(?:` +
 			`Thread-\d+ \([\w<>]+\)|` + // Python adds the name of the function
 			`\d@[0-9a-f]{6,8}\b|(?:\d{1,10}@)?qtp-?\d{1,10}\b|` + // Jetty adds a hash code, as Java's toString does
-			`(?:[a-z]+\.)*[A-Z][A-Za-z]+(?:\$\w+)?@[0-9a-f]{6,8}\b|` +
+			`(?:(?:[a-z]+\.)+|[A-Z][a-z]+)[A-Z][A-Za-z]+(?:\$\w+)?@[0-9a-f]{6,8}\b|` +
 			`(?:[a-z][a-z0-9_]*\.){2,}[A-Z][A-Za-z]+\b|` + // a class
 			`[a-z_]+(?:\.[\w<>]+)+\.<locals>\.[a-z_]+|` + // a function, as AnyIO names tasks
 			`[a-z_]+\.(?:rb|py):\d{1,4}\b|` +
 			`\d{1,3}(?:\.\d{1,3}){3}\b(?:[:-]\d{1,5}\b)?)`),
-		numbers: regexp.MustCompile(`^\d+(?:[-./ )]{1,2}\d+)*`),
-		marks:   regexp.MustCompile(regexp.QuoteMeta(Mark) + `(?:[-_.,:/ ]*` + regexp.QuoteMeta(Mark) + `)+`),
+		numbers: regexp.MustCompile(`^\d+(?:[-_.,/\s)]{1,3}\d+)*`),
+		marks:   regexp.MustCompile(regexp.QuoteMeta(Mark) + `(?:[-_.,:/@ ]*` + regexp.QuoteMeta(Mark) + `)+`),
 	}
 })
 
@@ -88,9 +88,9 @@ func valuesStart(name string) int {
 	if quote := strings.IndexAny(name, "'\"`"); quote >= 0 {
 		end = quote
 	}
-	if strings.Contains(name[:end], " ") {
+	if strings.ContainsAny(name[:end], " \t\n") {
 		if at := taskForms().statement.FindStringIndex(name); at != nil {
-			end = min(end, at[0]+strings.IndexByte(name[at[0]:], ' ')+1)
+			end = min(end, at[0]+strings.IndexAny(name[at[0]:], " \t\r\n\f")+1)
 		}
 	}
 	return end
@@ -235,23 +235,18 @@ func (n *taskName) number(text string) (length int) {
 		return len(run)
 	}
 	groups := run
-	if len(text) > len(run)+1 && (isDigit(text[len(run)+1]) || text[len(run)] == ')') {
+	if countDigits(text) > len(run) {
 		groups = taskForms().numbers.FindString(text)
 		if rest := strings.TrimLeft(groups[len(run):], "-) "); isIP(rest) {
 			groups = run
 		}
 		groups += runAt(text[len(groups):])
 	}
-	digits, most := 0, mostInGroups
-	for i := range len(groups) {
-		if isRunByte(groups[i]) {
-			digits++
-		}
-	}
+	digits, most := len(strings.Join(strings.FieldsFunc(groups, isSign), "")), mostInGroups
 	switch {
 	case namesSecret(n.previous) && digits > 2, slices.Contains([]string{"cvv", "cvc", "card", "code"}, n.previous) && digits > 2:
 		most = 0
-	case slices.Contains(counted, n.previous) && strings.Count(groups, "-") < 2:
+	case slices.Contains(counted, n.previous) && len(groups)-digits < 2:
 		most = mostCounted
 	case groups == run:
 		most = mostInOne
@@ -277,7 +272,7 @@ func (n *taskName) run(run, after string, last bool) {
 			follows := i == 0 || isWord(parts[i-1]) || len(parts[i-1]) < longestAbbreviation
 			counts := i > 0 && slices.Contains(counted, strings.ToLower(parts[i-1])) && len(part) < 7
 			harmless = harmless && follows && (len(part) <= mostAttached || counts) && (i == 0 || !vocabulary().weak[strings.ToLower(parts[i-1])] || len(parts) > 2 || after != "")
-		case len(part) > 1 && isWord(part), n.cut && last && i == len(parts)-1 && startsWord(part):
+		case len(part) > 1 && isWord(part), vocabulary().extensions[run], n.cut && last && i == len(parts)-1 && startsWord(part):
 			known += len(part)
 		default:
 			unknown += len(part)
@@ -309,7 +304,7 @@ func leadsToKnown(rest string) bool {
 	const counterDigits = 3
 	return rest == ":" || slices.ContainsFunc(strings.FieldsFunc(rest, isSign),
 		func(run string) bool {
-			return len(run) <= counterDigits && all(run, isDigit) || len(run) == 1 || slices.ContainsFunc(splitRun(run), isWord)
+			return len(run) <= counterDigits && all(run, isDigit) || len(run) == 1 || vocabulary().extensions[run] || slices.ContainsFunc(splitRun(run), isWord)
 		})
 }
 
