@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/holds"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/watch"
 	"github.com/procwitness/procwitness/surfaces"
@@ -24,10 +25,9 @@ const socketPassShare = 400
 // when that may have changed. It serves the daemon, and one goroutine may use it.
 type Sentry struct {
 	collector           *Collector
+	isEpisode           func(cause string) bool
 	known               map[processKey]*acquaintance
-	causes              []evidence.Cause
-	lapsed              []evidence.Cause // those that the last look no longer found
-	unread              map[string]bool
+	causes              []*followed
 	overran             bool // the last look ran out of time
 	lookedAt, nextRound time.Time
 
@@ -37,13 +37,16 @@ type Sentry struct {
 	nextSockets time.Time
 }
 
-// NewSentry returns a sentry that has judged nothing yet.
-func (c *Collector) NewSentry() *Sentry { return &Sentry{collector: c} }
+// NewSentry returns a sentry that has judged nothing yet. It keeps a cause for which isEpisode is true until evidence
+// shows that it is over.
+func (c *Collector) NewSentry(isEpisode func(cause string) bool) *Sentry {
+	return &Sentry{collector: c, isEpisode: isEpisode}
+}
 
 // Resume adds causes that were found before this sentry was made. Each is unread until its waiters have been judged.
 func (s *Sentry) Resume(causes []evidence.Cause) {
-	s.causes = slices.Concat(s.causes, causes)
 	for _, cause := range causes {
+		s.causes = append(s.causes, &followed{Cause: cause})
 		for _, party := range cause.Waiters {
 			delete(s.known, processKey{party.PID, party.StartTicks})
 		}
@@ -64,13 +67,10 @@ func (s *Sentry) Look(ctx context.Context, options Options) (watch.Findings, err
 	before := cpuTime()
 	session, reader := j.newReader()
 	pass := j.takePulses(reader)
-	findings := watch.Findings{Causes: s.causes, Unread: map[string]bool{}, States: pass.states(), Status: evidence.StatusOK}
+	findings := watch.Findings{States: pass.states(), Status: evidence.StatusOK}
 	findings.Note(pass.reading.Outcome)
 	if findings.Blind = len(pass.all) == 0 && !pass.reading.IsOK(); findings.Blind {
 		session.Close()
-		for _, cause := range s.causes {
-			findings.Unread[cause.ID] = true
-		}
 		return findings, nil
 	}
 	findings.Note(s.readSockets(j, reader))
@@ -78,9 +78,10 @@ func (s *Sentry) Look(ctx context.Context, options Options) (watch.Findings, err
 	now, spent := time.Now(), cpuTime()
 	round := now.After(s.nextRound)
 	due := s.sort(now, pass, round, &findings)
-	standing := s.standing(due)
+	standing := s.standing(now, due)
 	narrowed := s.overran && narrow(pass, due)
-	sifter := j.newSifter(pass, func(*observe.World, []int) {})
+	parties := j.newAssembly(j.host.Subject)
+	sifter := j.newSifter(pass, parties.addParties)
 	suspects := sifter.choose(reader, func(p *observe.Pulse) bool { return due[p.PID] })
 	session.Close()
 	findings.PassCost = cpuTime() - before
@@ -107,9 +108,21 @@ func (s *Sentry) Look(ctx context.Context, options Options) (watch.Findings, err
 	}
 	j.nameParties(&evidence.CausesFacts{Causes: facts.Causes})
 	s.remember(now, sifter, due, unsure, suspects)
-	s.merge(sifter, facts.Causes, standing, unsure, findings.Unread)
-	findings.Causes, findings.Read = s.causes, len(suspects)
+	findings.Read = len(suspects)
+	noteHolds(parties, sifter.host, facts.Causes)
+	s.checkCulprits(ctx, options, pass, s.merge(sifter, &facts, standing), &findings)
+	s.report(&findings)
 	return findings, nil
+}
+
+// noteHolds gives each cause what its holders have now, to compare with once its waiters are gone.
+func noteHolds(parties *assembly, host observe.Readings, causes []evidence.Cause) {
+	if locks := host.Find(observe.Locks); locks != nil && len(causes) > 0 {
+		parties.addSurface(*locks)
+	}
+	for i := range causes {
+		causes[i].Holds = holds.Of(parties.bundle, causes[i].Chain)
+	}
 }
 
 // cutShort reports that the time ran out, so that verdicts may rest on too little.

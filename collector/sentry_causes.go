@@ -6,26 +6,21 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/watch"
 )
 
-// A waiter that was stuck, and of which it can no longer be told, keeps its cause for this long. On a busy host one
-// reading may well be unsure.
-const doubtLasts = time.Minute
-
-// standing returns the causes in which nothing has moved. It makes the waiters of the others due, and those of the
-// causes that have just gone, as one look can fall between two tries of a loop.
-func (s *Sentry) standing(due map[int]bool) map[string]bool {
+// standing returns the causes that need no reading: nothing has moved in them, or their next reading is not due. It
+// makes the waiters of the others due.
+func (s *Sentry) standing(now time.Time, due map[int]bool) map[string]bool {
 	standing := map[string]bool{}
-	for _, cause := range s.causes {
-		parties := slices.Concat(cause.Waiters, cause.Culprits)
-		standing[cause.ID] = !s.unread[cause.ID] && !slices.ContainsFunc(parties, func(party evidence.Party) bool {
+	for _, f := range s.causes {
+		still := !f.lapsed && f.doubtSince.IsZero() && !slices.ContainsFunc(f.parties(), func(party evidence.Party) bool {
 			one := s.of(party)
 			return one == nil || one.last != one.judged
 		})
-	}
-	for _, cause := range slices.Concat(s.causes, s.lapsed) {
-		for _, party := range cause.Waiters {
-			if !standing[cause.ID] && s.of(party) != nil {
+		standing[f.ID] = still || s.postponed(f, now)
+		for _, party := range f.Waiters {
+			if !standing[f.ID] && s.of(party) != nil {
 				due[party.PID] = true
 			}
 		}
@@ -33,61 +28,108 @@ func (s *Sentry) standing(due map[int]bool) map[string]bool {
 	return standing
 }
 
-// merge joins what was found with the causes that stand, and with those whose waiters could not be read again.
-func (s *Sentry) merge(sifter *sifter, causes []evidence.Cause, standing map[string]bool, unsure map[int]bool, unread map[string]bool) {
-	pass, now := sifter.pass, time.Now()
-	for i, cause := range causes {
-		for _, party := range cause.Culprits {
-			if one := s.of(party); one != nil {
-				one.judged = one.last
-			}
-		}
-		causes[i].ForMS = max(cause.ForMS, s.stillFor(cause, now).Milliseconds())
-		if sifter.cutShort() && !s.bearsOut(pass, cause) {
-			unread[cause.ID] = true
-		}
+// merge joins what was found with the causes that stand, and with those whose waiters could not be read again. It
+// returns the episodes that nobody waits for any more, whose culprits are still to be checked.
+func (s *Sentry) merge(sifter *sifter, facts *evidence.CausesFacts, standing map[string]bool) (quiet []*followed) {
+	now := time.Now()
+	var causes []*followed
+	for _, cause := range facts.Causes {
+		causes = append(causes, s.follow(sifter, cause, standing[cause.ID], now))
 	}
-	unjudged := func(party evidence.Party) bool {
-		p := pass.byPID[party.PID]
-		if p == nil {
-			return !pass.reading.IsOK()
+	for _, f := range s.causes {
+		if find(causes[:len(facts.Causes)], f.ID) != nil {
+			continue
 		}
-		if one := s.of(party); one != nil && unsure[p.PID] && now.Sub(one.stuckAt) < doubtLasts {
-			return true
+		if standing[f.ID] {
+			f.ForMS += now.Sub(s.lookedAt).Milliseconds()
+			causes = append(causes, f)
+			continue
 		}
-		// The first look knows nothing yet of the work that stays in sockets.
-		suspect := diagnose.Suspect(p) > diagnose.Doubtful || s.lookedAt.IsZero()
-		return (p.Stalled || p.StartTicks == party.StartTicks) && suspect && (!sifter.judged[p.PID] || sifter.cutShort())
-	}
-	s.lapsed = nil
-	for _, old := range s.causes {
-		if standing[old.ID] {
-			old.ForMS += now.Sub(s.lookedAt).Milliseconds()
-		}
-		switch i := slices.IndexFunc(causes, func(c evidence.Cause) bool { return c.ID == old.ID }); {
-		case i >= 0 && standing[old.ID]:
-			causes[i] = withWaiters(old, causes[i])
-		case i >= 0:
-		case standing[old.ID]:
-			causes = append(causes, old)
-		case slices.ContainsFunc(old.Waiters, unjudged):
-			causes, unread[old.ID] = append(causes, old), true
+		why, isEpisode := s.unreadWaiter(sifter, facts, f), s.isEpisode(f.ID)
+		switch {
+		case s.renamed(f, facts.Causes):
+			continue
+		case why != "" && (isEpisode || !f.lapsed && (f.doubtSince.IsZero() || now.Sub(f.doubtSince) < doubtLasts)):
+			s.setDoubt(f, now, watch.Doubt{State: watch.Unread, Why: why})
+		case f.lapsed:
+			continue
+		case isEpisode:
+			quiet = append(quiet, f)
 		default:
-			s.lapsed = append(s.lapsed, old)
+			f.lapse(watch.Doubt{})
 		}
+		causes = append(causes, f)
 	}
-	slices.SortStableFunc(causes, func(x, y evidence.Cause) int { return y.Waiting - x.Waiting })
-	s.causes, s.unread, s.lookedAt = causes, unread, now
+	slices.SortStableFunc(causes, func(x, y *followed) int { return y.Waiting - x.Waiting })
+	s.causes, s.lookedAt = causes, now
+	return quiet
 }
 
-// bearsOut reports whether a cause can be believed although the time to judge it ran out: it was found before, and a
-// waiter's pulse alone shows trouble. An idle shell, half read, looks like a program stuck at a prompt.
-func (s *Sentry) bearsOut(pass *pulses, cause evidence.Cause) bool {
-	return slices.ContainsFunc(s.causes, func(old evidence.Cause) bool { return old.ID == cause.ID }) &&
-		slices.ContainsFunc(cause.Waiters, func(party evidence.Party) bool {
-			p := pass.byPID[party.PID]
-			return p != nil && diagnose.Suspect(p) == diagnose.Likely
+// follow takes in a cause that a look has found.
+func (s *Sentry) follow(sifter *sifter, cause evidence.Cause, stands bool, now time.Time) *followed {
+	for _, party := range cause.Culprits {
+		if one := s.of(party); one != nil {
+			one.judged = one.last
+		}
+	}
+	cause.ForMS = max(cause.ForMS, s.stillFor(cause, now).Milliseconds())
+	f := &followed{Cause: cause, blocked: slices.ContainsFunc(cause.Waiters, func(party evidence.Party) bool {
+		one := s.of(party)
+		return one != nil && one.blocked
+	})}
+	old := find(s.causes, cause.ID)
+	if old != nil && stands && old.doubtSince.IsZero() {
+		f.Cause = withWaiters(old.Cause, cause)
+		f.ForMS += now.Sub(s.lookedAt).Milliseconds()
+	}
+	if old != nil && old.Kind == f.Kind {
+		f.blocked = f.blocked || old.blocked
+	}
+	if sifter.cutShort() && (old == nil || old.lapsed || !bearsOut(sifter.pass, cause)) {
+		s.setDoubt(f, now, watch.Doubt{State: watch.Unread, Why: "the time ran out while its waits were followed"})
+	}
+	return f
+}
+
+// renamed reports whether a cause goes on under another ID, as it does when one of its roots goes.
+func (s *Sentry) renamed(f *followed, found []evidence.Cause) bool {
+	same := func(a, b []evidence.Party) bool {
+		return slices.ContainsFunc(a, func(x evidence.Party) bool {
+			return slices.ContainsFunc(b, func(y evidence.Party) bool { return x.PID == y.PID && x.StartTicks == y.StartTicks })
 		})
+	}
+	return f.doubt.State != watch.Held && slices.ContainsFunc(found, func(next evidence.Cause) bool {
+		return next.Kind == f.Kind && same(f.Waiters, next.Waiters) && (len(f.Culprits) == 0 || same(f.Culprits, next.Culprits)) && !s.isEpisode(next.ID)
+	})
+}
+
+func find(causes []*followed, id string) *followed {
+	if i := slices.IndexFunc(causes, func(f *followed) bool { return f.ID == id }); i >= 0 {
+		return causes[i]
+	}
+	return nil
+}
+
+// report gives the causes that have not lapsed, and what is in doubt.
+func (s *Sentry) report(findings *watch.Findings) {
+	findings.Doubts = map[string]watch.Doubt{}
+	for _, f := range s.causes {
+		if !f.lapsed {
+			findings.Causes = append(findings.Causes, f.Cause)
+		}
+		if f.doubt.State != watch.Certain {
+			findings.Doubts[f.ID] = f.doubt
+		}
+	}
+}
+
+// bearsOut reports whether a cause that was found before can be believed although the time to judge it ran out: a
+// waiter's pulse alone shows trouble. An idle shell, half read, looks like a program stuck at a prompt.
+func bearsOut(pass *pulses, cause evidence.Cause) bool {
+	return slices.ContainsFunc(cause.Waiters, func(party evidence.Party) bool {
+		p := pass.byPID[party.PID]
+		return p != nil && diagnose.Suspect(p) == diagnose.Likely
+	})
 }
 
 // stillFor returns for how long the looks have seen no change in the first waiter of a cause, nor in its culprits.

@@ -47,8 +47,9 @@ type acquaintance struct {
 	// firm says that two looks had found those signs. A wait that has only just begun is not called stuck.
 	firm bool
 	// retry asks for one more reading, after one that was cut short or left a likely suspect in doubt.
-	retry   bool
-	stuckAt time.Time
+	retry bool
+	// blocked says that the last two looks found a thread in one wait that a healthy thread soon leaves.
+	blocked bool
 	readAt  time.Time
 	recheck time.Duration
 }
@@ -81,6 +82,7 @@ func (s *Sentry) sort(at time.Time, pass *pulses, round bool, findings *watch.Fi
 		if !due[p.PID] && (now.acute != 0 && one.last.acute == 0 || s.known == nil) {
 			findings.Unsettled = true
 		}
+		one.blocked = now.acute != 0 && now.acute == one.last.acute
 		one.last, known[key] = now, one
 	}
 	s.known = known
@@ -135,7 +137,7 @@ func (s *Sentry) remember(at time.Time, sifter *sifter, due, unsure map[int]bool
 		case !due[p.PID] && !stuck, read[p.PID] && !sifter.judged[p.PID] && sifter.missed > 0:
 			continue
 		case stuck:
-			one.healthy, one.recheck, one.stuckAt = nil, firstRecheck, at
+			one.healthy, one.recheck = nil, firstRecheck
 		case read[p.PID] && (!sifter.judged[p.PID] || sifter.cutShort()):
 			// What could not be read is not known to be healthy, and is tried again after a while.
 			one.judged, one.readAt, one.recheck = signs{}, at, min(2*one.recheck, lastRecheck)

@@ -268,7 +268,7 @@ components:
         last_seen_at: {type: string, format: date-time}
         open: {type: boolean}
         ended_at: {type: string, format: date-time}
-        end: {type: string, enum: [cleared, unobserved, reboot]}
+        end: {type: string, enum: [cleared, unconfirmed, unobserved, reboot]}
         waiters: {type: array, maxItems: 4096, items: {$ref: "#/components/schemas/Party"}}
         waiter_count: {type: integer, description: The most processes that waited at once}
         culprits: {type: array, items: {$ref: "#/components/schemas/Party"}}

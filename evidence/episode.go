@@ -33,9 +33,11 @@ type Ending string
 
 // The endings. For the last two, EndedAt is only when the cause was last seen.
 const (
-	EndingCleared    Ending = "cleared"    // a look at EndedAt found it gone
-	EndingUnobserved Ending = "unobserved" // no daemon watched it end
-	EndingReboot     Ending = "reboot"     // it was open when the daemon last ran, before a reboot
+	EndingCleared Ending = "cleared" // at EndedAt nobody waited, and its culprit was gone or had let go
+	// EndingUnconfirmed says that nobody waited at EndedAt, and that nothing could show whether the culprit had let go.
+	EndingUnconfirmed Ending = "unconfirmed"
+	EndingUnobserved  Ending = "unobserved" // no daemon watched it end
+	EndingReboot      Ending = "reboot"     // it was open when the daemon last ran, before a reboot
 )
 
 // Lasted returns how long an episode lasted, or has lasted by now.

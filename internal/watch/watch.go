@@ -39,9 +39,10 @@ type Census struct {
 
 // Findings is the result of one look at the host.
 type Findings struct {
-	// Causes are ranked as by Triage. A cause that could not be read again is still among them, and its ID is in Unread.
+	// Causes are ranked as by Triage. Those that are Unread or Held are still among them.
 	Causes []evidence.Cause
-	Unread map[string]bool
+	// Doubts has, by ID, the causes that were neither found again nor shown to have cleared.
+	Doubts map[string]Doubt
 	// Blind says that the pass saw no process at all, so that nothing follows from this look.
 	Blind bool
 	// Unsettled says that some process may have just got stuck, which another look would show.
@@ -55,6 +56,23 @@ type Findings struct {
 	// Status is ok only if every process was seen; otherwise Reason says what went wrong.
 	Status evidence.Status
 	Reason string
+}
+
+// State is what is known of a cause.
+type State uint8
+
+// The states.
+const (
+	Certain     State = iota // it was found, or has cleared
+	Unread                   // a process in it could not be judged
+	Held                     // nobody waits, and its culprit has not let go
+	Unconfirmed              // nobody waits, and no reading could show whether its culprit has let go
+)
+
+// Doubt is the state of a cause. Why is escaped as by evidence.EscapeText.
+type Doubt struct {
+	State State
+	Why   string
 }
 
 // Note keeps the first thing that went wrong.

@@ -21,6 +21,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/service/episode"
 	"github.com/procwitness/procwitness/internal/service/metrics"
+	"github.com/procwitness/procwitness/internal/service/server"
 	dl "github.com/procwitness/procwitness/test/daemonlab"
 	"github.com/procwitness/procwitness/test/lab"
 )
@@ -234,5 +235,77 @@ func TestCheckRefusesARuleThatCanNeverFireAndTheDaemonReportsIt(t *testing.T) {
 	awaitProblem(t, d, metrics.CauseRule, "rule locks: the rule can never fire")
 	if _, stderr, code := dl.CLI(t, append(d.Args(), "--check")...); code != 1 || !strings.Contains(stderr, "config.toml:7: rule[2].states:") {
 		t.Errorf("exit %d: %s", code, stderr)
+	}
+}
+
+// python runs a program that calls ready. It ends with the test, or with kill.
+func python(t *testing.T, program string) (pid int, kill func()) {
+	const prelude = "import os, signal\nsignal.alarm(600)\nready = lambda: print('{\"target\": %d}' % os.getpid(), flush=True)\n"
+	cmd := exec.Command(lab.NeedTool(t, "python3"), "-c", prelude+program)
+	hang := lab.Hold(t, cmd)
+	kill = func() { _ = cmd.Process.Kill(); hang.Release() }
+	t.Cleanup(kill)
+	return hang.Target, kill
+}
+
+func TestAnEpisodeThatCanNoLongerBeJudgedStaysOpenAndShowsInHealth(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
+	target, kill := python(t, `
+import asyncio
+async def main():
+    a, b = asyncio.Lock(), asyncio.Lock()
+    async def both(first, second):
+        async with first:
+            await asyncio.sleep(0.01)
+            async with second: pass
+    async def request():
+        async with a: pass
+    tasks = [asyncio.create_task(both(a, b)), asyncio.create_task(both(b, a))]
+    pile_up = lambda: tasks.extend(asyncio.create_task(request()) for _ in range(120_000))
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, pile_up)
+    server = await asyncio.start_server(lambda *_: None, "127.0.0.1", 0)
+    ready()
+    await server.serve_forever()
+asyncio.run(main())`)
+	d := dl.Start(t, quickLooks+"for = '1s'\ncapture = false")
+	e := awaitEpisode(t, d, target, isOpen)
+	dl.Must(t, syscall.Kill(target, syscall.SIGUSR1))
+	for range 2 { // the next daemon takes it over
+		awaitProblem(t, d, metrics.CauseScan, e.ID+" cannot be judged")
+		if d.AwaitLooks(4); !episodesOf(d, target)[0].Open {
+			t.Fatalf("%+v", episodesOf(d, target))
+		}
+		d.Stop(syscall.SIGTERM)
+		d.Start()
+	}
+	kill()
+	awaitEpisode(t, d, target, isOver)
+	if h := health(t, d); strings.Contains(fmt.Sprint(h.Problems), e.ID) {
+		t.Errorf("%+v", h)
+	}
+}
+
+func TestAnEpisodeLastsForAsLongAsItsCulpritKeepsTheLock(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
+	d := dl.Start(t, quickLooks+"for = '1s'\ncapture = false")
+	for _, call := range []string{"flock", "lockf"} {
+		lock := fmt.Sprintf("import fcntl, time\nfile = open(%q, 'w')\nlock = lambda how: fcntl.%s(file, how)\n", filepath.Join(t.TempDir(), "lock"), call)
+		holder, _ := python(t, lock+"lock(fcntl.LOCK_EX); signal.signal(signal.SIGUSR1, lambda *_: lock(fcntl.LOCK_UN)); ready()\nwhile True: time.sleep(0.1)")
+		waiter, kill := python(t, lock+"ready(); lock(fcntl.LOCK_EX)")
+		e := awaitEpisode(t, d, waiter, isOpen)
+		kill()
+		d.AwaitLog("stays open", e.ID, "still h")
+		d.AwaitLooks(4)
+		if h := health(t, d); !episodesOf(d, waiter)[0].Open || h.Status != server.Healthy {
+			t.Errorf("%s: %+v, %+v", call, episodesOf(d, waiter), h)
+		}
+		dl.Must(t, syscall.Kill(holder, syscall.SIGUSR1))
+		if e := awaitEpisode(t, d, waiter, isOver); e.End != evidence.EndingCleared {
+			t.Errorf("%s: %+v", call, e)
+		}
 	}
 }

@@ -36,6 +36,7 @@ func (d *daemon) problems() (list []metrics.Problem) {
 		}
 	}
 	add(metrics.CauseRule, d.episodes.Failure())
+	add(metrics.CauseScan, d.episodes.Unread())
 	history := d.history.Condition()
 	if stats.Err == nil { // it is the same disk
 		add(metrics.CauseStore, history.Err)

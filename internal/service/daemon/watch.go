@@ -72,12 +72,12 @@ func (d *daemon) watchLoop(ctx context.Context) {
 			options.Timeout *= morePatience
 		}
 		d.mu.Lock()
-		d.lookDue = began.Add(options.Timeout + 2*interval)
+		d.lookDue = began.Add(2*options.Timeout + 2*interval) // a look may also read culprits again
 		d.mu.Unlock()
 		next, inherited := began.Add(interval), d.episodes.Resume()
 		if c.Episodes.Enabled {
 			if sentry == nil {
-				sentry = d.collector.NewSentry()
+				sentry = d.collector.NewSentry(d.episodes.IsEpisode)
 				d.history.Reserve()
 			}
 			sentry.Resume(inherited)

@@ -59,7 +59,7 @@ func (t *Tracker) Due(now time.Time, expected func(waiters []Process, by time.Ti
 		if c.stored != nil {
 			t.settle(now, h)
 		}
-		ripe := h.ID != "" && !h.inherited && h.missed.IsZero() && !h.seen.Before(due)
+		ripe := h.ID != "" && !h.inherited && h.missed.IsZero() && len(h.waiters) > 0 && !h.seen.Before(due)
 		if !t.policy.Capture || !ripe || c.done || c.underWay || now.Sub(c.failedAt) < retryAfter {
 			continue
 		}

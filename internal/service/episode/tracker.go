@@ -3,6 +3,7 @@ package episode
 import (
 	"crypto/rand"
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -62,7 +63,9 @@ type hang struct {
 	began, seen time.Time        // these have a monotonic reading, unless they came from the disk
 	missed      time.Time        // the first of the latest looks that did not find it
 	inherited   bool             // an earlier daemon saw it, and this one has not yet
+	doubt       watch.Doubt      // as of the latest look
 	savedAt     time.Time
+	savedCause  string
 	capture     captureState
 }
 
@@ -128,17 +131,24 @@ func (t *Tracker) Observe(now time.Time, findings watch.Findings) {
 		}
 	}
 	for _, cause := range findings.Causes {
-		if findings.Unread[cause.ID] {
-			continue // it is neither confirmed nor gone
-		}
 		h := byCause[cause.ID]
 		if h == nil {
-			h = t.follow(now, cause, found)
+			h = t.renamed(cause, found)
+		}
+		if doubt, ok := findings.Doubts[cause.ID]; ok {
+			if h != nil {
+				found[h] = true
+				t.keep(now, h, doubt)
+			}
+			continue
+		}
+		if h == nil {
+			h = t.follow(now, cause)
 		}
 		found[h] = true
 		t.update(now, h, cause)
 	}
-	t.live = slices.DeleteFunc(t.live, func(h *hang) bool { return !found[h] && !findings.Blind && t.miss(now, h) })
+	t.live = slices.DeleteFunc(t.live, func(h *hang) bool { return !found[h] && !findings.Blind && t.miss(now, h, findings.Doubts[h.Cause]) })
 	for cause, at := range t.ended {
 		if now.Sub(at) > time.Hour {
 			delete(t.ended, cause)
@@ -147,14 +157,55 @@ func (t *Tracker) Observe(now time.Time, findings watch.Findings) {
 	t.index()
 }
 
-// follow returns the hang of a cause whose ID is new. A cause gets another ID when one of its roots goes, and is
-// then known by its waiters.
-func (t *Tracker) follow(now time.Time, cause evidence.Cause, taken map[*hang]bool) *hang {
+// renamed returns the hang of a cause whose ID is new, or nil. A cause gets another ID when one of its roots goes, and
+// is then known by its waiters.
+func (t *Tracker) renamed(cause evidence.Cause, taken map[*hang]bool) *hang {
 	for _, party := range cause.Waiters {
 		if h := t.waiting[processOf(party)]; h != nil && !taken[h] && h.Kind == cause.Kind {
+			h.Cause = cause.ID
 			return h
 		}
 	}
+	return nil
+}
+
+// keep holds on to a hang that a look neither found nor showed to be over.
+func (t *Tracker) keep(now time.Time, h *hang, doubt watch.Doubt) {
+	if h.ID != "" && doubt.State != h.doubt.State {
+		t.log.Warn("an episode stays open", "episode", h.ID, "because", doubt.Why)
+	}
+	if h.doubt, h.missed = doubt, (time.Time{}); doubt.State != watch.Held {
+		return
+	}
+	if h.waiters, h.seen, h.inherited = nil, now, false; now.Sub(h.savedAt) >= saveEvery {
+		h.savedAt = now
+		t.save(h)
+	}
+}
+
+// IsEpisode reports whether a cause is that of an open episode.
+func (t *Tracker) IsEpisode(cause string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.ContainsFunc(t.live, func(h *hang) bool { return h.Cause == cause && h.ID != "" })
+}
+
+// Unread says why it cannot be told whether some open episodes go on, if that is so of any.
+func (t *Tracker) Unread() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	unread := slices.DeleteFunc(slices.Clone(t.live), func(h *hang) bool { return h.ID == "" || h.doubt.State != watch.Unread })
+	if len(unread) == 0 {
+		return nil
+	}
+	which := "episode " + unread[0].ID
+	if len(unread) > 1 {
+		which += fmt.Sprintf(" and %d more", len(unread)-1)
+	}
+	return fmt.Errorf("%s cannot be judged, and will stay open: %s", which, text.Clip(unread[0].doubt.Why, maxSummary))
+}
+
+func (t *Tracker) follow(now time.Time, cause evidence.Cause) *hang {
 	h := &hang{began: now.Add(-time.Duration(cause.ForMS) * time.Millisecond)}
 	if ended := t.ended[cause.ID]; ended.After(h.began) {
 		h.began = ended
@@ -168,7 +219,7 @@ func wall(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
 func (t *Tracker) update(now time.Time, h *hang, cause evidence.Cause) {
 	before := h.Episode
-	h.waiters, h.seen, h.missed, h.inherited = cause.Waiters, now, time.Time{}, false
+	h.waiters, h.seen, h.missed, h.inherited, h.doubt = cause.Waiters, now, time.Time{}, false, watch.Doubt{}
 	h.Cause, h.Kind, h.Cycle, h.Summary = cause.ID, cause.Kind, cause.Cycle, text.Clip(cause.Summary, maxSummary)
 	h.Waiters, h.Culprits = union(h.Waiters, cause.Waiters), union(h.Culprits, cause.Culprits)
 	h.WaiterCount = max(h.WaiterCount, cause.WaiterCount)
@@ -181,7 +232,7 @@ func (t *Tracker) update(now time.Time, h *hang, cause evidence.Cause) {
 		t.takeOffers(h)
 	}
 	grew := len(h.Waiters) > len(before.Waiters) || len(h.Culprits) > len(before.Culprits)
-	if grew || h.Kind != before.Kind || h.Cause != before.Cause || now.Sub(h.savedAt) >= saveEvery {
+	if grew || h.Kind != before.Kind || h.Cause != h.savedCause || now.Sub(h.savedAt) >= saveEvery {
 		h.savedAt = now
 		t.save(h)
 	}
@@ -215,14 +266,16 @@ func union(old, more []evidence.Party) []evidence.Party {
 
 // miss reports whether a hang that a look did not find is over. An episode takes two such looks, since one may fall
 // between two tries of a loop.
-func (t *Tracker) miss(now time.Time, h *hang) (over bool) {
+func (t *Tracker) miss(now time.Time, h *hang, doubt watch.Doubt) (over bool) {
 	switch {
 	case h.ID == "":
 	case h.missed.IsZero():
-		h.missed = now
+		h.missed, h.doubt = now, doubt
 		return false
 	case h.inherited:
 		t.end(h, evidence.EndingUnobserved, h.seen)
+	case h.doubt.State == watch.Unconfirmed:
+		t.end(h, evidence.EndingUnconfirmed, h.missed)
 	default:
 		t.end(h, evidence.EndingCleared, h.missed)
 	}
@@ -243,7 +296,7 @@ func (t *Tracker) end(h *hang, how evidence.Ending, at time.Time) {
 func (h *hang) after(at time.Time) time.Time { return wall(h.BeganAt.Add(max(at.Sub(h.began), 0))) }
 
 func (t *Tracker) save(h *hang) {
-	h.LastSeenAt = h.after(h.seen)
+	h.LastSeenAt, h.savedCause = h.after(h.seen), h.Cause
 	t.history.Put(h.Episode)
 }
 
@@ -264,6 +317,8 @@ func (t *Tracker) NextLook() (next time.Time) {
 	for _, h := range t.live {
 		var at time.Time
 		switch due := h.began.Add(t.policy.After); {
+		case h.doubt.State == watch.Unread || h.doubt.State == watch.Held:
+			continue
 		case h.ID == "":
 			at = h.began.Add(t.shortest())
 		case !h.missed.IsZero():

@@ -2,7 +2,9 @@ package episode
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -81,12 +83,33 @@ func TestTheLifeOfAnEpisode(t *testing.T) {
 
 func TestALookThatSawNothingEndsAndConfirmsNothing(t *testing.T) {
 	b, unread := newBench(), cause("a", 0, 1)
-	unread.Unread = map[string]bool{"a": true}
+	unread.Doubts = map[string]watch.Doubt{"a": {State: watch.Unread, Why: "it is too large"}}
 	b.looks(2, cause("a", 0, 1))
 	b.looks(9, watch.Findings{Blind: true})
-	b.looks(9, unread)
-	if e := b.only(t); !e.Open || b.orders != 0 {
+	for range 9 { // two looks must miss it in a row
+		b.looks(1, watch.Findings{})
+		b.looks(9, unread)
+	}
+	if e := b.only(t); !e.Open || b.orders != 0 || !strings.Contains(fmt.Sprint(b.Unread()), "too large") || !b.NextLook().IsZero() {
+		t.Errorf("%d captures, %v: %+v", b.orders, b.Unread(), e)
+	}
+	if b.looks(1, cause("a", 0, 1)); b.Unread() != nil {
+		t.Error(b.Unread())
+	}
+}
+
+func TestAnEpisodeWithoutWaitersIsClearedOnlyOnEvidence(t *testing.T) {
+	b, held := newBench(), cause("a", 0, 1)
+	held.Doubts = map[string]watch.Doubt{"a": {State: watch.Held}}
+	b.looks(2, cause("a", 0, 1))
+	b.looks(9, held)
+	if e := b.only(t); !e.Open || b.orders != 0 || b.Unread() != nil || b.now.Sub(e.LastSeenAt) > saveEvery {
 		t.Errorf("%d captures: %+v", b.orders, e)
+	}
+	b.looks(1, watch.Findings{Doubts: map[string]watch.Doubt{"a": {State: watch.Unconfirmed}}})
+	b.looks(1, watch.Findings{})
+	if e := b.only(t); e.End != evidence.EndingUnconfirmed || strings.Contains(worded(Event{Event: Ended, Episode: e}).Text, "Cleared") {
+		t.Errorf("%+v", e)
 	}
 }
 

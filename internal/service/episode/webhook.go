@@ -134,6 +134,8 @@ func worded(event Event) Event {
 	switch {
 	case event.Event == Ended && e.End == evidence.EndingCleared:
 		lead = "Cleared after " + text.Duration(e.Lasted(e.EndedAt))
+	case event.Event == Ended && e.End == evidence.EndingUnconfirmed:
+		lead = "Nobody waits now, but the cause may remain,"
 	case event.Event == Ended:
 		lead = "No longer watched"
 	}
