@@ -30,6 +30,8 @@ func newEpisodeBlock(e evidence.Episode, now time.Time) episodeBlock {
 		block.Lasted, block.Tone = "open for "+lasted, alarming
 	case e.End == evidence.EndingCleared:
 		block.Lasted = "cleared after " + lasted
+	case e.End == evidence.EndingUnconfirmed:
+		block.Lasted = "waited on for " + lasted + ", not shown to have cleared"
 	case e.End == evidence.EndingReboot:
 		block.Lasted = "seen for " + lasted + ", before a reboot"
 	default:
