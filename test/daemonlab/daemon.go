@@ -4,6 +4,7 @@ package daemonlab
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ const NoRules = "\n[episodes]\nenabled = false\n[[rule]]\nname = 'uninterruptibl
 // Daemon is a daemon under test. Change its fields before Start.
 type Daemon struct {
 	Dir, Socket, StateDir, RuntimeDir string
+	Binary                            string // by default this version
 	Env                               []string
 	Client                            *client.Client // it does not retry
 	HTTP                              *http.Client   // to the socket, whatever the URL's host
@@ -70,7 +72,8 @@ func New(t testing.TB, config string) *Daemon {
 		if d.cmd != nil {
 			d.Stop(syscall.SIGTERM)
 		}
-		if log := d.Log(); t.Failed() {
+		if t.Failed() {
+			log := regexp.MustCompile(`(?m)^.* audit: .* method=GET .* status=200 .*\n`).ReplaceAllString(d.Log(), "") // tests poll
 			t.Log("the end of the daemon's log:\n" + log[max(0, len(log)-6000):])
 		}
 		_ = os.RemoveAll(dir)
@@ -102,7 +105,7 @@ func (d *Daemon) Start() {
 	log, err := os.Create(filepath.Join(d.Dir, "log"))
 	Must(d.t, err)
 	defer log.Close()
-	cmd, exited := exec.Command(lab.Binary(d.t), d.Args()...), make(chan struct{})
+	cmd, exited := exec.Command(cmp.Or(d.Binary, lab.Binary(d.t)), d.Args()...), make(chan struct{})
 	cmd.Stderr, cmd.Env = log, append(os.Environ(), d.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	Must(d.t, cmd.Start())

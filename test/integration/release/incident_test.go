@@ -20,7 +20,7 @@ import (
 	"github.com/procwitness/procwitness/test/lab"
 )
 
-// runIn runs a script in which procwitness is this version, and released the first release.
+// runIn runs a script in which procwitness is this version, and released an earlier one.
 func runIn(t *testing.T, dir, released, script string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)

@@ -1,7 +1,7 @@
 //go:build integration
 
-// Package release_test builds the first release from the history, and tries it on what this one seals and serves.
-// Agents that were built on it stay deployed while hosts upgrade.
+// Package release_test builds the earlier releases from the history, and tries them on what this one seals and serves,
+// and this one on what they stored. Agents that were built on them stay deployed while hosts upgrade.
 package release_test
 
 import (
@@ -18,13 +18,13 @@ import (
 	"github.com/procwitness/procwitness/test/lab"
 )
 
-const firstRelease = "c82c324"
+const firstRelease, secondRelease = "c82c324", "cce11d6"
 
-func buildRelease(t *testing.T) string {
+func buildRelease(t *testing.T, commit string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, argv := range [][]string{
-		{"git", "-c", "safe.directory=*", "-C", lab.Root(), "archive", "--output", filepath.Join(dir, "source.tar"), firstRelease},
+		{"git", "-c", "safe.directory=*", "-C", lab.Root(), "archive", "--output", filepath.Join(dir, "source.tar"), commit},
 		{"tar", "xf", "source.tar"},
 		{"go", "build", "-trimpath", "-o", "released", "./cmd/procwitness"},
 	} {
@@ -45,13 +45,18 @@ func hold(t *testing.T, script string) int {
 	return lab.Hold(t, cmd).Target
 }
 
-func TestTheFirstReleaseAcceptsOurs(t *testing.T) {
+func TestEarlierReleases(t *testing.T) {
 	lab.NeedRoot(t, "it collects with every reader")
-	released := buildRelease(t)
-	for name, test := range map[string]func(*testing.T, string){
-		"collections": itAcceptsCollections, "steps": itVerifiesEveryStep, "its incident": itsIncidentStillRuns, "its false closures": itsFalseClosuresProveNothing,
-	} {
-		t.Run(name, func(t *testing.T) { test(t, released) })
+	for _, commit := range []string{firstRelease, secondRelease} {
+		t.Run(commit, func(t *testing.T) {
+			released := buildRelease(t, commit)
+			t.Run("collections", func(t *testing.T) { itAcceptsCollections(t, released) })
+			t.Run("steps", func(t *testing.T) { itVerifiesEveryStep(t, released) })
+			t.Run("its incident", func(t *testing.T) { itsIncidentStillRuns(t, released) })
+			if commit == firstRelease {
+				t.Run("its false closures", func(t *testing.T) { itsFalseClosuresProveNothing(t, released) })
+			}
+		})
 	}
 }
 
