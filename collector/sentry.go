@@ -28,7 +28,8 @@ type Sentry struct {
 	isEpisode           func(cause string) bool
 	known               map[processKey]*acquaintance
 	causes              []*followed
-	overran             bool // the last look ran out of time
+	gaps                map[int]bool // the waiters that the last look read only in part
+	overran             bool         // the last look ran out of time
 	lookedAt, nextRound time.Time
 
 	sockets     map[surfaces.SocketMark]bool // of the last pass
@@ -81,7 +82,14 @@ func (s *Sentry) Look(ctx context.Context, options Options) (watch.Findings, err
 	standing := s.standing(now, due)
 	narrowed := s.overran && narrow(pass, due)
 	parties := j.newAssembly(j.host.Subject)
-	sifter := j.newSifter(pass, parties.addParties)
+	var last *observe.World
+	s.gaps = map[int]bool{}
+	sifter := j.newSifter(pass, func(w *observe.World, pids []int) {
+		if parties.addParties(w, pids); w != last {
+			s.noteGaps(w)
+			last = w
+		}
+	})
 	suspects := sifter.choose(reader, func(p *observe.Pulse) bool { return due[p.PID] })
 	session.Close()
 	findings.PassCost = cpuTime() - before

@@ -88,21 +88,37 @@ func (s *Sentry) unreadWaiter(sifter *sifter, facts *evidence.CausesFacts, f *fo
 	return ""
 }
 
+// noteGaps notes the waiters of known causes that an analysis lacks a part of. One that was read whole is no longer in
+// its cause if that was not found, even if it cannot be told what the process waits for now.
+func (s *Sentry) noteGaps(w *observe.World) {
+	for _, f := range s.causes {
+		for _, party := range f.Waiters {
+			p := w.Processes[party.PID]
+			if p == nil {
+				continue
+			}
+			tasks := p.Readings.Find(observe.RuntimeTasks)
+			s.gaps[p.PID] = p.Raced || p.Readings.Gap() != nil || f.Kind == evidence.KindRuntimeLock && tasks != nil && !tasks.IsOK()
+		}
+	}
+}
+
 // unjudged says why a look has no verdict on a process, or nothing if it has one.
 func (s *Sentry) unjudged(sifter *sifter, facts *evidence.CausesFacts, pid int) string {
-	p := sifter.pass.byPID[pid]
-	if i := slices.IndexFunc(facts.Unjudged, func(u evidence.Unjudged) bool { return u.PID == pid }); i >= 0 {
-		return facts.Unjudged[i].Why
-	}
+	p, judged := sifter.pass.byPID[pid], sifter.judged[pid]
+	i := slices.IndexFunc(facts.Unjudged, func(u evidence.Unjudged) bool { return u.PID == pid })
 	switch {
 	case p == nil:
 		return "the pass over the host missed it"
-	case sifter.judged[pid] && sifter.cutShort():
+	case i >= 0 && (!judged || s.gaps[pid]):
+		return facts.Unjudged[i].Why
+	case judged && s.gaps[pid]:
+		return "it could be read only in part"
+	case judged && sifter.cutShort():
 		return "the time ran out while its waits were followed"
-	case sifter.causes.Waits(pid) && !lists(facts.Causes, pid),
-		sifter.judged[pid] && !sifter.causes.Waits(pid) && facts.UnjudgedCount > len(facts.Unjudged):
+	case sifter.causes.Waits(pid) && !lists(facts.Causes, pid):
 		return "the look found more than it can list"
-	case sifter.judged[pid], sifter.causes.Waits(pid):
+	case judged, sifter.causes.Waits(pid):
 		return ""
 	}
 	// Whether a process that waits for events has tasks shows in its executable. The first look knows nothing yet of

@@ -309,3 +309,24 @@ func TestAnEpisodeLastsForAsLongAsItsCulpritKeepsTheLock(t *testing.T) {
 		}
 	}
 }
+
+// Of a program that sleeps it cannot be told whether it is at rest, but it is seen to be out of its earlier wait.
+func TestAnEpisodeClearsWhenItsProcessesGoOnAndSleep(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
+	const hold = "import threading, time\nsignal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\nlock, held = threading.RLock(), threading.Event()\n" +
+		"def hold():\n    with lock: held.set(); signal.sigwait([signal.SIGUSR1])\nthreading.Thread(target=hold).start(); held.wait()\n"
+	d := dl.Start(t, quickLooks+"for = '1s'\ncapture = false")
+	for _, program := range []string{
+		hold + "ready(); lock.acquire(); time.sleep(500)",
+		"import time\nsignal.signal(signal.SIGUSR1, lambda *_: time.sleep(500)); ready()\nwhile True: pass",
+	} {
+		target, _ := python(t, program)
+		awaitEpisode(t, d, target, isOpen)
+		dl.Must(t, syscall.Kill(target, syscall.SIGUSR1))
+		if e := awaitEpisode(t, d, target, isOver); e.End != evidence.EndingCleared {
+			t.Errorf("%+v", e)
+		}
+	}
+}
