@@ -208,7 +208,7 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 
 // opening is equal for requests that make a helper open the same files.
 func (b *binaries) opening(request binariesRequest) string {
-	return fmt.Sprint(request.Devices, len(b.ruledOut), len(b.debugFiles), request.Memory, len(request.Data))
+	return fmt.Sprint(request.Devices, len(b.ruledOut), len(b.debugFiles), len(request.Data))
 }
 
 // stoppedShortOf reports whether an address was to be copied and was not, as its page is in swap.
@@ -249,7 +249,12 @@ func (b *binaries) admit(ctx context.Context, r *Reader, everyFile bool) (call h
 	if !everyFile {
 		return call, leave
 	}
-	call.Request.Memory, call.Request.Data = len(b.suspects) > 0, b.dataFiles()
+	call.Request.Data = b.dataFiles()
+	for _, d := range t.Descriptors {
+		if d.Inode != 0 && strings.HasPrefix(d.Target, "/") {
+			call.Request.OpenInodes = append(call.Request.OpenInodes, d.Inode)
+		}
+	}
 	for _, m := range t.Mounts {
 		call.Request.Mounts = append(call.Request.Mounts, observe.Mount{Point: m.Point, Device: m.Device, Type: m.Type})
 	}

@@ -29,9 +29,8 @@ type binariesRequest struct {
 	Mounts     []observe.Mount
 	Threads    copiedThreads
 	Budget     stackBudget
-	// For the reader of a runtime: whether to open the process's memory, and which files that have no code.
-	Memory bool
-	Data   []unwind.Mapping
+	Data       []unwind.Mapping // files without code that the reader of a runtime needs
+	OpenInodes []uint64         // of the files that the process has a descriptor for
 }
 
 // stackBudget is what newStackDepth needs.
@@ -84,14 +83,15 @@ func openProcess(req binariesRequest, dir procfile.Dir, begin func(helper.Step),
 	return nil
 }
 
-// openAndConfine opens every file first, as opening needs privilege and parsing must not have it.
+// openAndConfine opens every file first, as opening needs privilege and parsing must not have it. Only the loader's
+// list is read before, as it says which files may be opened.
 func openAndConfine(req binariesRequest, files *moduleFiles, send func(unwound)) error {
-	if req.Memory {
+	if len(req.Maps) > 0 {
 		files.memory, files.memoryErr = memory.Open(files.dir)
 	}
 	var exe opened
 	if req.Exe != nil {
-		exe = files.open(*req.Exe, func() (int, error) { return files.dir.OpenFD("exe", unix.O_PATH) })
+		exe = files.open(*req.Exe, executable, func() (int, error) { return files.dir.OpenFD("exe", unix.O_PATH) })
 	}
 	files.openMapped()
 	files.openDebugFiles()

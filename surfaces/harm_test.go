@@ -67,7 +67,7 @@ func TestAFileThatShrinksIsAReadError(t *testing.T) {
 		t.Fatal(err)
 	}
 	files := newModuleFiles(binariesRequest{}, procfile.Root, func(helper.Step) {})
-	got, buf := files.open(helper.Step{Path: path}, func() (int, error) { return procfile.Root.OpenFD(path, unix.O_PATH) }), make([]byte, 3)
+	got, buf := files.open(helper.Step{Path: path}, notMapped, func() (int, error) { return procfile.Root.OpenFD(path, unix.O_PATH) }), make([]byte, 3)
 	if got.err != nil {
 		t.Fatal(got.err)
 	}

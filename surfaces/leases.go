@@ -2,7 +2,8 @@ package surfaces
 
 import (
 	"errors"
-	"fmt"
+	"io"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,10 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
+	"github.com/procwitness/procwitness/internal/native/elffile"
+	"github.com/procwitness/procwitness/internal/native/loader"
+	"github.com/procwitness/procwitness/internal/native/memory"
+	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -19,6 +24,7 @@ const (
 	// leasesHoldFor is how long one reading of the leases serves: each holds up the host's locking.
 	leasesHoldFor = 50 * time.Millisecond
 	leasesLimit   = 32 << 20
+	reasonLease   = "write_lease"
 )
 
 // leases are the write leases of the host. Any open of such a file breaks its lease, even one that does
@@ -32,8 +38,65 @@ type leases struct {
 // hostLeases is what a helper last read.
 var hostLeases leases
 
-// refuseLeased returns why a file must not be opened now, if it must not.
-func (f *moduleFiles) refuseLeased(step helper.Step, st *unix.Statx_t) error {
+// origin says who mapped a file, which tells whether it can have a write lease.
+//
+// The kernel grants one only to a file's sole opener (check_conflicting_open in fs/locks.c), and a mapping keeps its
+// file open. So a lease on a mapped file was taken through the very descriptor that was mapped. /proc/locks cannot rule
+// that out: it lacks the leases of other PID namespaces, and those taken since it was read.
+type origin uint8
+
+const (
+	executable origin = iota // the kernel opened it, and nobody has a descriptor
+	byRuntime                // the dynamic loader or a known runtime, which takes no lease
+	byProgram                // anyone else: it is read from memory
+	notMapped                // a debug file
+)
+
+func leaseError(path string) error {
+	return observe.Fail(evidence.StatusUnsupported, reasonLease, path+" was not opened, as that could break a lease on it")
+}
+
+// loadedObjects returns the files that the dynamic loader has mapped. exe is a mapping of the executable's code.
+func (f *moduleFiles) loadedObjects(exe unwind.Mapping) map[moduleKey]bool {
+	if f.memory == nil {
+		return nil
+	}
+	key := moduleKey{exe.Device, exe.Inode}
+	image, loaded := f.image(key), map[moduleKey]bool{}
+	headers, size := io.ReaderAt(image), image.size
+	if file := f.mapped[key].file; file != nil { // its first page may have been evicted
+		headers, size = file, file.size
+	}
+	elf, err := elffile.Open(headers, size)
+	if err != nil {
+		return nil
+	}
+	bias, _ := elf.Bias(exe.Start, exe.Offset)
+	maps := make([]observe.Mapping, len(f.request.Maps))
+	for i, m := range f.request.Maps {
+		maps[i] = observe.Mapping{Start: m.Start, End: m.End, Path: m.Path, Device: m.Device, Inode: m.Inode}
+	}
+	for _, addr := range loader.Objects(&memory.Cache{Source: image.memory, Maps: maps, Budget: math.MaxInt64}, elf, bias) {
+		if m, ok := observe.MappingAt(maps, addr); ok {
+			loaded[moduleKey{m.Device, m.Inode}] = true
+		}
+	}
+	return loaded
+}
+
+// mayBeLeased looks for the leases that a file's origin does not rule out: on a debug file, on overlayfs, where a
+// mapping keeps only the file of the layer open, and NFS delegations.
+func (f *moduleFiles) mayBeLeased(step helper.Step, from origin, st *unix.Statx_t) bool {
+	// Overlayfs and btrfs give a file another device in each place, always an anonymous one.
+	device := observe.Device(uint64(st.Dev_major), uint64(st.Dev_minor))
+	mapped := func(m unwind.Mapping) bool { return m.Inode == st.Ino }
+	switch {
+	case device == sharedMemoryDevice():
+		return false
+	case (from == notMapped || st.Dev_major == 0) && slices.Contains(f.request.OpenInodes, st.Ino),
+		from == notMapped && slices.ContainsFunc(f.request.Maps, mapped):
+		return true // the target could take one at any moment
+	}
 	l := &hostLeases
 	if time.Since(l.readAt) > leasesHoldFor && l.err == nil {
 		reading := helper.Step{Surface: step.Surface, Path: locksPath}
@@ -44,17 +107,9 @@ func (f *moduleFiles) refuseLeased(step helper.Step, st *unix.Statx_t) error {
 		}
 		l.readAt = time.Now()
 	}
-	if l.err != nil {
-		return fmt.Errorf("%s was not opened, as it may have a lease: %w", step.Path, l.err)
-	}
-	// Overlayfs and btrfs give a file another device in each place, always an anonymous one.
-	device := observe.Device(uint64(st.Dev_major), uint64(st.Dev_minor))
-	if slices.ContainsFunc(l.held, func(lease observe.Lock) bool {
+	return l.err != nil || slices.ContainsFunc(l.held, func(lease observe.Lock) bool {
 		return lease.Inode == st.Ino && (lease.Device == device || st.Dev_major == 0 || strings.HasPrefix(lease.Device, "0:"))
-	}) {
-		return observe.Fail(evidence.StatusUnsupported, "write_lease", step.Path+" was not opened, as that would break a write lease on it")
-	}
-	return nil
+	})
 }
 
 func readLeases(progress func()) (held []observe.Lock, err error) {

@@ -38,7 +38,7 @@ type moduleFiles struct {
 	step     helper.Step
 	mapped   map[moduleKey]opened
 	debug    map[string]opened
-	// memory is the process's own, if a runtime is to be read.
+	// memory is the process's own, unless only the executable is wanted.
 	memory    *memory.Process
 	memoryErr error
 	// runtime is kept for a later look.
@@ -98,26 +98,40 @@ func (f *moduleFiles) openMapped() {
 		return
 	}
 	f.root = openTree(f.dir, "root", f.request.Mounts, f.request.Devices)
-	wanted := slices.Clone(f.request.Data)
+	loaded := func() map[moduleKey]bool { return nil }
+	if i := slices.IndexFunc(f.request.Maps, func(m unwind.Mapping) bool { return m.Exec && m.Path == f.request.ExePath }); i >= 0 {
+		f.openOne(f.request.Maps[i], func() origin { return executable })
+		loaded = sync.OnceValue(func() map[moduleKey]bool { return f.loadedObjects(f.request.Maps[i]) })
+	}
+	for _, m := range f.request.Data {
+		f.openOne(m, func() origin { return byRuntime })
+	}
 	for _, m := range f.request.Maps {
 		if m.Exec {
-			wanted = append(wanted, m)
+			f.openOne(m, func() origin {
+				if loaded()[moduleKey{m.Device, m.Inode}] {
+					return byRuntime
+				}
+				return byProgram
+			})
 		}
 	}
-	for _, m := range wanted {
-		key := moduleKey{m.Device, m.Inode}
-		if _, tried := f.mapped[key]; tried || m.Inode == 0 || len(f.mapped) == maxModules {
-			continue
-		}
-		step := helper.Step{Surface: observe.UserStack, Path: m.Path, Device: m.Device}
-		switch err := f.ruledOut(step); {
-		case err != nil:
-			f.mapped[key] = opened{err: err}
-		case !slices.Contains(f.request.Devices, m.Device):
-			f.mapped[key] = opened{err: gatedError{m.Device}}
-		default:
-			f.mapped[key] = f.open(step, func() (int, error) { return f.locate(m) })
-		}
+}
+
+// openOne opens a mapped file, unless that has been tried. from is asked only if it is needed.
+func (f *moduleFiles) openOne(m unwind.Mapping, from func() origin) {
+	key := moduleKey{m.Device, m.Inode}
+	if _, tried := f.mapped[key]; tried || m.Inode == 0 || len(f.mapped) == maxModules {
+		return
+	}
+	step := helper.Step{Surface: observe.UserStack, Path: m.Path, Device: m.Device}
+	switch err := f.ruledOut(step); {
+	case err != nil:
+		f.mapped[key] = opened{err: err}
+	case !slices.Contains(f.request.Devices, m.Device):
+		f.mapped[key] = opened{err: gatedError{m.Device}}
+	default:
+		f.mapped[key] = f.open(step, from(), func() (int, error) { return f.locate(m) })
 	}
 }
 
@@ -150,7 +164,10 @@ func quickStat(fd int) (st unix.Statx_t, err error) {
 
 // open turns an O_PATH descriptor into a readable one, if it is a regular file: opening a FIFO would
 // block, and opening a device can do anything.
-func (f *moduleFiles) open(step helper.Step, locate func() (int, error)) opened {
+func (f *moduleFiles) open(step helper.Step, from origin, locate func() (int, error)) opened {
+	if from == byProgram {
+		return opened{err: leaseError(step.Path)}
+	}
 	f.announce(step)
 	handle, err := locate()
 	if err != nil {
@@ -164,11 +181,8 @@ func (f *moduleFiles) open(step helper.Step, locate func() (int, error)) opened 
 	if st.Mode&unix.S_IFMT != unix.S_IFREG {
 		return opened{err: observe.Fail(evidence.StatusIOError, "not_a_regular_file", step.Path+" is not a regular file")}
 	}
-	// The kernel grants no write lease on a program while it runs.
-	if step.Path != f.request.ExePath {
-		if err := f.refuseLeased(step, &st); err != nil {
-			return opened{err: err}
-		}
+	if from != executable && f.mayBeLeased(step, from, &st) {
+		return opened{err: leaseError(step.Path)}
 	}
 	// O_NONBLOCK refuses to wait for a lease that was taken just now. O_NOATIME needs the owner, or CAP_FOWNER.
 	again := "/proc/self/fd/" + strconv.Itoa(handle)
@@ -194,6 +208,9 @@ func (f *moduleFiles) Open(m unwind.Mapping) (io.ReaderAt, int64, error) {
 	switch {
 	case !tried:
 		return nil, 0, truncated(fmt.Sprintf("only %d mapped files were opened", maxModules))
+	case observe.OutcomeOf(module.err).Reason == reasonLease:
+		image := f.image(moduleKey{m.Device, m.Inode})
+		return image, image.size, nil
 	case module.err != nil:
 		return nil, 0, module.err
 	}
@@ -235,7 +252,7 @@ func (f *moduleFiles) findDebug(path string) opened {
 		if f.ruledOut(step) != nil {
 			continue
 		}
-		found := f.open(step, func() (int, error) { return tree.find(path) })
+		found := f.open(step, notMapped, func() (int, error) { return tree.find(path) })
 		if found.err == nil || errors.As(found.err, new(privilegeError)) {
 			return found
 		}

@@ -39,7 +39,7 @@ func (t *Target) Module(m observe.Mapping) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	elf, err := elffile.Open(file, file.Size)
+	elf, err := elffile.Open(file.ReaderAt, file.Size)
 	if err != nil {
 		return nil, err
 	}

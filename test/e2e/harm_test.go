@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"debug/elf"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,7 +23,7 @@ func fragile(t *testing.T) string {
 }
 
 // collectUnharmed demands that the target neither ran nor lost its user stack.
-func collectUnharmed(t *testing.T, cmd *exec.Cmd) (pid int) {
+func collectUnharmed(t *testing.T, cmd *exec.Cmd, functions ...string) (pid int) {
 	t.Helper()
 	pid = lab.Hold(t, cmd).Target
 	before := settled(t, pid)
@@ -36,8 +37,10 @@ func collectUnharmed(t *testing.T, cmd *exec.Cmd) (pid int) {
 		t.Errorf("its stack had %d pages, and has %d", pages, after)
 	}
 	stack := b.Threads[0].UserStack
-	if stack == nil || !slices.ContainsFunc(b.Stacks[*stack].Frames, func(f evidence.Frame) bool { return f.Function == "main" }) {
-		t.Errorf("no stack with main: %+v; not ok: %q", b.Stacks, lab.Gaps(b))
+	for _, name := range append(functions, "main") {
+		if stack == nil || !slices.ContainsFunc(b.Stacks[*stack].Frames, func(f evidence.Frame) bool { return f.Function == name }) {
+			t.Errorf("no stack with %s: %+v; not ok: %q", name, b.Stacks, lab.Gaps(b))
+		}
 	}
 	return pid
 }
@@ -73,6 +76,66 @@ func TestAWriteLeaseIsNotBroken(t *testing.T) {
 	if locks, _ := os.ReadFile("/proc/locks"); !strings.Contains(string(locks), fmt.Sprintf("ACTIVE    WRITE %d ", pid)) {
 		t.Errorf("the lease is gone:\n%s", locks)
 	}
+}
+
+// plugin builds a library. Only its .symtab, which is not mapped, names plugin_inner.
+func plugin(t *testing.T) string {
+	t.Helper()
+	library := filepath.Join(t.TempDir(), "plugin.so")
+	source := filepath.Join(lab.Root(), "testdata", "targets", "plugin.c")
+	if out, err := exec.Command(lab.NeedTool(t, "cc"), "-O2", "-g", "-shared", "-fPIC", "-Wl,-e,plugin_call", "-o", library, source).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return library
+}
+
+func TestALeaseThatIsNotListedIsNotBroken(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
+	t.Run("on code that the program mapped", func(t *testing.T) {
+		collectUnharmed(t, exec.Command(fragile(t), "plugin", plugin(t)), "plugin_call")
+	})
+	t.Run("on a debug file", func(t *testing.T) {
+		program, debug := stripped(t)
+		pid := lab.Hold(t, exec.Command(program, "hidden", debug)).Target
+		before := settled(t, pid)
+		if locks, _ := os.ReadFile("/proc/locks"); strings.Contains(string(locks), "LEASE") {
+			t.Fatalf("the lease is listed:\n%s", locks)
+		}
+		if lab.Collect(t, pid); vitals(pid) != before {
+			t.Errorf("the target was\n%sand is\n%s", before, vitals(pid))
+		}
+	})
+}
+
+func TestALibraryThatTheLoaderMappedIsOpened(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
+	program, err := elf.Open(fragile(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer program.Close()
+	loader, _ := program.Section(".interp").Data()
+	args := []string{fragile(t), "dlopen", plugin(t)}
+	collectUnharmed(t, exec.Command(args[0], args[1:]...), "plugin_inner")
+	collectUnharmed(t, exec.Command(strings.TrimRight(string(loader), "\x00"), args...), "plugin_inner")
+}
+
+// On overlayfs a library can be leased while it is loaded.
+func TestALeasedLibraryOnOverlayfsIsReadFromMemory(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
+	merged := t.TempDir()
+	if err := unix.Mount("overlay", merged, "overlay", 0, "lowerdir="+filepath.Dir(plugin(t))+":"+t.TempDir()); err != nil {
+		lab.Skip(t, "needs overlayfs: "+err.Error())
+	}
+	t.Cleanup(func() { _ = unix.Unmount(merged, unix.MNT_DETACH) })
+	cmd := exec.Command(fragile(t), "dlopen", merged+"/plugin.so", "leased")
+	collectUnharmed(t, cmd, "plugin_call")
 }
 
 func TestAWatcherOfItsOwnDirectoryGetsNoSignal(t *testing.T) {

@@ -1,15 +1,22 @@
 // Processes that a careless reader would harm. Each prints a line, and waits until its input closes.
 //   fragile lease FILE    maps FILE as code and holds a write lease on it
+//   fragile plugin LIB    maps LIB itself, holds a write lease on it, and waits within it. The lease is taken by
+//                         a child that has exited, so that /proc/locks hides it in a PID namespace
+//   fragile dlopen LIB    waits within LIB, which the dynamic loader has loaded. With a third argument it leases LIB too
+//   fragile hidden FILE   has FILE open, with a write lease that is hidden in the same way
 //   fragile notify DIR    asks for SIGIO when a file in DIR is read
 //   fragile untouched     waits with a large buffer on its stack that it never wrote to
 //   fragile deep N DEPTH  has N threads, each with a stack of its own DEPTH frames
 #define _GNU_SOURCE
+#include <dlfcn.h>
+#include <elf.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static int depth;
@@ -38,11 +45,40 @@ __attribute__((noinline)) int wait_for_input(void) {
 	return read(0, buffer, 1) < 0;
 }
 
+// A break of the lease sends this process SIGIO, which ends it.
+static int open_with_hidden_lease(const char *path) {
+	int fd = open(path, O_RDONLY), status = 1;
+	if (!fork()) _exit(fcntl(fd, F_SETLEASE, F_WRLCK) != 0);
+	if (wait(&status) < 0 || status || fcntl(fd, F_SETOWN, getpid())) exit(1);
+	return fd;
+}
+
+// load maps the segments of a library as the dynamic loader would, and returns its entry point.
+static void *load(int fd) {
+	Elf64_Ehdr header;
+	Elf64_Phdr s;
+	char *base = mmap(0, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (pread(fd, &header, sizeof header, 0) < 0) exit(1);
+	for (int i = 0; i < header.e_phnum && pread(fd, &s, sizeof s, header.e_phoff + i * sizeof s) > 0; i++) {
+		long skip = s.p_offset % getpagesize();
+		int access = PROT_READ | (s.p_flags & PF_X ? PROT_EXEC : 0) | (s.p_flags & PF_W ? PROT_WRITE : 0);
+		if (s.p_type == PT_LOAD) mmap(base + s.p_vaddr - skip, s.p_filesz + skip, access, MAP_PRIVATE | MAP_FIXED | MAP_POPULATE, fd, s.p_offset - skip);
+	}
+	close(fd);
+	return base + header.e_entry;
+}
+
 int main(int argc, char **argv) {
 	if (!strcmp(argv[1], "lease")) {
 		// The lease lasts as long as the mapping, and with no descriptor only /proc/locks shows it.
 		int fd = open(argv[2], O_RDONLY);
 		if (mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED || fcntl(fd, F_SETLEASE, F_WRLCK) || close(fd)) return 1;
+	} else if (!strcmp(argv[1], "plugin") || !strcmp(argv[1], "dlopen")) {
+		int (*call)(int (*)(void)) = argv[1][0] == 'p' ? load(open_with_hidden_lease(argv[2])) : dlsym(dlopen(argv[2], RTLD_NOW), "plugin_call");
+		if (argc > 3) open_with_hidden_lease(argv[2]);
+		return call(wait_for_input) ? 2 : 0;
+	} else if (!strcmp(argv[1], "hidden")) {
+		open_with_hidden_lease(argv[2]);
 	} else if (!strcmp(argv[1], "notify")) {
 		if (fcntl(open(argv[2], O_RDONLY), F_NOTIFY, DN_ACCESS)) return 1;
 	} else if (!strcmp(argv[1], "deep")) {

@@ -172,6 +172,10 @@ func (f *File) Linked(s Section) Region {
 func (f *File) needSections() error {
 	if !f.sectionsRead {
 		f.sectionsRead, f.sectionsErr = true, f.readSections()
+		if image, ok := f.Whole.src.r.(Image); ok && (f.sectionsErr != nil || len(f.names) == 0) {
+			f.sectionsErr = nil
+			f.sectionsFromDynamic(image.Base())
+		}
 	}
 	return f.sectionsErr
 }

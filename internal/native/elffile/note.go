@@ -42,7 +42,7 @@ type buildIDs struct {
 
 // keep records a failure of the reader. A damaged note only means that there is no ID.
 func (ids *buildIDs) keep(err error) {
-	if err != nil && !errors.Is(err, ErrCorrupt) {
+	if err != nil && !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrNotInMemory) {
 		ids.err = err
 	}
 }

@@ -48,6 +48,8 @@ func (s *source) read(buf []byte, off uint64) error {
 		return nil
 	case err == nil || errors.Is(err, io.EOF):
 		return errPastEnd
+	case errors.Is(err, ErrNotInMemory):
+		return err
 	}
 	s.err = err
 	return err

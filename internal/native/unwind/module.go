@@ -57,7 +57,8 @@ func (s *Space) open(mod *module, m *Mapping) error {
 		machine = elffile.MachineARM64
 	}
 	switch {
-	case errors.Is(err, elffile.ErrNotELF) && (strings.HasPrefix(m.Path, "/memfd:") || strings.HasSuffix(m.Path, ".dll")):
+	case (errors.Is(err, elffile.ErrNotELF) || errors.Is(err, elffile.ErrNotInMemory)) &&
+		(strings.HasPrefix(m.Path, "/memfd:") || strings.HasSuffix(m.Path, ".dll")):
 		return nil // a JIT compiler's double mapping, or a .NET assembly
 	case errors.Is(err, elffile.ErrClass):
 		return fmt.Errorf("%w: %w", ErrUnsupported, err)
