@@ -34,8 +34,8 @@ const MaxDynamic = 16 << 10
 // sectionsFromDynamic makes up .dynsym and its strings from the dynamic segment. If it cannot, there are no sections.
 func (f *File) sectionsFromDynamic(base uint64) {
 	const (
-		hash, strtab, symtab, rela, strsz, jmprel = 4, 5, 6, 7, 10, 23
-		gnuHash, versym, verdef, verneed          = 0x6ffffef5, 0x6ffffff0, 0x6ffffffc, 0x6ffffffe
+		hash, strtab, symtab, relocs, strsz, jmprel = 4, 5, 6, 7, 10, 23
+		gnuHash, versym, verdef, verneed            = 0x6ffffef5, 0x6ffffff0, 0x6ffffffc, 0x6ffffffe
 	)
 	dynamic := f.Segment(SegmentDynamic)
 	data, _ := dynamic.Bytes(0, min(dynamic.Size, MaxDynamic))
@@ -53,7 +53,7 @@ func (f *File) sectionsFromDynamic(base uint64) {
 	}
 	// No entry has the size of the symbol table. It ends where the next table starts.
 	symbols := table(symtab)
-	for _, tag := range []uint64{hash, strtab, rela, jmprel, gnuHash, versym, verdef, verneed} {
+	for _, tag := range []uint64{hash, strtab, relocs, jmprel, gnuHash, versym, verdef, verneed} {
 		if next := table(tag); next.Addr > symbols.Addr {
 			symbols = symbols.First(next.Addr - symbols.Addr)
 		}
