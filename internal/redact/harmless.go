@@ -19,8 +19,6 @@ func (l *commandLine) harmless(word string) string {
 		return word // the program
 	case strings.HasPrefix(word, "-") && !isNumber(word):
 		return l.option(word)
-	case l.program.title && isEmail(word):
-		return Mark
 	case l.expectsName(word), isTestName(word),
 		namesHost(l.previous) && isHostName(word),
 		l.java && isClass(word),
@@ -141,7 +139,8 @@ func value(text string) string {
 		return shortPath(text)
 	case assigned && rest != "" && isKnown(name) && !isSecretUnder(name, rest):
 		return name + "=" + valueOf(name, rest)
-	case isNumber(text), isKnown(text), isFileName(text), isKnownPath(text), isDirective(text):
+	case isNumber(text), isKnown(text), isFileName(text), isKnownPath(text), isDirective(text),
+		strings.Count(text, ".") > 1 && isClass(text), text == "+x":
 		return text
 	}
 	return Mark

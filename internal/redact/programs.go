@@ -15,9 +15,9 @@ var programsFile string
 
 // program says where a well-known program takes names.
 type program struct {
-	options                        []string
-	operands                       int
-	runs, tasks, tests, ids, title bool
+	options                                []string
+	operands                               int
+	runs, tasks, tests, ids, logins, title bool
 }
 
 var programs = sync.OnceValue(func() map[string]program {
@@ -29,7 +29,7 @@ var programs = sync.OnceValue(func() map[string]program {
 		}
 		words := strings.Fields(traits)
 		has := func(trait string) bool { return slices.Contains(words, trait) }
-		p := program{runs: has("runs"), tasks: has("tasks"), tests: has("tests"), ids: has("ids"), title: has("title")}
+		p := program{runs: has("runs"), tasks: has("tasks"), tests: has("tests"), ids: has("ids"), logins: has("logins"), title: has("title")}
 		for _, word := range words {
 			if count, err := strconv.Atoi(word); err == nil {
 				p.operands = count
@@ -81,7 +81,7 @@ func (p program) isNameUnder(option, text string) bool {
 	switch last := lastWord(option); {
 	case slices.Contains(p.options, option):
 		return p.isName(text)
-	case isEmail(text), strings.HasPrefix(last, "user") && strings.Contains(text, "/"): // user/password
+	case strings.HasPrefix(last, "user") && strings.Contains(text, "/"): // user/password
 		return false
 	case slices.Contains(testOptions, last):
 		return program{tests: true}.isName(text)
@@ -97,7 +97,7 @@ func (p program) isName(text string) bool {
 		return true
 	}
 	login, _, hasLogin := strings.Cut(text, "@")
-	if strings.Contains(text, "://") || hasLogin && strings.ContainsAny(login, ":/") {
+	if strings.Contains(text, "://") || hasLogin && (strings.ContainsAny(login, ":/") || !p.logins && isEmail(text)) {
 		return false
 	}
 	signs := "-_./,+%@"
@@ -111,7 +111,7 @@ func (p program) isName(text string) bool {
 	case colon && (rest == "" || isPath(rest) || isFileName(rest)): // a path on another host
 		text = host + "/" + rest
 	}
-	if !isName(text, signs) || !p.tests && hasNumberGroups(text) {
+	if !isName(text, signs) || hasNumberGroups(text) {
 		return false
 	}
 	runs := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(signs, r) })

@@ -119,6 +119,9 @@ var valueLabels = strings.Fields("account as by card client customer cvc cvv ema
 // counted are the things whose numbers grow large.
 var counted = strings.Fields("goroutine thread task worker pool exec executor tid pid job fiber connection conn request")
 
+// numbered may be assigned a number or an address.
+var numbered = strings.Fields("id port localport addr address partition queue index shard")
+
 const nameSigns = "-_.:/#()[]<>{},|+*~$@=\\"
 
 func (n *taskName) clean(name string) string {
@@ -216,10 +219,10 @@ func (n *taskName) sign(field string) (length int) {
 		n.fixed = false
 	}
 	assigned := field[0] == '=' || field[0] == ':' && namesSecret(n.previous)
-	if !assigned || len(field) == 1 || !namesSecret(n.previous) && !namesKey(n.previous) && isKnown(strings.TrimRight(field[1:], ",)]}")) {
+	if !assigned || len(field) == 1 || !namesSecret(n.previous) && !namesKey(n.previous) && isKnown(strings.TrimRight(strings.Split(field[1:], ",")[0], ")]}")) {
 		return 1
 	}
-	if field[0] == '=' && slices.Contains([]string{"id", "port", "partition", "queue", "index"}, n.previous) && isDigit(field[1]) {
+	if field[0] == '=' && slices.Contains(numbered, n.previous) && (isDigit(field[1]) || field[1] == '/') {
 		return 1
 	}
 	n.out.WriteString(Mark)
@@ -281,10 +284,10 @@ func (n *taskName) run(run, after string, last bool) {
 	}
 	switch {
 	case unknown == 0, unknown == 1 && known > longestAbbreviation:
-	case labelled, isToken(run) && known < 2*unknown:
+	case labelled, isToken(run) && known < 2*unknown && (!n.fixed || known < unknown):
 		harmless = false
 	case len(run) <= longestAbbreviation && (!hasBothCases(run) || len(parts) == 1) && (unknown < longestAbbreviation || run == strings.ToUpper(run)):
-	case len(parts) > 1 && !n.fixed && known < 2*unknown:
+	case len(parts) > 1 && !n.fixed && (known < unknown || len(run) < 3*len(parts)):
 		harmless = false
 	case len(parts) > 2 && known < unknown:
 		harmless = false

@@ -83,11 +83,18 @@ func isWord(word string) bool {
 		return true
 	}
 	for i, v := minPart, vocabulary(); len(word) >= minJoined && i <= len(word)-minPart; i++ {
-		if v.words[word[:i]] && isInflected(word[i:]) {
+		if first, second := word[:i], word[i:]; joins(first) && joins(second) && (v.words[first] || slices.Contains(prefixes, first)) && isInflected(second) {
 			return true
 		}
 	}
 	return false
+}
+
+var prefixes = []string{"co", "de", "re", "un"}
+
+// joins is false of most words of two letters, with which any word could be made: band-it.
+func joins(part string) bool {
+	return len(part) > 2 || slices.Contains(prefixes, part) || strings.Contains(" db fs gc id in io ip ls no os rm ui up vm ", " "+part+" ")
 }
 
 // isInflected is true of shut, shuts and shutting, and of ssh and sshd.
