@@ -2,6 +2,7 @@
 //
 // A list of secrets can never be whole, so it keeps only what is shown to be harmless (harmless.go).
 // The forms that are known to hold a secret (known.go) go first, whatever their value looks like.
+// Paths (path.go) and documents (document.go) are evidence as they stand, and lose only what is shown to be secret.
 package redact
 
 import (

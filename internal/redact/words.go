@@ -90,11 +90,14 @@ func isWord(word string) bool {
 	return false
 }
 
-var prefixes = []string{"co", "de", "re", "un"}
+var (
+	prefixes   = strings.Fields("co de re un")
+	shortParts = strings.Fields("db fs gc id in io ip ls no os rm ui up vm")
+)
 
 // joins is false of most words of two letters, with which any word could be made: band-it.
 func joins(part string) bool {
-	return len(part) > 2 || slices.Contains(prefixes, part) || strings.Contains(" db fs gc id in io ip ls no os rm ui up vm ", " "+part+" ")
+	return len(part) > 2 || slices.Contains(prefixes, part) || slices.Contains(shortParts, part)
 }
 
 // isInflected is true of shut, shuts and shutting, and of ssh and sshd.
