@@ -152,11 +152,11 @@ func (s *Sentry) checkCulprits(ctx context.Context, options Options, pass *pulse
 			}
 		}
 	}
-	late := s.readAgain(ctx, options, pids[:min(len(pids), maxSifted)], &later)
+	partial := s.readAgain(ctx, options, pids[:min(len(pids), maxSifted)], &later)
 	findings.Read += len(pids)
 	for _, f := range quiet {
 		found := later.Check(&f.Cause)
-		unread := len(later.Lacks(&f.Cause)) > 0 || slices.ContainsFunc(new(holds.Later).Lacks(&f.Cause), func(pid int) bool { return late[pid] })
+		unread := len(later.Lacks(&f.Cause)) > 0 || slices.ContainsFunc(new(holds.Later).Lacks(&f.Cause), func(pid int) bool { return partial[pid] })
 		switch {
 		case found.Change == evidence.ChangePersists:
 			s.setDoubt(f, time.Now(), watch.Doubt{State: watch.Held, Why: found.Detail})
@@ -174,18 +174,16 @@ func (f *followed) lapse(doubt watch.Doubt) {
 	f.lapsed, f.doubt, f.doubtSince = true, doubt, time.Time{}
 }
 
-// readAgain collects some processes, and returns those of which another try may read more.
-func (s *Sentry) readAgain(ctx context.Context, options Options, pids []int, later *holds.Later) (late map[int]bool) {
+// readAgain collects some processes, and returns those that it could read only in part.
+func (s *Sentry) readAgain(ctx context.Context, options Options, pids []int, later *holds.Later) (partial map[int]bool) {
 	if len(pids) == 0 {
 		return nil
 	}
-	late = map[int]bool{}
+	partial = map[int]bool{}
 	// After any other error some are not read, which keeps their causes.
 	err := s.collector.Collect(ctx, Request{Options: options, PIDs: pids}, func(b *evidence.Bundle) (string, error) {
 		later.Add(b)
-		late[b.Subject.PID] = slices.ContainsFunc(b.Surfaces, func(surface evidence.Surface) bool {
-			return slices.Contains([]evidence.Status{evidence.StatusTimeout, evidence.StatusUnreapedHelper, evidence.StatusSelfError}, surface.Status)
-		})
+		partial[b.Subject.PID] = slices.ContainsFunc(b.Surfaces, isGap)
 		if selection, ok := evidence.FactsOf[selectionFacts](b, observe.Selection); ok {
 			later.AddGone(selection.Gone...)
 		}
@@ -194,5 +192,18 @@ func (s *Sentry) readAgain(ctx context.Context, options Options, pids []int, lat
 	if errors.Is(err, ErrNoTarget) {
 		later.AddGone(pids...)
 	}
-	return late
+	return partial
+}
+
+// isGap is true of a read that could hide what a process holds. Without root some others always fail.
+func isGap(surface evidence.Surface) bool {
+	needed := slices.Contains([]string{observe.ThreadState, observe.Syscall, observe.FDs, observe.RuntimeTasks}, surface.ID)
+	switch surface.Status {
+	case evidence.StatusTimeout, evidence.StatusUnreapedHelper, evidence.StatusSelfError:
+		return true
+	case evidence.StatusTruncated, evidence.StatusIOError, evidence.StatusPermissionDenied:
+		return needed
+	default:
+		return false
+	}
 }

@@ -272,16 +272,19 @@ asyncio.run(main())`)
 	d := dl.Start(t, quickLooks+"for = '1s'\ncapture = false")
 	e := awaitEpisode(t, d, target, isOpen)
 	dl.Must(t, syscall.Kill(target, syscall.SIGUSR1))
+	staysOpen := func() bool {
+		return slices.ContainsFunc(episodesOf(d, target), func(now evidence.Episode) bool { return now.ID == e.ID && now.Open })
+	}
 	for range 2 { // the next daemon takes it over
-		awaitProblem(t, d, metrics.CauseScan, e.ID+" cannot be judged")
-		if d.AwaitLooks(4); !episodesOf(d, target)[0].Open {
+		awaitProblem(t, d, metrics.CauseScan, "cannot be judged")
+		if d.AwaitLooks(4); !staysOpen() {
 			t.Fatalf("%+v", episodesOf(d, target))
 		}
 		d.Stop(syscall.SIGTERM)
 		d.Start()
 	}
 	kill()
-	awaitEpisode(t, d, target, isOver)
+	lab.Eventually(t, "the episode ends", func() bool { return !staysOpen() })
 	if h := health(t, d); strings.Contains(fmt.Sprint(h.Problems), e.ID) {
 		t.Errorf("%+v", h)
 	}
@@ -298,6 +301,9 @@ func TestAnEpisodeLastsForAsLongAsItsCulpritKeepsTheLock(t *testing.T) {
 		waiter, kill := python(t, lock+"ready(); lock(fcntl.LOCK_EX)")
 		e := awaitEpisode(t, d, waiter, isOpen)
 		kill()
+		d.AwaitLog("stays open", e.ID, "still h")
+		d.Stop(syscall.SIGTERM)
+		d.Start()
 		d.AwaitLog("stays open", e.ID, "still h")
 		d.AwaitLooks(4)
 		if h := health(t, d); !episodesOf(d, waiter)[0].Open || h.Status != server.Healthy {

@@ -38,12 +38,15 @@ type record struct {
 	Shipped  string           `json:"shipped,omitzero"`
 	Untold   []EventName      `json:"untold,omitempty"`
 	Episode  evidence.Episode `json:"episode"`
+	// Chain and Holds are those of an open episode whose waiters have given up. The next daemon checks the culprit by them.
+	Chain []evidence.Wait `json:"chain,omitempty"`
+	Holds []evidence.Hold `json:"holds,omitempty"`
 }
 
 // weight is about the length of a record's file.
 func (r *record) weight() int {
-	const fixed, perParty, perBundle = 400, 60, 67
-	size := fixed + len(r.Episode.Summary) + perBundle*len(r.Episode.Bundles)
+	const fixed, perParty, perBundle, perWait = 400, 60, 67, 500
+	size := fixed + len(r.Episode.Summary) + perBundle*len(r.Episode.Bundles) + perWait*(len(r.Chain)+len(r.Holds))
 	for _, parties := range [][]evidence.Party{r.Episode.Waiters, r.Episode.Culprits} {
 		for _, p := range parties {
 			size += perParty + len(p.Name) + len(p.Unit) + len(p.ContainerID) + len(p.Pod) + len(p.Container) + len(p.Image)

@@ -46,7 +46,7 @@ type History struct {
 	mu        sync.Mutex
 	entries   map[string]*entry
 	limit     int
-	inherited []evidence.Episode
+	inherited []*record
 	loaded    bool
 	inUse     bool
 	changed   chan struct{} // closed and replaced whenever a change becomes visible
@@ -88,8 +88,8 @@ func (h *History) poke() {
 	}
 }
 
-// Put records the state of an episode, whose lists must not be changed afterwards.
-func (h *History) Put(episode evidence.Episode) {
+// put records the state of an episode, and what the culprits of its cause hold. Their lists must not be changed afterwards.
+func (h *History) put(episode evidence.Episode, held evidence.Cause) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	e := h.entries[episode.ID]
@@ -101,7 +101,7 @@ func (h *History) Put(episode evidence.Episode) {
 	if h.Tells() {
 		next.Untold = news(e.latest, &episode)
 	}
-	next.Episode, next.Revision = episode, next.Revision+1
+	next.Episode, next.Revision, next.Chain, next.Holds = episode, next.Revision+1, held.Chain, held.Holds
 	if e.latest = &next; e.hiddenSince.IsZero() {
 		e.hiddenSince = time.Now()
 		time.AfterFunc(patience, h.showOverdue)
@@ -181,8 +181,8 @@ func (h *History) AwaitLoad() {
 	}
 }
 
-// Inherit returns, once, the episodes that an earlier daemon left open.
-func (h *History) Inherit() (open []evidence.Episode) {
+// inherit returns, once, the episodes that an earlier daemon left open.
+func (h *History) inherit() (open []*record) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	open, h.inherited = h.inherited, nil

@@ -28,6 +28,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func (h *History) Put(episode evidence.Episode) { h.put(episode, evidence.Cause{}) }
+
 func always() bool { return true }
 
 // open returns once the history has been read. stop returns once it has been written.

@@ -64,6 +64,7 @@ type hang struct {
 	missed      time.Time        // the first of the latest looks that did not find it
 	inherited   bool             // an earlier daemon saw it, and this one has not yet
 	doubt       watch.Doubt      // as of the latest look
+	held        evidence.Cause   // while its waiters have given up
 	savedAt     time.Time
 	savedCause  string
 	capture     captureState
@@ -88,7 +89,8 @@ func (t *Tracker) Configure(p Policy) {
 func (t *Tracker) Resume() (causes []evidence.Cause) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, e := range t.history.Inherit() {
+	for _, r := range t.history.inherit() {
+		e := r.Episode
 		h := &hang{Episode: e, waiters: e.Waiters, began: e.BeganAt, seen: e.LastSeenAt, inherited: true}
 		h.capture.done = len(e.Bundles) > 0
 		switch {
@@ -100,6 +102,7 @@ func (t *Tracker) Resume() (causes []evidence.Cause) {
 			t.live = append(t.live, h)
 			causes = append(causes, evidence.Cause{
 				ID: e.Cause, Kind: e.Kind, Summary: e.Summary, Cycle: e.Cycle, Waiters: e.Waiters, Culprits: e.Culprits,
+				Chain: r.Chain, Holds: r.Holds,
 			})
 		}
 	}
@@ -138,7 +141,7 @@ func (t *Tracker) Observe(now time.Time, findings watch.Findings) {
 		if doubt, ok := findings.Doubts[cause.ID]; ok {
 			if h != nil {
 				found[h] = true
-				t.keep(now, h, doubt)
+				t.keep(now, h, cause, doubt)
 			}
 			continue
 		}
@@ -170,14 +173,15 @@ func (t *Tracker) renamed(cause evidence.Cause, taken map[*hang]bool) *hang {
 }
 
 // keep holds on to a hang that a look neither found nor showed to be over.
-func (t *Tracker) keep(now time.Time, h *hang, doubt watch.Doubt) {
-	if h.ID != "" && doubt.State != h.doubt.State {
+func (t *Tracker) keep(now time.Time, h *hang, cause evidence.Cause, doubt watch.Doubt) {
+	changed := doubt.State != h.doubt.State
+	if h.ID != "" && changed {
 		t.log.Warn("an episode stays open", "episode", h.ID, "because", doubt.Why)
 	}
 	if h.doubt, h.missed = doubt, (time.Time{}); doubt.State != watch.Held {
 		return
 	}
-	if h.waiters, h.seen, h.inherited = nil, now, false; now.Sub(h.savedAt) >= saveEvery {
+	if h.waiters, h.seen, h.inherited, h.held = nil, now, false, cause; changed || now.Sub(h.savedAt) >= saveEvery {
 		h.savedAt = now
 		t.save(h)
 	}
@@ -219,6 +223,7 @@ func wall(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
 func (t *Tracker) update(now time.Time, h *hang, cause evidence.Cause) {
 	before := h.Episode
+	h.held = evidence.Cause{}
 	h.waiters, h.seen, h.missed, h.inherited, h.doubt = cause.Waiters, now, time.Time{}, false, watch.Doubt{}
 	h.Cause, h.Kind, h.Cycle, h.Summary = cause.ID, cause.Kind, cause.Cycle, text.Clip(cause.Summary, maxSummary)
 	h.Waiters, h.Culprits = union(h.Waiters, cause.Waiters), union(h.Culprits, cause.Culprits)
@@ -286,7 +291,7 @@ func (t *Tracker) end(h *hang, how evidence.Ending, at time.Time) {
 	if h.ID == "" {
 		return
 	}
-	h.Open, h.End, h.EndedAt = false, how, h.after(at)
+	h.Open, h.End, h.EndedAt, h.held = false, how, h.after(at), evidence.Cause{}
 	t.ended[h.Cause] = at
 	t.log.Info("an episode ended", "episode", h.ID, "end", how, "lasted", text.Duration(h.Lasted(at)))
 	t.save(h)
@@ -297,7 +302,7 @@ func (h *hang) after(at time.Time) time.Time { return wall(h.BeganAt.Add(max(at.
 
 func (t *Tracker) save(h *hang) {
 	h.LastSeenAt, h.savedCause = h.after(h.seen), h.Cause
-	t.history.Put(h.Episode)
+	t.history.put(h.Episode, h.held)
 }
 
 func (t *Tracker) index() {

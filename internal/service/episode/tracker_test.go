@@ -25,7 +25,9 @@ type bench struct {
 
 func newBench(inherited ...evidence.Episode) *bench {
 	h := NewHistory(HistoryConfig{Tells: always})
-	h.inherited = inherited
+	for _, e := range inherited {
+		h.inherited = append(h.inherited, &record{Episode: e})
+	}
 	b := &bench{Tracker: NewTracker(h, "db1", "boot", hclog.NewNullLogger()), now: epoch, result: Result{Bundle: "own"}}
 	b.Configure(Policy{Capture: true, After: 30 * time.Second, CapturesPerMinute: 20})
 	return b

@@ -95,7 +95,7 @@ func (h *History) load() error {
 	for _, e := range found {
 		episode := e.latest.Episode
 		if h.entries[episode.ID], h.disk.own[episode.ID] = e, true; episode.Open {
-			h.inherited = append(h.inherited, episode)
+			h.inherited = append(h.inherited, e.latest)
 		}
 	}
 	if h.loaded = true; len(damaged) > 0 {

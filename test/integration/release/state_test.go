@@ -33,7 +33,7 @@ func TestTheStateOfTheSecondReleaseOpensWhole(t *testing.T) {
 		up   atomic.Bool
 		told sync.Map
 	)
-	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if _, _ = io.Copy(io.Discard, r.Body); up.Load() {
 			told.Store(r.Header.Get("Idempotency-Key"), true)
 		} else {
