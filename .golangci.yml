@@ -44,11 +44,11 @@ linters:
             - {pkg: os, desc: "diagnose is a pure function of what was collected"}
             - {pkg: github.com/procwitness/procwitness/helper, desc: "diagnose asks the collector for what it needs"}
         the-graph-knows-no-kind:
-          files: ["**/internal/diagnose/waitgraph/*.go", "!$test"]
+          files: ["**/internal/diagnose/graph/*.go", "!$test"]
           deny:
             - {pkg: github.com/procwitness/procwitness, desc: "the graph concludes from edges alone"}
         wording-comes-last:
-          files: ["**/internal/diagnose/*.go", "**/internal/diagnose/kinds/*.go", "!$test"]
+          files: ["**/internal/diagnose/*.go", "**/internal/diagnose/waits/*.go", "**/internal/diagnose/progress/*.go", "**/internal/diagnose/known/*.go", "!$test"]
           deny:
             - {pkg: github.com/procwitness/procwitness/internal/diagnose/explain, desc: "no verdict rests on words"}
         readers-do-not-judge:

@@ -55,7 +55,7 @@ func batchIsFull(weight, most int) bool { return weight > headroom.Share(most, 4
 // noteLimits makes a bundle partial if any read gave way, even one of a process that the bundle does not show.
 func (j *job) noteLimits(a *assembly) {
 	if why := j.gaveWay.Load(); why != nil {
-		a.addSurface(observe.Reading{ID: "collector.headroom", Source: "procwitness's own cgroup", Outcome: *why})
+		a.addSurface(observe.Reading{ID: observe.Headroom, Source: "procwitness's own cgroup", Outcome: *why})
 	}
 }
 

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"os"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/identity"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/surfaces"
 )
@@ -20,6 +20,9 @@ import (
 // caps how much there is.
 const maxFollowRounds = 64
 
+// roundBytes is about what one round takes, where memory is so short that few threads were read.
+const roundBytes = 4 << 20
+
 // graph is one analysis: it reads whatever the waits of its seeds lead to.
 type graph struct {
 	job     *job
@@ -27,26 +30,26 @@ type graph struct {
 	world   *observe.World
 	seeds   []*seed
 	targets map[int]*surfaces.Target
-	readAt  map[int]time.Time // when the threads of each were read
-	asked   observe.Socket    // by which the seeds were found, if they were
+	asked   observe.Socket // by which the seeds were found, if they were
 }
 
 // newGraph takes over seeds that have been read.
 func newGraph(j *job, reader *surfaces.Reader, host observe.Host, seeds []*seed) *graph {
 	g := &graph{
 		job: j, reader: reader, world: observe.NewWorld(host), seeds: seeds,
-		targets: map[int]*surfaces.Target{}, readAt: map[int]time.Time{},
+		targets: map[int]*surfaces.Target{},
 	}
+	g.world.Collector = os.Getpid()
 	for _, s := range seeds {
 		g.world.Seeds = append(g.world.Seeds, s.id())
-		g.add(s.target, s.readAt)
+		g.add(s.target)
 		s.useReader(j, reader)
 	}
 	return g
 }
 
-func (g *graph) add(t *surfaces.Target, readAt time.Time) {
-	g.targets[t.PID], g.world.Processes[t.PID], g.readAt[t.PID] = t, t.Process, readAt
+func (g *graph) add(t *surfaces.Target) {
+	g.targets[t.PID], g.world.Processes[t.PID] = t, t.Process
 }
 
 func (g *graph) close() {
@@ -59,10 +62,12 @@ func (g *graph) close() {
 // which records it as a gap, so the loop still ends with every need answered.
 func (g *graph) follow() {
 	for range maxFollowRounds {
-		g.world.Patience, g.world.Clock = g.job.patience(), surfaces.Now()
-		needs := diagnose.Wants(g.world)
+		headroom.MakeRoom(roundBytes) // the analysis of the round before is garbage
+		began := time.Now()
+		g.world.Clock = surfaces.Now()
+		needs := diagnose.Wants(g.world, g.job.timeLeft())
 		if needs.None() {
-			return
+			break
 		}
 		for _, need := range needs.Reads {
 			g.reader.Read(g.job.reading, g.world, g.targets[need.PID], *need)
@@ -71,19 +76,35 @@ func (g *graph) follow() {
 			g.relate(pid)
 		}
 		if needs.Look != nil {
-			g.lookAgain(*needs.Look)
+			g.lookAgain(needs.Look.PIDs, began.Add(needs.Look.Pause))
 		}
 	}
+	g.world.Cut = len(g.world.Earlier) > 0 && g.job.reading.Err() != nil
 }
 
-// patience is how long the collection may still wait for something to happen: about a third of its time, and
-// none in its second half, which a large selection can reach.
-func (j *job) patience() time.Duration {
-	left := time.Until(j.deadline)
-	if left < j.options.Timeout*2/5 || j.reading.Err() != nil {
-		return 0
+func (g *graph) lookAgain(pids []int, at time.Time) {
+	select {
+	case <-time.After(time.Until(at)):
+	case <-g.job.reading.Done():
+		return
 	}
-	return min(j.options.Timeout*7/20, left/2, cmp.Or(j.longestWait, left))
+	var targets []*surfaces.Target
+	for _, pid := range pids {
+		targets = append(targets, g.targets[pid])
+	}
+	g.reader.LookAgain(g.job.reading, g.world, targets)
+}
+
+// timeLeft is how long the collection may still wait for something to happen. It keeps back the time for the look that
+// follows, and waits for a sleeper only in its first half, which a large selection can pass.
+func (j *job) timeLeft() (b diagnose.Budget) {
+	deadline, _ := j.reading.Deadline()
+	if left := time.Until(deadline); j.reading.Err() == nil {
+		if b.Pause = left * 2 / 3; time.Until(j.deadline) >= j.options.Timeout*2/5 {
+			b.Sleep = min(j.options.Timeout*7/20, b.Pause, cmp.Or(j.longestWait, left))
+		}
+	}
+	return b
 }
 
 // relate pins and reads another process. Its memory and binaries are left alone unless the verdict needs them.
@@ -109,50 +130,8 @@ func (g *graph) relate(pid int) {
 	t := r.Target(ctx, pin)
 	_, engine := g.job.readThreads(r, t) // only a seed has a universe; a failure shows in the thread surfaces
 	t.Stacks.EBPF = func() bool { return engine.fetchesRegisters(g.job, r) }
-	g.add(t, time.Now())
+	g.add(t)
 	r.Context(ctx, g.world, t)
-}
-
-// lookAgain is the second look. For a cycle the order is what makes it a proof: first what the
-// processes hold, and only then whether their threads have run.
-func (g *graph) lookAgain(look observe.Look) {
-	ctx := g.job.reading
-	var latest time.Time
-	for _, pid := range look.PIDs {
-		if g.readAt[pid].After(latest) {
-			latest = g.readAt[pid]
-		}
-	}
-	// A look never takes much of the time that is left. A reread is sound without a pause.
-	pause := min(max(time.Until(latest.Add(look.Gap)), look.Pause), time.Until(g.job.deadline)/3)
-	if look.Confirm {
-		pause = min(pause, g.world.Patience)
-	}
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	if look.Confirm {
-		g.reread(look.PIDs)
-	}
-	for _, pid := range look.PIDs {
-		g.reader.Read(ctx, g.world, g.targets[pid], observe.Need{Surface: observe.SecondLook})
-		g.targets[pid].AgainAfter = time.Since(g.readAt[pid])
-	}
-}
-
-func (g *graph) reread(pids []int) {
-	ctx, w := g.job.reading, g.world
-	earlier, held := *w, map[int][]observe.Descriptor{}
-	earlier.Earlier, earlier.Processes, earlier.Readings = nil, maps.Clone(w.Processes), slices.Clone(w.Readings)
-	for _, pid := range pids {
-		then := *w.Processes[pid]
-		w.Processes[pid].KeepFirst()
-		then.Peeks, then.Readings = maps.Clone(then.Peeks), slices.Clone(then.Readings)
-		earlier.Processes[pid], held[pid] = &then, g.reader.Reread(ctx, w, g.targets[pid])
-	}
-	g.reader.Read(ctx, w, nil, observe.Need{Surface: observe.Locks})
-	w.Holdings, w.Earlier, w.Confirmed, w.Rereads = w.Holdings.With(held), &earlier, pids, w.Rereads+1
 }
 
 // analyse reads every identity again, and returns the final analysis.
@@ -182,7 +161,12 @@ func (g *graph) conclude(analysis *diagnose.Analysis, leaks []evidence.LeakedHel
 		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.list)
 		if facts, found := explain.Peers(analysis, s.id(), g.asked); found {
 			reading := observe.Reading{ID: observe.Peers, Source: "sock_diag", Outcome: observe.OK}
-			observe.SetFacts(&reading, g.translated(facts))
+			observe.SetFacts(&reading, facts)
+			s.addSurface(reading)
+		}
+		if analysis.Verdict(s.id()).Node != nil {
+			reading := observe.Reading{ID: observe.Verdict, Source: "the wait graph", Outcome: observe.OK}
+			observe.SetFacts(&reading, explain.Trace(analysis, s.id()))
 			s.addSurface(reading)
 		}
 		s.engine.record(s.assembly)

@@ -102,15 +102,3 @@ func (j *job) peer(request Request, emit Emit) (*evidence.Bundle, error) {
 	pids := slices.Compact(slices.Sorted(slices.Values(owners[asked.Inode])))
 	return j.processes(request, pids[:min(len(pids), maxSharers)], asked)
 }
-
-// translated adds what NAT on this host makes of the connections, which is how other hosts know them.
-func (g *graph) translated(facts evidence.PeersFacts) evidence.PeersFacts {
-	if c := facts.Awaited; c != nil && g.targets[c.PID] != nil {
-		outside := g.targets[c.PID].Translation(observe.Ends{Local: c.Local, Remote: c.Remote})
-		c.TranslatedLocal, c.TranslatedRemote = outside.Local, outside.Remote
-	}
-	if facts.Asked != nil {
-		facts.Asked.TranslatedRemote = g.asked.Translated
-	}
-	return facts
-}

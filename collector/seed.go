@@ -3,7 +3,6 @@ package collector
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/identity"
@@ -21,7 +20,6 @@ type seed struct {
 	target *surfaces.Target
 	list   observe.Outcome // of its threads
 	engine engineChoice
-	readAt time.Time
 
 	stackBytes int
 }
@@ -74,7 +72,6 @@ func (s *seed) readContext(j *job, r *surfaces.Reader) {
 	s.target = r.Target(j.reading, s.pin)
 	s.target.TID = s.id().TID
 	s.list, s.engine = j.readThreads(r, s.target)
-	s.readAt = time.Now()
 	r.Context(j.reading, &observe.World{}, s.target)
 }
 
@@ -102,6 +99,7 @@ func (j *job) readThreads(r *surfaces.Reader, t *surfaces.Target) (list observe.
 		engine.try(func() observe.Outcome { return r.ThreadsWithEBPF(ctx, t) })
 	}
 	r.Threads(ctx, t)
+	t.LookedAt = surfaces.Now().Monotonic
 	return list, engine
 }
 

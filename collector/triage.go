@@ -30,17 +30,17 @@ func (c *Collector) Triage(ctx context.Context, options Options, emit Emit) erro
 	defer j.cancel()
 	a := j.newAssembly(j.host.Subject)
 	session, reader := j.newReader()
-	pass := j.takePulses(reader)
+	pass := j.summariseHost(reader)
 	sockets, queues := reader.HostSockets(j.reading, 0)
 	if owners, outcome := reader.Owners(j.reading, sockets); outcome.Usable() {
 		pass.markSockets(sockets, owners)
 	} else {
 		queues.Outcome = outcome
 	}
-	s := j.newSifter(pass, func(w *observe.World, pids []int) { a.addParties(w, pids) })
-	suspects := s.choose(reader, func(*observe.Pulse) bool { return true })
+	s := j.newHostAnalysis(pass, func(w *observe.World, pids []int) { a.addParties(w, pids) })
+	suspects := s.choose(reader, func(*observe.ProcessSummary) bool { return true })
 	a.addLeaks(session.Close())
-	if err := s.sift(suspects); err != nil {
+	if err := s.judge(suspects); err != nil {
 		return err
 	}
 
@@ -53,7 +53,7 @@ func (c *Collector) Triage(ctx context.Context, options Options, emit Emit) erro
 	for _, reading := range slices.Concat(observe.Readings{pass.reading, queues, causesReading(facts, a.bundle.StartedAt)}, s.host) {
 		a.addSurface(reading)
 	}
-	a.setUniverse("triage", countIf(pass.reading.Outcome, len(pass.all)), len(pass.all)-s.missed, ended, observe.Pulses, observe.Causes)
+	a.setUniverse("triage", countIf(pass.reading.Outcome, len(pass.all)), len(pass.all)-s.missed, ended, observe.HostSummary, observe.Causes)
 	j.noteLimits(a)
 	a.finish()
 	explain.ConcludeCauses(facts, "", "procwitness triage", a.bundle)
@@ -77,16 +77,16 @@ func (a *assembly) addParties(w *observe.World, pids []int) {
 	}
 }
 
-// pulses is the result of the cheap pass, without procwitness's own processes.
-type pulses struct {
-	all     []*observe.Pulse
-	byPID   map[int]*observe.Pulse
+// hostPass is the result of the cheap pass, without procwitness's own processes.
+type hostPass struct {
+	all     []*observe.ProcessSummary
+	byPID   map[int]*observe.ProcessSummary
 	reading observe.Reading
 }
 
-func (j *job) takePulses(reader *surfaces.Reader) *pulses {
-	found, reading := reader.Pulses(j.reading, j.options.Engine != EngineProcfs)
-	pass := &pulses{byPID: make(map[int]*observe.Pulse, len(found)), reading: reading}
+func (j *job) summariseHost(reader *surfaces.Reader) *hostPass {
+	found, reading := reader.Summaries(j.reading, j.options.Engine != EngineProcfs)
+	pass := &hostPass{byPID: make(map[int]*observe.ProcessSummary, len(found)), reading: reading}
 	for i := range found {
 		// A leaked helper is stuck for a cause that its target shows too.
 		if p := &found[i]; p.PID != os.Getpid() && p.Name != helper.Name {
@@ -99,33 +99,17 @@ func (j *job) takePulses(reader *surfaces.Reader) *pulses {
 
 // dropOwnWaiters leaves out the shell that runs this command, and those above it. They wait for procwitness, and not
 // for a stuck job that they have in the background.
-func (pass *pulses) dropOwnWaiters() {
+func (pass *hostPass) dropOwnWaiters() {
 	parent := pass.byPID[os.Getppid()]
 	// A shell that has just started this command may not have reached its wait.
-	starting := parent != nil && len(parent.Stances) == 1 && parent.Stances[0].State == 'R'
+	starting := parent != nil && len(parent.Groups) == 1 && parent.Groups[0].State == 'R'
 	for p := parent; p != nil && (diagnose.Reaps(p) || p == parent && starting); p = pass.byPID[p.PPID] {
 		delete(pass.byPID, p.PID)
 	}
-	pass.all = slices.DeleteFunc(pass.all, func(p *observe.Pulse) bool { return pass.byPID[p.PID] == nil })
+	pass.all = slices.DeleteFunc(pass.all, func(p *observe.ProcessSummary) bool { return pass.byPID[p.PID] == nil })
 }
 
-// large returns the processes that have very many threads.
-func (pass *pulses) large() map[int]bool {
-	const manyThreads = 1000
-	large := map[int]bool{}
-	for _, p := range pass.all {
-		threads := 0
-		for _, stance := range p.Stances {
-			threads += stance.Threads
-		}
-		if threads >= manyThreads {
-			large[p.PID] = true
-		}
-	}
-	return large
-}
-
-func (pass *pulses) markSockets(sockets []surfaces.SocketMark, owners map[uint64][]int) {
+func (pass *hostPass) markSockets(sockets []surfaces.SocketMark, owners map[uint64][]int) {
 	for _, s := range sockets {
 		for _, pid := range owners[s.Inode] {
 			if p := pass.byPID[pid]; p != nil {

@@ -33,6 +33,7 @@ var factTypes = map[string]reflect.Type{
 	"process.runtime":      reflect.TypeFor[RuntimeFacts](),
 	"process.source_lines": reflect.TypeFor[SourceFacts](),
 	"process.timers":       reflect.TypeFor[TimersFacts](),
+	"process.verdict":      reflect.TypeFor[VerdictFacts](),
 	"thread.ages":          reflect.TypeFor[AgesFacts](),
 	"thread.kernel_waits":  reflect.TypeFor[KernelWaitsFacts](),
 	"thread.samples":       reflect.TypeFor[SamplesFacts](),

@@ -4,6 +4,10 @@ package evidence
 type CausesFacts struct {
 	// Causes are ranked by how many wait for each, and then for how long.
 	Causes []Cause `json:"causes"`
+	// Waiting are processes that wait for an answer, a person or the like, with no fault seen: a long poll and a lost
+	// request look alike. Those that began to wait last come first, and WaitingCount counts them all.
+	Waiting      []Waiting `json:"waiting,omitzero"`
+	WaitingCount int       `json:"waiting_count,omitzero"`
 	// Unjudged are processes that may be at rest and may be stuck, and UnjudgedCount counts them all.
 	Unjudged      []Unjudged `json:"unjudged"`
 	UnjudgedCount int        `json:"unjudged_count"`
@@ -47,6 +51,15 @@ type Party struct {
 	Image     string `json:"image,omitzero"`
 	// Inferred marks a waiter that was not read itself, as it waits exactly as others do that were.
 	Inferred bool `json:"inferred,omitzero"`
+}
+
+// Waiting is a process whose wait has not moved, and is not seen to be anyone's fault.
+type Waiting struct {
+	Party
+	Kind    WaitKind `json:"kind"`
+	Summary string   `json:"summary"`
+	// ForMS is a lower bound on how long it has lasted.
+	ForMS int64 `json:"for_ms"`
 }
 
 // Unjudged is a process of which it cannot be told whether it is stuck.

@@ -42,7 +42,7 @@ type cgroupLevel struct {
 }
 
 var cgroupSource = source{
-	id: observe.CgroupCounters, from: "cgroup filesystems", when: forEvery, whyEmpty: "root_cgroup",
+	id: observe.CgroupCounters, from: "cgroup filesystems", when: forEvery, changes: whenItRuns, whyEmpty: "root_cgroup",
 	read: func(rd *read) (outcome observe.Outcome) {
 		t := rd.target
 		t.Control, rd.out.Artifact, outcome = rd.readCgroups(rd.ctx, t)

@@ -7,12 +7,13 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
 var childrenSource = source{
-	id: observe.Children, from: "/proc/PID/task/*/children", whyEmpty: "no_child", jobs: []helper.Servable{childrenJob},
+	id: observe.Children, from: "/proc/PID/task/*/children", changes: always, whyEmpty: "no_child", jobs: []helper.Servable{childrenJob},
 	read: readChildren,
 }
 
@@ -20,16 +21,26 @@ var childrenSource = source{
 func readChildren(rd *read) observe.Outcome {
 	t := rd.target
 	t.Children = nil
-	outcome := run(rd, childrenJob, helper.Call[int, observe.Child]{
-		Request: len(t.NSPIDs) - 1, Files: []*os.File{t.pin.Dir},
-		Each: func(child observe.Child) { t.Children = append(t.Children, child) },
-	}).Outcome
-	if outcome.Status == evidence.StatusUnsupported {
+	// With more threads than this, the list of all processes is likely to be the shorter read.
+	const manyThreads = 1024
+	var outcome observe.Outcome
+	byList, level := t.ThreadCount > headroom.Threads(manyThreads), len(t.NSPIDs)-1
+	if !byList {
+		outcome = run(rd, childrenJob, helper.Call[int, observe.Child]{
+			Request: level, Files: []*os.File{t.pin.Dir},
+			Each: func(child observe.Child) { t.Children = append(t.Children, child) },
+		}).Outcome
+	}
+	if byList || outcome.Status == evidence.StatusUnsupported {
 		var all []Listed
 		all, outcome = rd.Processes(rd.ctx, nil)
 		for _, process := range all {
+			child := observe.Child{PID: process.PID}
+			if level > 0 && level < len(process.NSPIDs) {
+				child.NSPID = process.NSPIDs[level]
+			}
 			if process.PPID == t.PID {
-				t.Children = append(t.Children, observe.Child{PID: process.PID})
+				t.Children = append(t.Children, child)
 			}
 		}
 	}

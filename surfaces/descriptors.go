@@ -21,7 +21,7 @@ import (
 const (
 	// maxDescriptors caps the table of one process. Those that threads wait on are read besides.
 	maxDescriptors = 8192
-	fdinfoLimit    = 128 << 10
+	fdinfoLimit    = 4 << 20 // an epoll set of about 50,000
 )
 
 type descriptorsRequest struct {
@@ -37,7 +37,7 @@ type descriptorRecord struct {
 }
 
 var descriptorsSource = source{
-	id: observe.FDs, from: "/proc/PID/fd", when: forEvery, userOnly: true, whyEmpty: "no_descriptor_open",
+	id: observe.FDs, from: "/proc/PID/fd", when: forEvery, changes: whenItRuns, userOnly: true, whyEmpty: "no_descriptor_open",
 	jobs: []helper.Servable{descriptorsJob},
 	read: func(rd *read) (outcome observe.Outcome) {
 		t, open := rd.target, 0
@@ -59,8 +59,8 @@ var descriptorsSource = source{
 // readDescriptorTable starts with the descriptors that the threads are blocked on.
 func readDescriptorTable(rd *read) observe.Outcome {
 	t, first := rd.target, map[int]bool{}
-	for i := range t.Threads {
-		if fd, ok := t.Threads[i].Call.FD(); ok {
+	for _, thread := range t.Current() {
+		if fd, ok := thread.Call.FD(); ok {
 			first[fd] = true
 		}
 	}
@@ -77,6 +77,7 @@ func readDescriptorTable(rd *read) observe.Outcome {
 // readMoreDescriptors reads those that a truncated table lacks. One that is not open gets an entry without a target.
 func readMoreDescriptors(rd *read) observe.Outcome {
 	t, request := rd.target, descriptorsRequest{}
+	t.Descriptors = maps.Clone(t.Descriptors) // an earlier look keeps its own
 	for _, fd := range rd.need.IDs {
 		t.Descriptors[int(fd)], request.First = observe.Descriptor{FD: int(fd)}, append(request.First, int(fd))
 	}

@@ -49,29 +49,6 @@ type holdersFacts struct {
 	Processes int `json:"processes_with_candidates"`
 }
 
-// Reread reads anew what a process has open, and those of its children, its sockets, its tasks and the locks in its memory
-// that were read before. It returns what the search for holders would find in the process now.
-func (r *Reader) Reread(ctx context.Context, w *observe.World, t *Target) []observe.Descriptor {
-	r.Read(ctx, w, t, observe.Need{Surface: observe.FDs})
-	for _, surface := range []string{observe.Children, observe.Sockets, observe.RuntimeTasks} {
-		if t.Readings.Find(surface) != nil {
-			r.Read(ctx, w, t, observe.Need{Surface: surface})
-		}
-	}
-	r.rereadKernelLocks(ctx, w, t)
-	// The arguments of a call are gone once it returns. A lock stays where it is.
-	locks := slices.DeleteFunc(slices.Collect(maps.Keys(t.Peeks)), func(p observe.Peek) bool {
-		return p.Shape != observe.ShapeMutex && p.Shape != observe.ShapeFutexOwner
-	})
-	if len(locks) > 0 {
-		r.Read(ctx, w, t, observe.Need{Surface: observe.WaitMemory, Peeks: locks})
-	}
-	if holding := w.Holdings.Find(t.PID); holding != nil {
-		return r.stillHeld(ctx, t, holding.Descriptors)
-	}
-	return nil
-}
-
 // stillHeld returns what the search would now find in a process whose table has just been read. The
 // search goes further than a table does, so what it found beyond is read apart.
 func (r *Reader) stillHeld(ctx context.Context, t *Target, before []observe.Descriptor) []observe.Descriptor {

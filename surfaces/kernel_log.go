@@ -24,7 +24,7 @@ var kernelLogSource = source{
 	read: func(rd *read) observe.Outcome {
 		w, log := rd.world, rd.out
 		log.Outcome = run(rd, kernelLogJob, helper.Call[bool, countedLog]{Each: func(c countedLog) {
-			w.KernelLog, log.Source = c.Census, c.Source
+			w.KernelLog, log.Source = c.Counts, c.Source
 		}}).Outcome
 		if log.Status == evidence.StatusNotFound {
 			log.Outcome = observe.Fail(evidence.StatusUnsupported, "no_such_file", "there is no "+kernelLogPath+" here")
@@ -54,7 +54,7 @@ func openKernelLog(path string) (int, error) {
 
 type countedLog struct {
 	Source string
-	Census observe.LogCensus
+	Counts observe.LogCounts
 }
 
 // readSyslog is for a container, whose runtime forbids the device unless it is privileged. This action of the
@@ -78,12 +78,12 @@ var kernelLogJob = helper.Job[bool, countedLog]{Name: "kernel_log", Run: func(_ 
 		if refused != nil {
 			return err
 		}
-		out.Send(countedLog{"syslog(2)", kmsg.Census(kmsg.Parse, kmsg.FromSyslog(log))})
+		out.Send(countedLog{"syslog(2)", kmsg.Count(kmsg.Parse, kmsg.FromSyslog(log))})
 		return nil
 	}
 	defer unix.Close(fd)
 	var failure error
-	out.Send(countedLog{kernelLogPath, kmsg.Census(kmsg.Parse, func(yield func([]byte) bool) {
+	out.Send(countedLog{kernelLogPath, kmsg.Count(kmsg.Parse, func(yield func([]byte) bool) {
 		buf := make([]byte, 8192)
 		for range maxLogRecords {
 			n, err := unix.Read(fd, buf)

@@ -2,7 +2,6 @@ package surfaces
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -25,11 +24,11 @@ type kernelWaitRecord struct {
 
 var kernelWaitsSource = source{
 	id: observe.KernelWaits, from: ebpfSource, whyEmpty: "nothing_found",
-	jobs: []helper.Servable{kernelWaitsJob}, read: readKernelWaits,
+	forget: func(t *Target) { t.KernelWaits = nil },
+	jobs:   []helper.Servable{kernelWaitsJob}, read: readKernelWaits,
 }
 
-// readKernelWaits reads what some threads sleep on. A thread that cannot be read keeps what it had, or gets an empty
-// entry, so a read that fails never looks like a lock that changed hands.
+// readKernelWaits reads what some threads sleep on. A thread that cannot be read gets an empty entry.
 func readKernelWaits(rd *read) observe.Outcome {
 	t, tids := rd.target, []int{}
 	all := maps.Clone(t.KernelWaits) // the earlier look keeps its own
@@ -40,21 +39,14 @@ func readKernelWaits(rd *read) observe.Outcome {
 		tids, all[int(id)] = append(tids, int(id)), all[int(id)]
 	}
 	var got []kernelWaitRecord
-	began := Now().Monotonic
 	outcome := run(rd, kernelWaitsJob, helper.Call[[]int, kernelWaitRecord]{
 		Request: tids, Files: []*os.File{t.pin.Dir}, Each: func(record kernelWaitRecord) { got = append(got, record) },
 	}).Outcome
 	if !outcome.IsOK() {
 		got = nil
 	}
-	ended := Now().Monotonic
 	for _, record := range got {
-		now, then := record.Wait, all[record.TID]
-		now.Since, now.At = ended, ended
-		if now.Lock != nil && then.Lock != nil && now.Lock.Owner == then.Lock.Owner {
-			now.Since, now.At = then.Since, began
-		}
-		all[record.TID] = now
+		all[record.TID] = record.Wait
 	}
 	t.KernelWaits = all
 	if facts := kernelWaitsFacts(t.Process); outcome.IsOK() || len(facts.Waits) > 0 {
@@ -64,19 +56,6 @@ func readKernelWaits(rd *read) observe.Outcome {
 		}
 	}
 	return outcome
-}
-
-// rereadKernelLocks reads anew who has the locks that threads were queued on.
-func (r *Reader) rereadKernelLocks(ctx context.Context, w *observe.World, t *Target) {
-	need := observe.Need{Surface: observe.KernelWaits}
-	for _, tid := range slices.Sorted(maps.Keys(t.KernelWaits)) {
-		if t.KernelWaits[tid].Lock != nil {
-			need.IDs = append(need.IDs, uint64(tid))
-		}
-	}
-	if len(need.IDs) > 0 {
-		r.Read(ctx, w, t, need)
-	}
 }
 
 // inKernel lends a helper's job the kernel's structs. The program is unloaded again, as the helper may go on to parse

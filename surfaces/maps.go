@@ -79,7 +79,7 @@ func parseMapping(line string) (observe.Mapping, error) {
 	var n numbers
 	m := observe.Mapping{
 		Start: n.uint(start, 16), End: n.uint(end, 16), Offset: n.uint(fields[2], 16),
-		Read: fields[1][0] == 'r', Exec: fields[1][2] == 'x', Inode: n.uint(fields[4], 10),
+		Read: fields[1][0] == 'r', Exec: fields[1][2] == 'x', Shared: fields[1][3] == 's', Inode: n.uint(fields[4], 10),
 		Path: strings.ReplaceAll(strings.TrimLeft(line, " "), `\012`, "\n"),
 	}
 	if m.Inode != 0 {

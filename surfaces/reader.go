@@ -59,8 +59,6 @@ type Target struct {
 	live    *os.File
 	stalled map[lock]string // the read that stalled on each lock
 	state   threadState
-	// translations has the connections that NAT changes, by their own addresses.
-	translations map[observe.Ends]observe.Ends
 	// binaries is how its files are opened, once its user stacks have been read.
 	binaries *binaries
 	// TID, if set, is the one thread that the bundle is about. The others are read only to follow its wait.

@@ -17,7 +17,7 @@ func TestMountsAreRedactedAsTheyAreRead(t *testing.T) {
 
 func TestTheKernelLogIsRedactedAsItIsRead(t *testing.T) {
 	record := []byte("3,1,2000000,-;nfs: server https://bob:hunter2@files not responding, still trying\n")
-	signs := kmsg.Census(kmsg.Parse, slices.Values([][]byte{record})).Signs
+	signs := kmsg.Count(kmsg.Parse, slices.Values([][]byte{record})).Signs
 	want(t, []string{"[2.000000] nfs: server https://[REDACTED]@files not responding, still trying"})(signs[len(signs)-1].Latest, nil)
 }
 

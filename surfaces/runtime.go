@@ -35,7 +35,7 @@ var runtimeReaders = []runtimes.Reader{
 }
 
 var runtimeSource = source{
-	id: observe.RuntimeTasks, from: "/proc/PID/mem", follows: observe.UserStack, userOnly: true,
+	id: observe.RuntimeTasks, from: "/proc/PID/mem", follows: observe.UserStack, changes: always, userOnly: true,
 	applies: func(t *Target) bool { return t.binaries != nil && t.binaries.suspect() },
 	jobs:    []helper.Servable{runtimeJob}, read: readRuntime,
 }
@@ -163,8 +163,9 @@ func newRuntimeRequest(rd *read, b *binaries) runtimeRequest {
 	}
 	stacks := map[*evidence.Stack]int{nil: 0}
 	request.Functions = [][]string{nil}
-	for i := range t.Threads {
-		thread := &t.Threads[i]
+	threads := t.Current()
+	for i := range threads {
+		thread := &threads[i]
 		if thread.Dead() {
 			continue
 		}

@@ -25,17 +25,8 @@ type socketsRequest struct {
 	Awaited []uint64
 }
 
-// foundSocket is a socket, and the address that its peer sees where NAT on this host changes that.
-type foundSocket struct {
-	observe.Socket
-	SeenAs string
-}
-
-// Translation returns what NAT on this host makes of the addresses of a connection. One that stays is empty.
-func (t *Target) Translation(own observe.Ends) observe.Ends { return t.translations[own] }
-
 var socketsSource = source{
-	id: observe.Sockets, from: "sock_diag", whyEmpty: "other_protocol", jobs: []helper.Servable{socketsJob}, read: readSockets,
+	id: observe.Sockets, from: "sock_diag", changes: always, whyEmpty: "other_protocol", jobs: []helper.Servable{socketsJob}, read: readSockets,
 }
 
 // readSockets reads every socket that a process is known to have open, and finds their other ends.
@@ -47,8 +38,8 @@ func readSockets(rd *read) observe.Outcome {
 			t.Sockets[d.Inode] = observe.Socket{Inode: d.Inode}
 		}
 	}
-	for i := range t.Threads {
-		if fd, ok := t.Threads[i].Call.FD(); ok && t.Descriptors[fd].IsSocket() {
+	for _, thread := range t.Current() {
+		if fd, ok := thread.Call.FD(); ok && t.Descriptors[fd].IsSocket() {
 			request.Awaited = append(request.Awaited, t.Descriptors[fd].Inode)
 		}
 	}
@@ -63,14 +54,9 @@ func readSockets(rd *read) observe.Outcome {
 }
 
 func (r *Reader) findSockets(ctx context.Context, t *Target, surface string, request socketsRequest) (found []observe.Socket, outcome observe.Outcome) {
-	t.translations = map[observe.Ends]observe.Ends{}
-	outcome = ask(ctx, r, t, 0, socketsJob, helper.Call[socketsRequest, foundSocket]{
+	outcome = ask(ctx, r, t, 0, socketsJob, helper.Call[socketsRequest, observe.Socket]{
 		Surface: surface, Request: request,
-		Each: func(s foundSocket) {
-			if found = append(found, s.Socket); s.SeenAs != "" || s.Translated != "" {
-				t.translations[observe.Ends{Local: s.Local, Remote: s.Remote}] = observe.Ends{Local: s.SeenAs, Remote: s.Translated}
-			}
-		},
+		Each: func(s observe.Socket) { found = append(found, s) },
 	}).Outcome
 	return found, outcome
 }
@@ -93,7 +79,7 @@ func appendSocket(text []byte, s observe.Socket) []byte {
 	return append(text, '\n')
 }
 
-var socketsJob = helper.Job[socketsRequest, foundSocket]{Name: "sockets", Run: func(req socketsRequest, out *helper.Stream[foundSocket]) error {
+var socketsJob = helper.Job[socketsRequest, observe.Socket]{Name: "sockets", Run: func(req socketsRequest, out *helper.Stream[observe.Socket]) error {
 	wanted, found := map[uint64]bool{}, map[uint64]observe.Socket{}
 	for _, inode := range req.Inodes {
 		wanted[inode] = true
@@ -119,7 +105,7 @@ var socketsJob = helper.Job[socketsRequest, foundSocket]{Name: "sockets", Run: f
 	}
 	search.elsewhere(own, seen, out.Begin)
 	for _, inode := range slices.Sorted(maps.Keys(found)) {
-		s := foundSocket{Socket: found[inode]}
+		s := found[inode]
 		if route, translated := search.routes[inode]; translated && route.From.String() != s.Local {
 			s.SeenAs = route.From.String()
 		}

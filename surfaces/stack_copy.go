@@ -93,24 +93,24 @@ func (r *Reader) copyStacks(ctx context.Context, t *Target, scratch *os.File, ba
 			Surface: observe.UserStack, Files: []*os.File{t.live, scratch}, Request: plan,
 			Each: func(got []int) { lengths = got },
 		}).Outcome
-		var glances map[int]observe.Glance
+		var counted map[int]observe.ThreadCounters
 		if outcome.IsOK() && len(lengths) == len(plan) {
 			for _, s := range batch {
 				for i := range s.copies {
 					s.copies[i].Span.Len, lengths = lengths[0], lengths[1:]
 				}
 			}
-			glances, outcome = r.glance(ctx, t, observe.UserStack, tids)
+			counted, outcome = r.counters(ctx, t, observe.UserStack, tids)
 		}
 		var moved []*snapshot
 		for _, s := range batch {
-			switch glance, seen := glances[s.thread.TID]; {
+			switch counters, seen := counted[s.thread.TID]; {
 			case !seen:
 				s.fail(outcome)
-			case glance.Gone:
+			case counters.Gone:
 				s.thread.Activity = evidence.ActivityExited
 				s.fail(observe.Empty(observe.ReasonExited))
-			case glance.Running || glance.Switches != s.switches:
+			case counters.Running || counters.Switches != s.switches:
 				s.thread.Activity = evidence.ActivityRan
 				s.fail(observe.Fail(evidence.StatusProviderAmbiguous, string(evidence.EndThreadRan), "the thread ran each time that its stack was copied"))
 				moved = append(moved, s)

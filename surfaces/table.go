@@ -23,7 +23,7 @@ func init() {
 		mountsFile.source(forEvery),
 		&cgroupSource,
 		limitsFile.source(forEvery),
-		ioFile.source(forEvery),
+		ioFile.source(forEvery).changing(whenItRuns),
 		// These two need mmap_lock, and come last so that everything else is in hand if they stall.
 		mapsFile.source(forSeeds),
 		&cmdlineSource,
@@ -52,7 +52,7 @@ func init() {
 	}
 	// The threads and the list of processes are what the surfaces are read for.
 	jobs := []helper.Servable{filesJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob,
-		pulseJob, procPulseJob, pulseFilesJob, hostSocketsJob, peerSocketsJob, ownersJob, containersJob, diskContainersJob}
+		summaryJob, procSummaryJob, waitedFilesJob, hostSocketsJob, peerSocketsJob, ownersJob, containersJob, diskContainersJob}
 	for _, s := range sources {
 		jobs = append(jobs, s.jobs...)
 	}
@@ -67,6 +67,15 @@ const (
 	forEvery          // process that is pinned
 	forSeeds
 	forHost
+)
+
+// changes says when what a source reads can be different at a later look.
+type changes uint8
+
+const (
+	never changes = iota // or not so as to matter to a verdict
+	whenItRuns
+	always
 )
 
 // A source says how one surface is read. The runner times it, and records how it ended.
@@ -84,6 +93,10 @@ type source struct {
 	blocks lock
 	// userOnly marks a surface that says nothing about a zombie or a kernel thread.
 	userOnly bool
+	// changes has each look repeat the read. A source that is read in parts has forget instead, after which the
+	// analysis asks again for the parts that it still needs.
+	changes changes
+	forget  func(*Target)
 	// adds says that a later read adds to the artifact of an earlier one, and does not replace it.
 	adds bool
 	// whyEmpty is the reason for an empty artifact. A surface without one has facts alone.
@@ -91,6 +104,11 @@ type source struct {
 	// jobs are its work in a helper, and read is its side in the collector: it runs them and parses the results.
 	jobs []helper.Servable
 	read func(*read) observe.Outcome
+}
+
+func (s *source) changing(when changes) *source {
+	s.changes = when
+	return s
 }
 
 // read is one read of a surface, under way.

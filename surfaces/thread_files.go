@@ -55,10 +55,10 @@ func (tr *threadReader) status(dir procfile.Dir, pid, tid int) (procfile.Status,
 	return procfile.ParseStatus(data)
 }
 
-// glance tells whether a thread has run. One that cannot be read is not known to have stood still.
-func (tr *threadReader) glance(dir procfile.Dir, pid, tid int) observe.Glance {
+// counters tells whether a thread has run. One that cannot be read is not known to have stood still.
+func (tr *threadReader) counters(dir procfile.Dir, pid, tid int) observe.ThreadCounters {
 	status, err := tr.status(dir, pid, tid)
-	return observe.Glance{
+	return observe.ThreadCounters{
 		TID: tid, Gone: procfile.Gone(err) || status.State == 'X', Running: err != nil || status.State == 'R',
 		State: status.State, Switches: status.Switches,
 	}
@@ -121,7 +121,7 @@ func (tr *threadReader) read(dir procfile.Dir, pid, tid int, want func(state byt
 		blank = nil
 	}
 	if len(blank) > 0 {
-		explainBlanks(t, blank, tr.glance(dir, pid, tid))
+		explainBlanks(t, blank, tr.counters(dir, pid, tid))
 	}
 	return record, true
 }
@@ -138,7 +138,7 @@ func (tr *threadReader) processName(dir procfile.Dir, pid int) string {
 // wchanIsDead reports whether a thread that has not run has no wchan at the second try either.
 func (tr *threadReader) wchanIsDead(dir procfile.Dir, pid int, t *observe.Thread) bool {
 	data, err := tr.file(dir, pid, t.TID, "wchan")
-	return err == nil && string(bytes.TrimSpace(data)) == "0" && !tr.glance(dir, pid, t.TID).Moved(t)
+	return err == nil && string(bytes.TrimSpace(data)) == "0" && !tr.counters(dir, pid, t.TID).Moved(t)
 }
 
 // doesNotApply returns why a surface has nothing to say about a thread.
@@ -160,7 +160,7 @@ func doesNotApply(t *observe.Thread, surface string) (reason string, skip bool) 
 
 // explainBlanks settles the empty answers of a thread that was seen asleep. The kernel gives the same
 // for a thread that has woken since and, in wchan, to a reader that it refuses.
-func explainBlanks(t *observe.Thread, blank []string, again observe.Glance) {
+func explainBlanks(t *observe.Thread, blank []string, again observe.ThreadCounters) {
 	outcome := observe.Fail(evidence.StatusProviderAmbiguous, "empty_answer", "the kernel gave no answer for a thread that has not run, which may be a refusal")
 	switch {
 	case again.Gone:
@@ -187,7 +187,7 @@ func (tr *threadReader) take(record *threadRecord, name string, data []byte) (an
 		return t.Wchan != "", nil
 	case "stat":
 		stat, err := procfile.ParseStat(data)
-		t.StartTicks, t.Kernel = stat.StartTicks, procfile.NoUserSide(stat.Flags, stat.Name)
+		t.StartTicks, t.CPU, t.Kernel = stat.StartTicks, stat.CPUTime, procfile.NoUserSide(stat.Flags, stat.Name)
 		if err == nil {
 			t.Name = stat.Name // lossless, which status is not on every kernel
 		}

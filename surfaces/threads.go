@@ -22,6 +22,7 @@ const MaxThreads = 100_000
 type threadState struct {
 	list     observe.Outcome
 	viaEBPF  bool
+	ran      bool // a thread ran between the last two looks
 	took     time.Duration
 	fullRegs map[int]registers // by TID, where more is known than SP and PC
 }

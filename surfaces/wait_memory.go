@@ -16,7 +16,8 @@ import (
 
 var waitMemorySource = source{
 	id: observe.WaitMemory, from: "/proc/PID/mem", after: []string{observe.Maps}, blocks: execLock | mmapLock, adds: true,
-	jobs: []helper.Servable{peekJob}, read: readWaitMemory,
+	forget: func(t *Target) { t.Peeks = nil },
+	jobs:   []helper.Servable{peekJob}, read: readWaitMemory,
 }
 
 type memoryFacts struct {
@@ -42,7 +43,7 @@ func readWaitMemory(rd *read) observe.Outcome {
 		requests []peekRequest
 		asked    []observe.Peek
 	)
-	callers := callersOfSets(t.Threads, rd.need.Peeks)
+	callers := callersOfSets(t.Current(), rd.need.Peeks)
 	for _, peek := range rd.need.Peeks {
 		t.Peeks[peek] = observe.Peeked{}
 		if s, ok := spanOf(t.Maps, peek); ok {

@@ -46,12 +46,12 @@ type setReader struct {
 // during repeats a read until the thread has slept in its call throughout, and reports whether it has.
 func (s *setReader) during(r peekRequest, read func()) bool {
 	for ; ; s.pauses++ {
-		before := s.glance(s.dir, r.PID, r.TID)
+		before := s.counters(s.dir, r.PID, r.TID)
 		read()
 		// A thread shows as asleep a moment before its switch is counted. This file answers only after that.
 		text, _ := s.file(s.dir, r.PID, r.TID, "syscall")
 		call, _ := parseSyscall(text) // after any failure, the call is not known
-		after := s.glance(s.dir, r.PID, r.TID)
+		after := s.counters(s.dir, r.PID, r.TID)
 		slept := !before.Running && after == before && call.Known && slices.Contains(call.Args[:], r.Addr)
 		if slept || after.Gone || s.pauses == maxSetPauses {
 			return slept

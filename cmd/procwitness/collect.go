@@ -61,6 +61,7 @@ Exit 0: the evidence is complete. 3: it is partial. 4: the process changed ident
 	flags.StringVar(&req.Connection, "connection", "", "collect the TCP connection behind a descriptor, given as `PID:FD`")
 	flags.StringVar(&req.Peer, "peer", "", "collect the process whose connection has this `ADDRESS:PORT` at its other end")
 	flags.Uint64Var(&startTicks, "expect-start-ticks", 0, "refuse unless the process started at these `ticks`, as an earlier bundle gives them")
+	flags.BoolVar(&shared.explain, "explain", false, explainHelp)
 	flags.BoolVar(&req.Ptrace, "ptrace", false, "briefly pause running threads, for deeper stacks or where perf is missing")
 	flags.Var(pathValue{&shared.follows}, "follows", "collect the subject of this `bundle` again, and say what became of its causes")
 	shared.register(cmd)

@@ -20,6 +20,7 @@ type bundleWriter struct {
 	path      string   // of the file to save, if any
 	inputs    []string // which that must not replace
 	printJSON bool
+	explain   bool
 	stdout    *spool
 	bundles   [][]byte
 	shown     []*evidence.Bundle // instead, if the file is a page
@@ -43,7 +44,7 @@ func (w *bundleWriter) write(b *evidence.Bundle, data []byte) error {
 	}
 	if !w.printJSON {
 		var text bytes.Buffer
-		if err := report.Text(&text, b, report.Options{Color: useColor(os.Stdout)}); err != nil {
+		if err := report.Text(&text, b, report.Options{Color: useColor(os.Stdout), Explain: w.explain}); err != nil {
 			return err
 		}
 		if w.selects && b.Subject.Kind != evidence.SubjectHost {

@@ -12,7 +12,10 @@ import (
 	"github.com/procwitness/procwitness/internal/report"
 )
 
+const explainHelp = "also print which rule gave each wait, and the stamps that were compared"
+
 func showCommand() *cobra.Command {
+	var explain bool
 	var demands verifyFlags
 	var input, outputPath, format string
 	cmd := &cobra.Command{
@@ -66,7 +69,7 @@ flame graph tools; pprof for 'go tool pprof'.`,
 			if format == "pprof" && isTerminal(out.w) {
 				return usageError(errors.New("a pprof profile is binary: give --output, or redirect it"))
 			}
-			if err := writeReport(out, format, bundles, report.Options{Color: useColor(out.w), Contract: opts.Contract}); err != nil {
+			if err := writeReport(out, format, bundles, report.Options{Color: useColor(out.w), Explain: explain, Contract: opts.Contract}); err != nil {
 				return err
 			}
 			return out.Commit()
@@ -75,6 +78,7 @@ flame graph tools; pprof for 'go tool pprof'.`,
 	demands.register(cmd, "a bundle")
 	inputFlag(cmd, &input, "bundle")
 	outputFlag(cmd, &outputPath)
+	cmd.Flags().BoolVar(&explain, "explain", false, explainHelp)
 	wordFlag(cmd, &format, "format", "text", "text, html, folded or pprof")
 	return cmd
 }

@@ -1,54 +1,43 @@
-// Package diagnose follows the waits of any set of seed processes to their roots.
+// Package diagnose follows the waits of any set of seed processes to their roots, and judges them.
 //
-// It is a pure function of what was read. Where it lacks something, Wants says so, and the collector reads that
-// and asks again. Package kinds makes the edges, waitgraph draws the conclusions, and explain words them.
+// It is a pure function of what was read. Where it lacks something, Wants says so, and the collector reads that and asks
+// again. It asks four questions, each in one place: package waits says what each actor wants and who is owed something,
+// package graph who can be woken, and package progress what has moved. The judge draws the verdict from their answers,
+// and package explain words it.
 package diagnose
 
 import (
 	"maps"
 	"slices"
 
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose/progress"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// Analysis is the wait graph of a world, as far as that has been read.
+// Analysis is the verdicts on a world, as far as that has been read.
 type Analysis struct {
-	*kinds.Survey
-	Graph *graph.Graph
-	waits map[*graph.Edge]*kinds.Wait
+	*waits.Survey
+	progress map[*waits.Wait]progress.Result
+	verdicts map[observe.Seed]*Verdict
 }
 
-// Analyse classifies the threads of every seed, and follows their waits.
-func Analyse(w *observe.World) *Analysis {
-	a := &Analysis{Survey: kinds.New(w), waits: map[*graph.Edge]*kinds.Wait{}}
-	var edges []*graph.Edge
-	for _, n := range a.Order {
-		for _, wait := range n.Waits {
-			edges, a.waits[&wait.Edge] = append(edges, &wait.Edge), wait
-		}
-	}
-	a.Graph = graph.New(edges)
-	return a
+// Analyse prepares to judge the seeds of a world.
+func Analyse(w *observe.World) *Analysis { return AnalyseWithout(w, "") }
+
+// AnalyseWithout is Analyse with one rule switched off, to show that the tests notice.
+func AnalyseWithout(w *observe.World, rule string) *Analysis {
+	return &Analysis{Survey: waits.New(w, rule), progress: map[*waits.Wait]progress.Result{}, verdicts: map[observe.Seed]*Verdict{}}
 }
 
-// Reach returns a seed's process and those that its waits lead to, nearest first.
-func (a *Analysis) Reach(seed observe.Seed) (nodes []*kinds.Node) {
-	if a.Nodes[seed.PID] == nil {
-		return nil
+// Progress returns what the looks say of a wait.
+func (a *Analysis) Progress(w *waits.Wait) progress.Result {
+	r, known := a.progress[w]
+	if !known {
+		r = progress.Of(a.Survey, w)
+		a.progress[w] = r
 	}
-	nodes = append(nodes, a.Nodes[seed.PID])
-	for i := 0; i < len(nodes); i++ {
-		for _, w := range nodes[i].Waits {
-			for _, h := range w.Holders {
-				if next := a.Nodes[h.Process.PID]; next != nil && len(nodes) <= kinds.MaxRelated && !slices.Contains(nodes, next) {
-					nodes = append(nodes, next)
-				}
-			}
-		}
-	}
-	return nodes
+	return r
 }
 
 // Related returns the other processes that belong in a seed's bundle, in order of PID.
@@ -59,8 +48,11 @@ func (a *Analysis) Related(seed observe.Seed) []int {
 			related[pid] = true
 		}
 	}
-	for _, n := range slices.Concat(a.Reach(seed), a.involved(a.Verdict(seed))) {
-		related[n.PID] = true
+	v := a.Verdict(seed)
+	for _, n := range v.Reach {
+		if v.involves(n) {
+			related[n.PID] = true
+		}
 	}
 	delete(related, seed.PID)
 	return slices.Sorted(maps.Keys(related))
@@ -71,7 +63,7 @@ func (a *Analysis) Related(seed observe.Seed) []int {
 func (a *Analysis) MostTelling() observe.Seed {
 	weight := func(seed observe.Seed) (weight int) {
 		v := a.Verdict(seed)
-		for _, yes := range []bool{v.Node != nil && v.Node.Asked != nil, len(v.Chain) > 1, len(v.Culprits) > 0} {
+		for _, yes := range []bool{v.Asked, len(v.Chain) > 1, len(v.Culprits) > 0} {
 			if weight *= 2; yes {
 				weight++
 			}
@@ -79,4 +71,13 @@ func (a *Analysis) MostTelling() observe.Seed {
 		return weight<<8 + len(v.Chain)
 	}
 	return slices.MaxFunc(a.World.Seeds, func(x, y observe.Seed) int { return weight(x) - weight(y) })
+}
+
+func add[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list[:len(list):len(list)], item)
+		}
+	}
+	return list
 }

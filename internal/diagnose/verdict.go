@@ -2,153 +2,140 @@ package diagnose
 
 import (
 	"slices"
+	"time"
 
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// Verdict is the part of the graph that explains a seed.
-type Verdict struct {
-	Seed  observe.Seed
-	Node  *kinds.Node   // nil if the seed's identity changed
-	Chain []*kinds.Wait // from the seed outwards; empty if it is idle or running
-	Last  *kinds.Wait   // the wait that gives the verdict its kind
-	// Culprits are at fault. Awaited are at the end of the chain, and are not known to be.
-	Culprits, Awaited []graph.Actor
+// Outcome is the class of a verdict. Of the waits of one process, that with the latest outcome leads.
+type Outcome uint8
 
-	// Cycle is a loop that nothing in the graph can end, and Deadlock says that a second look has proved it.
-	Cycle    []*kinds.Wait
-	Deadlock bool
-	// Circular says that the chain leads back into itself, and something could still end it.
-	Circular bool
-	// Starved says that the chain ends at a job which reads from its own runner, while that waits for its end.
+// The outcomes.
+const (
+	AtRest     Outcome = iota // nothing is owed, and it waits for work or a time
+	Moving                    // something changed along the chain
+	CannotTell                // a read failed or was capped, or tasks cannot be read
+	Waiting                   // nothing moved, and no fault is seen
+	Stuck                     // nothing moved, and a fault is seen
+	Deadlocked                // a closed set of recorded owners, which no armed timer will end
+)
+
+func (o Outcome) String() string {
+	return [...]string{"at rest", "moving", "cannot tell", "waiting", "stuck", "deadlocked"}[o]
+}
+
+// Step is a wait, and the one of its waiters through which a chain goes.
+type Step struct {
+	*waits.Wait
+	Waiter waits.Actor
+}
+
+// Finding is what a wait comes to.
+type Finding struct {
+	Outcome Outcome
+	Fault   waits.Fault
+	Chain   []Step // from the waiter outwards
+	// Last is the step that gives the finding its kind, and Doing is what the actor at its end does instead, if that
+	// is no wait for anybody. Either may be empty.
+	Last, Doing Step
+	// Culprits are at fault. Ends are at the end of the chain, at fault or not.
+	Culprits, Ends []waits.Actor
+	// Cycle is the part of the chain that leads back into itself. It is a deadlock only if the outcome says so.
+	Cycle []Step
+	// Starved says that the cycle is of a job that reads from its runner, while that waits for its end.
 	Starved bool
-	// Fleeting says that the waits may be the brief ones of a healthy program, and there was no time to find out.
+
+	// Left is how much longer the waits must be seen to stand still, before the outcome holds.
+	Left time.Duration
+	// excused says that the ends get no blame, whatever waits behind them.
+	excused bool
+	// closed says that the outcome rests on there being nothing that could end the waits.
+	closed bool
+}
+
+// Verdict is the finding on a seed.
+type Verdict struct {
+	Finding
+	Seed observe.Seed
+	Node *waits.Node // nil if the seed's identity changed
+	// Reach is the seed's process and those that its waits lead to, nearest first.
+	Reach []*waits.Node
+	// Followed is the waits that the verdict considered, and Aside those of the seed that may be rest or may not.
+	Followed []*waits.Wait
+	Aside    []Step
+
+	// Asked says that the chain starts from the connection by which the seed was found.
+	Asked bool
+	// Holds says that the chain starts in another process, which waits for the seed.
+	Holds bool
+	// Fleeting says that the waits may be the brief ones of a healthy program: there was no time to find out.
 	Fleeting bool
+
+	// What the judge lacked.
+	unpinned []int
+	sleepers []Step
 }
 
-// Verdict traces a seed's waits.
-func (a *Analysis) Verdict(seed observe.Seed) Verdict {
-	v := a.trace(seed)
-	if v.Fleeting = a.mayPass(v) && !a.lookedLong(v); v.Fleeting {
-		v.Awaited, v.Culprits = slices.Concat(v.Culprits, v.Awaited), nil
+// Verdict judges a seed.
+func (a *Analysis) Verdict(seed observe.Seed) *Verdict {
+	if a.verdicts[seed] == nil {
+		a.verdicts[seed] = a.judge(seed)
 	}
-	return v
+	return a.verdicts[seed]
 }
 
-func (a *Analysis) trace(seed observe.Seed) Verdict {
-	v := Verdict{Seed: seed, Node: a.Nodes[seed.PID]}
-	if v.Node == nil {
-		return v
+// Kind returns the kind of the verdict, as a bundle has it.
+func (v *Verdict) Kind() evidence.WaitKind {
+	switch {
+	case v.Node == nil:
+		return evidence.KindUnclassified
+	case v.Outcome == AtRest:
+		return evidence.KindIdle
+	case v.Outcome == Moving, v.Last.Wait == nil && v.Fault == waits.Spins:
+		return evidence.KindRunning
+	case v.Last.Wait == nil:
+		return evidence.KindUnclassified
 	}
-	from := kinds.ActorOf(v.Node.Process, seed.TID)
-	if v.Node.Asked != nil {
-		from = v.Node.Asked.Waiters[0]
-	}
-	t := a.Graph.Trace(from)
-	v.Chain, v.Last, v.Cycle = a.waitsOf(t.Chain), a.waits[t.Last], a.waitsOf(t.Cycle)
-	v.Culprits, v.Awaited, v.Circular = t.Culprits, t.Awaited, t.Circular
-	v.Deadlock = v.Cycle != nil && a.confirmed(v.Cycle)
-	if reader := v.starved(); reader != nil && len(v.Culprits) == 0 {
-		v.Chain, v.Last = v.Chain[:slices.Index(v.Chain, reader)+1], reader
-		v.Culprits, v.Awaited, v.Circular, v.Starved = reader.Responsible(), nil, false, true
-	}
-	v.foldQueues()
-	return v
+	return v.Last.ID().Kind
 }
 
-// starved returns the job's wait in a circle of a job and a runner that only asks whether it has ended.
-func (v Verdict) starved() *kinds.Wait {
-	if !v.Circular || !slices.ContainsFunc(v.Chain, func(w *kinds.Wait) bool { return w.Aim == graph.Outlive && w.Escape == graph.ByTimer }) {
-		return nil
-	}
-	for _, w := range v.Chain {
-		if w.Posture == graph.Listens && w.Escape == graph.NoEscape && w.Basis == graph.Stated && len(w.Responsible()) == 1 {
-			return w
+// Age returns a lower bound on how long the waits of a verdict have lasted.
+func (a *Analysis) Age(v *Verdict) (age time.Duration) {
+	for i, step := range v.Cycle { // a cycle is as old as its last wait
+		if own := a.AgeOf(step); i == 0 || own < age {
+			age = own
 		}
 	}
-	return nil
+	for _, step := range v.Chain {
+		// A wait for output or for a child may be far older than the trouble.
+		if v.Cycle == nil && (step.Wants >= waits.Answer || step == v.Last && len(v.Chain) == 1) {
+			age = max(age, a.AgeOf(step))
+		}
+	}
+	return age
 }
 
-// foldQueues keeps one wait of the chain for each kernel lock. That one counts all who are queued.
-func (v *Verdict) foldQueues() {
-	var kept []*kinds.Wait
-	for _, w := range v.Chain {
-		if w == v.Last || slices.Contains(v.Cycle, w) || !slices.ContainsFunc(kept, w.InSameQueue) {
-			kept = append(kept, w)
-		}
+// AgeOf returns a lower bound on how long one waiter has waited.
+func (a *Analysis) AgeOf(step Step) time.Duration {
+	age := step.Age
+	if t := step.Of.Thread(step.Waiter.TID); t != nil {
+		age = max(age, t.Still)
 	}
-	v.Chain = kept
+	if r := a.Progress(step.Wait); r.Compared > 0 && !step.Stamp.Limit {
+		age = max(age, r.For)
+	}
+	return age
 }
 
-func (a *Analysis) waitsOf(edges []*graph.Edge) (waits []*kinds.Wait) {
-	for _, e := range edges {
-		waits = append(waits, a.waits[e])
-	}
-	return waits
-}
+// Has reports whether any step of the chain fits.
+func (f *Finding) Has(fits func(Step) bool) bool { return slices.ContainsFunc(f.Chain, fits) }
 
-// Unsure reports whether the seed may be at rest, and may be stuck.
-func (v Verdict) Unsure() bool {
-	return len(v.Chain) == 1 && v.Last.Overall == graph.Unsure && v.Cycle == nil && len(v.Culprits) == 0 &&
-		(v.Seed.TID == 0 || v.Last.Posture <= graph.Unsure) && (len(v.Awaited) == 0 || v.Last.Posture == graph.Unsure)
-}
-
-// Ends returns those at the end of the chain, at fault or not.
-func (v Verdict) Ends() []graph.Actor { return slices.Concat(v.Culprits, v.Awaited) }
-
-// confirmed reports whether a second look bears out a cycle.
-//
-// The holders were read again after every waiter had been read, and the waiters' switch counters after
-// that. A thread that had run would no longer be in its wait here. So if the holders are the same, all
-// these waits stood at one and the same moment.
-func (a *Analysis) confirmed(cycle []*kinds.Wait) bool {
-	if a.Earlier == nil {
-		return false
+// first returns the wait of the actor that a finding is about. It is empty for one that only closes a cycle.
+func (f *Finding) first() Step {
+	if len(f.Chain) > 0 {
+		return f.Chain[0]
 	}
-	for _, w := range cycle {
-		n, p := a.Earlier.Nodes[w.Of.PID], w.Of
-		if n == nil || !p.Readings.Outcome(observe.SecondLook).IsOK() || !slices.Contains(a.World.Confirmed, p.PID) {
-			return false
-		}
-		if _, looked := p.Again[w.Waiters[0].TID]; !looked && !w.IsTask() {
-			return false
-		}
-		if !slices.ContainsFunc(n.Waits, func(then *kinds.Wait) bool {
-			return then.Resource == w.Resource && slices.Equal(then.Holders, w.Holders) && slices.Contains(then.Waiters, w.Waiters[0])
-		}) {
-			return false
-		}
-	}
-	return true
-}
-
-// involved returns the processes that a verdict rests on.
-func (a *Analysis) involved(v Verdict) (nodes []*kinds.Node) {
-	meet := func(pid int) {
-		if n := a.Nodes[pid]; n != nil && !slices.Contains(nodes, n) {
-			nodes = append(nodes, n)
-		}
-	}
-	meet(v.Seed.PID)
-	for _, end := range v.Ends() {
-		meet(end.Process.PID)
-	}
-	for _, w := range v.Chain {
-		meet(w.Of.PID)
-		for _, h := range w.Holders {
-			meet(h.Process.PID)
-		}
-	}
-	if v.Cycle == nil {
-		return nodes
-	}
-	// A deadlock also rests on the holders beside the cycle, any of which might have ended it.
-	for _, n := range a.Reach(v.Seed) {
-		if slices.ContainsFunc(n.Waits, func(w *kinds.Wait) bool { return a.Graph.Deadlocked(&w.Edge) }) {
-			meet(n.PID)
-		}
-	}
-	return nodes
+	return f.Doing
 }

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
+	"github.com/procwitness/procwitness/internal/diagnose/progress"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -29,7 +31,9 @@ func stack(frames ...string) *evidence.Stack {
 }
 
 func worldOf(p *observe.Process) *observe.World {
-	return &observe.World{Seeds: []observe.Seed{{PID: p.PID}}, Processes: map[int]*observe.Process{p.PID: p}}
+	w := observe.NewWorld(observe.Host{})
+	w.Seeds, w.Processes[p.PID] = []observe.Seed{{PID: p.PID}}, p
+	return w
 }
 
 func conclude(w *observe.World) *evidence.Bundle {
@@ -77,15 +81,10 @@ func TestAPipeIsFollowedWithoutTheCall(t *testing.T) {
 	}
 }
 
-func looked(p *observe.Process, ran bool) {
-	p.Readings.Put(observe.Reading{ID: observe.SecondLook, Outcome: observe.OK})
-	p.Again = map[int]observe.Glance{p.PID: {TID: p.PID, Running: ran}}
-}
-
 // circle is two processes that each wait for a POSIX lock. Process 1 holds inode 1 and wants inode 2.
 func circle() *observe.World {
 	const setLockWait = 7
-	w := &observe.World{Processes: map[int]*observe.Process{}}
+	w := observe.NewWorld(observe.Host{})
 	for pid, wants := range map[int]uint64{1: 2, 2: 1} {
 		w.Processes[pid] = &observe.Process{
 			Identity:    observe.Identity{PID: pid},
@@ -103,52 +102,57 @@ func circle() *observe.World {
 
 // A real lock cannot be made to change hands between two chosen reads, so each way is played here.
 func TestOnlyASecondLookProvesADeadlock(t *testing.T) {
+	runs := func(pid int) func(*observe.World) {
+		return func(w *observe.World) {
+			thread := w.Processes[pid].Threads[0]
+			thread.Switches++
+			w.Processes[pid].Changed = map[int]observe.Thread{pid: thread}
+			w.Processes[3-pid].Changed = map[int]observe.Thread{3 - pid: {PID: 3 - pid, TID: 3 - pid, State: 'R'}}
+		}
+	}
 	for name, c := range map[string]struct {
 		change   func(*observe.World)
 		deadlock bool
 	}{
-		"nothing changed":         {func(*observe.World) {}, true},
-		"there was no reread":     {func(w *observe.World) { w.Earlier = nil }, false},
-		"one was not reread":      {func(w *observe.World) { w.Confirmed = []int{1} }, false},
-		"the subject ran":         {func(w *observe.World) { looked(w.Processes[1], true) }, false},
-		"the other ran":           {func(w *observe.World) { looked(w.Processes[2], true) }, false},
-		"a look failed":           {func(w *observe.World) { w.Processes[2].Again = nil }, false},
-		"the other exited":        {func(w *observe.World) { w.Processes[2].Raced = true }, false},
-		"a lock was let go":       {func(w *observe.World) { w.Locks = withoutLockOf(2, w.Locks) }, false},
-		"a lock was not held yet": {func(w *observe.World) { w.Earlier.Locks = withoutLockOf(2, w.Earlier.Locks) }, false},
+		"nothing changed":            {func(*observe.World) {}, true},
+		"there was no second look":   {func(w *observe.World) { w.Earlier = nil }, false},
+		"one was not read again":     {func(w *observe.World) { w.Processes[2].LookedAt = 0 }, false},
+		"the look came at once":      {func(w *observe.World) { w.Processes[1].LookedAt = time.Millisecond }, false},
+		"the look was cut short":     {func(w *observe.World) { w.Cut = true }, false},
+		"the subject ran":            {runs(1), false},
+		"the other ran":              {runs(2), false},
+		"the other exited":           {func(w *observe.World) { w.Processes[2].Raced = true }, false},
+		"a lock was let go":          {func(w *observe.World) { w.Locks = withoutLockOf(2, w.Locks) }, false},
+		"a lock was in another hand": {func(w *observe.World) { w.Earlier[0].Locks = heldBy(9, w.Earlier[0].Locks) }, false},
 	} {
-		w := circle()
-		needs := diagnose.Wants(w)
-		for ; len(needs.Reads) > 0; needs = diagnose.Wants(w) { // each finds nothing
+		w, budget := circle(), diagnose.Budget{Pause: time.Minute}
+		needs := diagnose.Wants(w, budget)
+		for ; needs.Look == nil && len(needs.Reads) > 0; needs = diagnose.Wants(w, budget) { // each finds nothing
 			for _, need := range needs.Reads {
 				w.Processes[need.PID].Readings.Put(observe.Reading{ID: need.Surface, Outcome: observe.OK})
 			}
 		}
-		if needs.Look == nil || !needs.Look.Confirm || len(needs.Look.PIDs) != 2 {
+		if needs.Look == nil || len(needs.Look.PIDs) != 2 {
 			t.Fatalf("a suspected cycle asks for %+v", needs)
 		}
-		w.Earlier, w.Confirmed = circle(), []int{1, 2}
-		looked(w.Processes[1], false)
-		looked(w.Processes[2], false)
+		w.BeginLook(needs.Look.PIDs)
+		w.Locks, w.Processes[1].LookedAt, w.Processes[2].LookedAt = slices.Clone(w.Locks), progress.Proof, progress.Proof
 		c.change(w)
-		if diagnose.Analyse(w).Verdict(w.Seeds[0]).Deadlock != c.deadlock {
-			t.Errorf("%s: want deadlock %t", name, c.deadlock)
+		if got := diagnose.Analyse(w).Verdict(w.Seeds[0]).Outcome; got == diagnose.Deadlocked != c.deadlock {
+			t.Errorf("%s: got %s, want deadlock %t", name, got, c.deadlock)
 		}
 	}
+}
+
+func heldBy(pid int, locks []observe.Lock) []observe.Lock {
+	for i := range locks {
+		if !locks[i].Waiting {
+			locks[i].PID = pid
+		}
+	}
+	return locks
 }
 
 func withoutLockOf(pid int, locks []observe.Lock) []observe.Lock {
 	return slices.DeleteFunc(locks, func(l observe.Lock) bool { return l.PID == pid && !l.Waiting })
-}
-
-func TestAPromptIsNoFaultWithoutItsStack(t *testing.T) {
-	p := &observe.Process{
-		Identity:    observe.Identity{PID: 7, Name: "bash"},
-		Threads:     []observe.Thread{{PID: 7, TID: 7, State: 'S', Call: observe.Call{Known: true, Name: "read"}}},
-		Descriptors: map[int]observe.Descriptor{0: {Target: "/dev/pts/3"}},
-	}
-	p.Readings.Put(observe.Reading{ID: observe.UserStack, Outcome: observe.Fail(evidence.StatusTimeout, "deadline", "")})
-	if a := diagnose.Analyse(worldOf(p)); !a.Verdict(a.World.Seeds[0]).Unsure() {
-		t.Errorf("got %s", conclude(a.World).Diagnosis.Summary)
-	}
 }

@@ -4,117 +4,98 @@ import (
 	"slices"
 	"time"
 
-	"github.com/procwitness/procwitness/evidence"
-
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose/progress"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// A watch goes on for at least minWatch, so that a quick loop is seen to fail for a while, and gives a thread that is
-// due lateBy more to get a CPU. A loop without a pause shows itself in spinWatch.
+// A watch goes on for at least minWatch, so that a quick loop is seen to go round, and gives a thread that is due lateBy
+// more to get a CPU. A loop without a pause shows itself in spinWatch.
 const (
 	minWatch  = 400 * time.Millisecond
 	spinWatch = 50 * time.Millisecond
 	lateBy    = time.Second
-	// maxSleepers caps the threads of one process whose timeouts are read.
+	// maxSleepers caps the threads of one wait whose timeouts are read.
 	maxSleepers = 64
 )
 
-// wantWatch asks for the calls of threads that are about to wake, where what they then do decides a verdict.
-func (a *Analysis) wantWatch(verdicts []Verdict) {
-	if a.World.Patience < minWatch {
-		return
-	}
-	order := &observe.WatchOrder{}
-	for _, v := range verdicts {
-		if v.Cycle == nil {
-			a.planWatch(order, v)
+// planWatch asks for the system calls of the processes where what a thread does when it wakes decides a verdict. A
+// look is due after pause in any case.
+func (a *Analysis) planWatch(order *observe.WatchOrder, v *Verdict, pause time.Duration, budget Budget) {
+	watch := func(n *waits.Node, atLeast time.Duration) {
+		if order.AtLeast = max(order.AtLeast, atLeast); !slices.Contains(order.PIDs, n.PID) {
+			order.PIDs = append(order.PIDs, n.PID)
 		}
 	}
-	if len(order.PIDs) > 0 && a.Needs.None() { // the timeouts come first
-		order.AtMost = min(max(order.AtMost, order.AtLeast), a.World.Patience+lateBy/2)
-		a.Needs.Read(observe.Calls, order.PIDs[0]).Watch = order
+	// Once a fault is seen, only what the culprit does instead can change that.
+	open := func(n *waits.Node) bool {
+		return n.Readings.Find(observe.Calls) == nil && (v.Outcome < Stuck || v.Doing.Wait != nil && v.involves(n))
 	}
-}
-
-func (a *Analysis) planWatch(order *observe.WatchOrder, v Verdict) {
-	// Once a seed is known to be stuck, its other threads change nothing.
-	ends := v.Ends()
-	if a.passesOver(v) && v.Last != nil && v.Last.Kind != evidence.KindChild {
-		ends = nil
-	}
-	if v.Last == nil || v.Chain[0].Posture < graph.Expects && len(v.Chain) == 1 {
-		ends = append(ends, kinds.ActorOf(v.Node.Process, v.Seed.TID))
-	}
-	for _, w := range v.Chain {
-		// One failure is no loop yet.
-		if w.Posture == graph.Retries && w.Count < 2 && w.Of.Watched.Times == 1 {
-			a.watchProcess(order, a.Nodes[w.Of.PID], 0)
+	for _, step := range v.sleepers {
+		// What follows the end of a process that only sleeps is its parent's doing.
+		n, parent := step.Of, a.Node(step.Of.PPID)
+		if len(n.Current) == 1 && slices.Contains(v.Reach, parent) && len(parent.Current) == 1 && open(parent) && open(n) &&
+			parent.Has(func(w *waits.Wait) bool {
+				return w.Wants == waits.End && w.Role != waits.Optional && w.Wakers.Has(n.PID)
+			}) {
+			if a.addSleepers(order, step, budget) {
+				order.Families = true
+				watch(parent, minWatch)
+				watch(n, minWatch)
+			}
+		} else if open(n) && a.addSleepers(order, step, budget) {
+			watch(n, minWatch)
 		}
 	}
-	for _, end := range ends {
-		n := a.Nodes[end.Process.PID]
-		if n == nil || n.Readings.Find(observe.Calls) != nil {
-			continue
-		}
-		if !slices.ContainsFunc(n.Waits, func(w *kinds.Wait) bool { return w.Situation == kinds.AsleepByOrder }) {
-			a.watchProcess(order, n, end.TID)
-			continue
-		}
-		// What follows a sleep command is its parent's doing.
-		if parent := a.Nodes[n.PPID]; parent != nil && parent.Readings.Find(observe.Calls) == nil && a.addSleepers(order, n, 0) {
-			order.Families = true
-			addWatched(order, parent.PID, minWatch)
-		}
-	}
-}
-
-func (a *Analysis) watchProcess(order *observe.WatchOrder, n *kinds.Node, tid int) {
-	if a.addSleepers(order, n, tid) {
-		addWatched(order, n.PID, minWatch)
-	}
-	for _, w := range n.Waits {
-		switch {
-		case w.Situation == kinds.RunsCommands, w.Posture == graph.Retries && w.Name != "":
-			order.Families = true
-			addWatched(order, n.PID, min(a.World.Patience, 3*minWatch))
-		case w.Situation == kinds.Busy && kinds.CallsInLoop(w.Threads[0]):
-			addWatched(order, n.PID, spinWatch)
-		case w.Posture == graph.Retries:
-			addWatched(order, n.PID, minWatch)
+	for _, n := range v.Reach {
+		for _, w := range n.Waits {
+			cpu, _ := w.Resource.(waits.CPU)
+			switch r := a.Progress(w); {
+			case w.Cites(observe.Calls) && w.Waiters[0].Task != 0 && pause > 0: // it must still be failing
+				order.Families = order.Families || n.Has(func(w *waits.Wait) bool { return w.Wants == waits.End && w.Role != waits.Optional })
+				watch(n, 0)
+			case !open(n) || budget.Pause < minWatch:
+			case cpu.CallsInLoop():
+				watch(n, spinWatch)
+			case w.Wants == waits.End && w.Role != waits.Optional && r.Moved && len(n.Current) == 1 && budget.Sleep > 0:
+				// Its commands come and go, and may all be failing.
+				order.Families = true
+				watch(n, min(budget.Sleep, 3*minWatch))
+			case pause > progress.MinGap && v.involves(n) && (w.Wakers.Timer || w.Wants == waits.End || r.Moved || len(n.Changed) > 0):
+				watch(n, 0)
+			}
 		}
 	}
 }
 
-// addSleepers adds the threads that are due to wake while the collection can wait, and reports whether there are any.
-func (a *Analysis) addSleepers(order *observe.WatchOrder, n *kinds.Node, tid int) (due bool) {
-	asked := 0
-	for _, w := range n.Waits {
-		again := w.Escape == graph.ByTimer && n.Watched.Times > 0
-		if !again && !a.Naps(w) {
-			continue
+// addSleepers adds the threads of a wait that are due to wake while the collection can wait, and reports whether
+// there are any.
+func (a *Analysis) addSleepers(order *observe.WatchOrder, step Step, budget Budget) (due bool) {
+	for _, t := range step.Threads[:min(len(step.Threads), maxSleepers)] {
+		at, isKnown := a.Due(step.Of, t)
+		left := max(0, at-a.Look.Clock.Monotonic)
+		if _, ran := step.Of.Changed[t.TID]; ran && (!isKnown || left > budget.Sleep) { // it is likely to run again as soon
+			left, isKnown = minWatch, true
 		}
-		for _, t := range w.Threads {
-			if asked++; asked > maxSleepers || tid != 0 && t.TID != tid || again && !slices.Contains(n.Watched.Woke, t.TID) {
-				continue
-			}
-			left, known := a.Due(n.Process, t)
-			// A thread that has run has left its timeout behind, and is likely to run again as soon.
-			if moved := kinds.Moved(n.Process, t); again || moved && (!known || left > a.World.Patience) {
-				left, known = min(a.World.Patience, max(n.AgainAfter, minWatch)), true
-			}
-			if known && left <= a.World.Patience {
-				order.Sleepers = append(order.Sleepers, observe.Seed{PID: n.PID, TID: t.TID})
-				order.AtMost, due = max(order.AtMost, left+lateBy), true
-			}
+		// After the first watch, no other sleeper is waited for longer than all would have been.
+		if first, _ := a.firstDue(step); isKnown && left <= budget.Sleep && budget.Pause >= minWatch && (len(a.World.Earlier) < 2 || first <= progress.Soon) {
+			order.Sleepers = add(order.Sleepers, observe.Seed{PID: step.Of.PID, TID: t.TID})
+			order.AtMost, due = max(order.AtMost, left+lateBy), true
 		}
 	}
 	return due
 }
 
-func addWatched(order *observe.WatchOrder, pid int, atLeast time.Duration) {
-	if order.AtLeast = max(order.AtLeast, atLeast); !slices.Contains(order.PIDs, pid) {
-		order.PIDs = append(order.PIDs, pid)
+// firstDue returns how long after its process was first read the first timeout of a wait ends.
+func (a *Analysis) firstDue(step Step) (soonest time.Duration, isKnown bool) {
+	first := step.Of.LookedAt
+	for then, s := a.Earlier(step.Of.PID); then != nil; then, s = s.Earlier(step.Of.PID) {
+		first = then.LookedAt
 	}
+	for _, t := range step.Threads[:min(len(step.Threads), maxSleepers)] {
+		if at, ok := a.Due(step.Of, t); ok && (!isKnown || at-first < soonest) {
+			soonest, isKnown = at-first, true
+		}
+	}
+	return soonest, isKnown
 }

@@ -188,12 +188,12 @@ func checkSockets(ctx context.Context, c *collector.Collector) Check {
 func checkView(ctx context.Context, c *collector.Collector, self *evidence.Bundle) Check {
 	const hostPIDNamespace = "pid:[4026531836]" // PROC_PID_INIT_INO
 	check := Check{Name: "other processes", Status: evidence.StatusOK}
-	census, _ := c.Census(ctx, collector.ScanRequest{States: "X", Options: collector.Options{Engine: collector.EngineProcfs}})
+	listed, _ := c.ListThreads(ctx, collector.ScanRequest{States: "X", Options: collector.Options{Engine: collector.EngineProcfs}})
 	switch {
-	case census.Status == evidence.StatusPermissionDenied:
-		check.Status, check.Detail, check.Remedy = census.Status, census.Reason, withPrivilege("CAP_SYS_PTRACE")
-	case census.Status != evidence.StatusOK:
-		check.Status, check.Detail, check.Remedy = census.Status, census.Reason, ifFailing
+	case listed.Status == evidence.StatusPermissionDenied:
+		check.Status, check.Detail, check.Remedy = listed.Status, listed.Reason, withPrivilege("CAP_SYS_PTRACE")
+	case listed.Status != evidence.StatusOK:
+		check.Status, check.Detail, check.Remedy = listed.Status, listed.Reason, ifFailing
 	case os.Geteuid() != 0:
 		check.Status, check.Detail, check.Remedy = evidence.StatusPermissionDenied, "the open files of other users cannot be searched for a holder", withPrivilege("")
 	case self.Collector.PIDNamespace != hostPIDNamespace:

@@ -28,8 +28,6 @@ type CgroupState struct {
 	Stalls []evidence.Stall // the pressure in its own cgroup
 
 	Quotas []Quota
-	// QuotasAgain is Quotas at the second look.
-	QuotasAgain []Quota
 }
 
 // Quota is a limit on CPU time.

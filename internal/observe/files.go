@@ -168,7 +168,7 @@ func Device(major, minor uint64) string {
 // Mapping is a line of /proc/PID/maps.
 type Mapping struct {
 	Start, End, Offset uint64
-	Read, Exec         bool
+	Read, Exec, Shared bool
 	Device             string
 	Inode              uint64
 	Path               string

@@ -1,7 +1,7 @@
 package observe
 
-// LogCensus counts the signs of trouble in a window of the kernel log.
-type LogCensus struct {
+// LogCounts counts the signs of trouble in a window of the kernel log.
+type LogCounts struct {
 	Records int `json:"records"`
 	// The window, in the log's own sequence numbers and in microseconds since boot.
 	FirstSeq uint64    `json:"first_seq,string"`

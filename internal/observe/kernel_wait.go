@@ -5,14 +5,11 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 )
 
 // KernelWait is what the kernel's own structs say a thread sleeps on. It holds no address.
 type KernelWait struct {
 	Lock *KernelLock
-	// Since and At are when the lock was first and last seen in the same hands, on the monotonic clock.
-	Since, At time.Duration
 
 	Request *FUSERequest
 	Page    *KernelFile // the file of the page that it is queued on

@@ -19,19 +19,17 @@ type Need struct {
 type Needs struct {
 	Processes []int
 	Reads     []*Need
-	// Look comes last and alone.
-	Look *Look
+	// Look comes after the reads.
+	Look *LookOrder
 
 	known map[needKey]*Need
 	parts map[needKey]bool
 }
 
-// Look asks whether the threads of some processes have run, no sooner than Gap after they were read and Pause
-// from now. With Confirm, what the processes hold is to be read anew first.
-type Look struct {
-	PIDs       []int
-	Gap, Pause time.Duration
-	Confirm    bool
+// LookOrder asks for another look at some processes, once the reads that come with it have taken at least Pause.
+type LookOrder struct {
+	PIDs  []int
+	Pause time.Duration
 }
 
 type needKey struct {

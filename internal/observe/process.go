@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -33,7 +34,12 @@ type Process struct {
 	Readings Readings
 	Raced    bool
 
-	Threads     []Thread // in order of TID
+	// Threads is the threads as they were first read, in order of TID. Changed has, as they were last read, those
+	// that have run or started since, and LookedAt is when that was known to be all of them.
+	Threads  []Thread
+	Changed  map[int]Thread `json:",omitzero"`
+	LookedAt time.Duration
+
 	Cmdline     []string
 	Redacted    int
 	ExePath     string
@@ -47,40 +53,42 @@ type Process struct {
 
 	// These are read only when a wait needs them. An entry that is present and empty was tried.
 	Peeks   map[Peek]Peeked
-	Sockets map[uint64]Socket // by inode; one that was looked for in vain has no protocol
-	// FirstSockets is Sockets as it was first read, once it has been read again.
-	FirstSockets   map[uint64]Socket
-	FirstSocketsAt time.Duration
-	Bound          map[string][]uint64 // the sockets that have an address which the process wants
-	Runtime        Runtime             // read with the user stacks, and again with what the process holds
+	Sockets map[uint64]Socket   // by inode; one that was looked for in vain has no protocol
+	Bound   map[string][]uint64 // the sockets that have an address which the process wants
+	Runtime Runtime             // read with the user stacks, and again with what the process holds
 	// Source has what DWARF says of the frames in its user stacks, by their SourceKey.
-	Source map[string]evidence.SourceLine
-	// FirstRuntime is Runtime as it was first read, once it has been read again.
-	FirstRuntime   *Runtime
-	FirstRuntimeAt time.Duration
-	KernelWaits    map[int]KernelWait // by TID
-	Timers         Timers
-	Watched        Watched
-	Children       []Child
+	Source      map[string]evidence.SourceLine
+	KernelWaits map[int]KernelWait // by TID
+	Timers      Timers
+	Watched     Watched
+	Children    []Child
 	// NamespaceMembers are the other processes of its PID namespace.
 	NamespaceMembers []NamespaceMember
 	// HostIDs translates IDs of threads from the process's PID namespace into the collector's.
 	HostIDs map[int]int
-	// Again is the second look at some of its threads, by TID.
-	Again map[int]Glance
-	// AgainAfter is how long after the threads were read that look ended.
-	AgainAfter time.Duration
-	IOAgain    IOBytes
 }
 
-// KeepFirst sets aside the sockets and the tasks as they were first read, before they are read again.
-func (p *Process) KeepFirst() {
-	if read := p.Readings.Find(Sockets); read != nil && p.FirstSockets == nil {
-		p.FirstSockets, p.FirstSocketsAt = p.Sockets, read.At
+// Current returns the threads as they were last read, in order of TID. It must not be changed.
+func (p *Process) Current() []Thread {
+	if len(p.Changed) == 0 {
+		return p.Threads
 	}
-	if read := p.Readings.Find(RuntimeTasks); read != nil && p.FirstRuntime == nil {
-		p.FirstRuntime, p.FirstRuntimeAt = new(p.Runtime), read.At
+	threads, started := slices.Clone(p.Threads), maps.Clone(p.Changed)
+	for i, first := range threads {
+		now, changed := started[first.TID]
+		if !changed {
+			continue
+		}
+		delete(started, first.TID)
+		// A thread that is back where it was has the same stack, and one that runs on has the same samples.
+		if now.State == 'R' && first.State == 'R' || now.Call.Known && now.Call.SP == first.Call.SP && now.Call.PC == first.Call.PC {
+			now.UserStack, now.Run = first.UserStack, first.Run
+		}
+		threads[i] = now
 	}
+	threads = slices.AppendSeq(threads, maps.Values(started))
+	slices.SortFunc(threads, func(x, y Thread) int { return x.TID - y.TID })
+	return threads
 }
 
 // Thread returns the thread with a TID, or nil.
@@ -133,6 +141,7 @@ type Thread struct {
 	State      byte
 	TracerPID  int
 	Switches   uint64
+	CPU        time.Duration // used in its life, in clock ticks; 0 if that was not read
 	Kernel     bool
 	Wchan      string
 	Call       Call
@@ -184,8 +193,8 @@ func (t *Thread) Dead() bool {
 	return t.State == 'Z' || t.State == 'X' || t.Activity == evidence.ActivityExited
 }
 
-// Glance is enough of a thread to tell whether it has run since it was read.
-type Glance struct {
+// ThreadCounters is enough of a thread to tell whether it has run since it was read.
+type ThreadCounters struct {
 	TID      int
 	Gone     bool
 	Running  bool
@@ -194,4 +203,4 @@ type Glance struct {
 }
 
 // Moved reports whether the thread has run, or ended, since it was read.
-func (g Glance) Moved(t *Thread) bool { return g.Gone || g.Running || g.Switches != t.Switches }
+func (g ThreadCounters) Moved(t *Thread) bool { return g.Gone || g.Running || g.Switches != t.Switches }

@@ -33,12 +33,18 @@ func Replay(in io.Reader) (*World, error) {
 }
 
 func (w *World) trimmed() *World {
-	if w == nil {
-		return nil
+	short := *w
+	short.Look, short.Earlier = w.Look.trimmed(), nil
+	for _, look := range w.Earlier {
+		short.Earlier = append(short.Earlier, look.trimmed())
 	}
-	short, keys := *w, map[FileKey]bool{}
-	short.Earlier, short.Readings, short.Processes = w.Earlier.trimmed(), w.Readings.bare(), maps.Clone(w.Processes)
-	for pid, p := range w.Processes {
+	return &short
+}
+
+func (l *Look) trimmed() Look {
+	short, keys := *l, map[FileKey]bool{}
+	short.Readings, short.Processes = l.Readings.bare(), maps.Clone(l.Processes)
+	for pid, p := range l.Processes {
 		if p == nil {
 			continue
 		}
@@ -54,20 +60,21 @@ func (w *World) trimmed() *World {
 			}
 		}
 	}
-	if w.Holdings != nil {
+	if l.Holdings != nil {
 		short.Holdings = &Holdings{}
 	}
-	for _, holding := range w.Holdings.All() {
-		if w.Processes[holding.PID] == nil {
+	for _, holding := range l.Holdings.All() {
+		if l.Processes[holding.PID] == nil {
 			holding.Descriptors = slices.DeleteFunc(slices.Clone(holding.Descriptors), func(d Descriptor) bool {
 				return !keys[d.Key()] && !d.IsFUSEServer()
 			})
 		}
-		if len(holding.Descriptors) > 0 {
-			short.Holdings.Processes = append(short.Holdings.Processes, holding)
+		if len(holding.Descriptors) == 0 && l.Processes[holding.PID] == nil { // only its place in the tree of processes counts
+			holding = Holding{PID: holding.PID, PPID: holding.PPID}
 		}
+		short.Holdings.Processes = append(short.Holdings.Processes, holding)
 	}
-	return &short
+	return short
 }
 
 func (rs Readings) bare() Readings {

@@ -11,12 +11,14 @@ type Socket struct {
 	Protocol      string // "unix", "tcp" or "udp"
 	State         string
 	Local, Remote string
-	// Translated is the peer's real address, where NAT on this host makes that another than Remote.
-	Translated string
-	Cookie     uint64
-	Datagram   bool
-	Listening  bool // also a datagram socket that has a name and no peer
-	Accepted   bool // the server's end of a connection
+	// Where NAT on this host changes them, Translated is the peer's real address, and SeenAs the one that it sees.
+	Translated, SeenAs string
+	Cookie             uint64
+	Datagram           bool
+	Listening          bool // also a datagram socket that has a name and no peer
+	Accepted           bool // the server's end of a connection
+	// Ephemeral marks a UDP socket with no peer whose address the kernel may have chosen, as it does for a client.
+	Ephemeral bool
 	// For a stream listener, RecvQ counts the connections that wait to be accepted, and SendQ is the limit on them.
 	RecvQ, SendQ uint32
 

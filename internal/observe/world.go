@@ -1,6 +1,10 @@
 package observe
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+)
 
 // Seed is a process, or one thread of it, from which an analysis starts.
 type Seed struct{ PID, TID int }
@@ -8,31 +12,31 @@ type Seed struct{ PID, TID int }
 // World is everything that one analysis has to go on.
 type World struct {
 	Seeds []Seed
-	// Sifting says that the seeds are only suspects, of which most will turn out to be of no interest.
-	Sifting bool
-	// Large marks, while sifting, the processes that are too costly to read for one that merely listens to them. If one
-	// of them is stuck it is a suspect itself.
-	Large map[int]bool `json:",omitzero"`
+	// Collector is the PID of the process that does the reading.
+	Collector int `json:",omitzero"`
+	// WholeHost says that the seeds are all the suspects of a host, so that none is found through its parent.
+	WholeHost bool `json:",omitzero"`
 	// Asked is the inode of the socket by which the seeds were found, if someone waits at its other end.
 	Asked uint64 `json:",omitzero"`
-	// Processes holds the seeds, and the other processes that were asked for: nil if one could not be pinned.
-	Processes map[int]*Process
-	Host
 
 	// Leaders gives the process of each TID that was asked for as a PID.
 	Leaders map[int]int
 	// Gone marks the PIDs that no process had any more when they were asked for.
 	Gone map[int]bool
 
-	// Earlier is the world as it was before what the Confirmed processes hold was read anew, to check a
-	// suspected cycle or a lock that may be changing hands. Rereads counts how often that was done.
-	Earlier   *World
-	Confirmed []int
-	Rereads   int
+	// Look is the latest look, to which reads are added. Earlier has those before it, oldest first.
+	Look
+	Earlier []Look `json:",omitzero"`
+}
 
-	// Patience is how long the collection can still afford to wait for something to happen.
-	Patience time.Duration
-	Clock    Clock // when it was last added to
+// Look is the processes and the host at about one time. A process that was not read again is as the look before had it.
+type Look struct {
+	// Processes holds the seeds, and the other processes that were asked for: nil if one could not be pinned.
+	Processes map[int]*Process
+	Host
+	Clock Clock // when it was last added to
+	// Cut says that the deadline came during its reads, so that it may show less than the look before.
+	Cut bool `json:",omitzero"`
 }
 
 // Clock is one moment on the clocks that a timeout can count by.
@@ -43,7 +47,7 @@ type Host struct {
 	Readings  Readings
 	Locks     []Lock
 	Holdings  *Holdings // the holder search, if it ran
-	KernelLog LogCensus
+	KernelLog LogCounts
 
 	FUSEChannels []FUSEChannel
 	Suspended    []SuspendedDevice
@@ -51,13 +55,30 @@ type Host struct {
 
 // NewWorld returns a world with no process in it.
 func NewWorld(host Host) *World {
-	return &World{Host: host, Processes: map[int]*Process{}, Leaders: map[int]int{}, Gone: map[int]bool{}}
+	return &World{Look: Look{Host: host, Processes: map[int]*Process{}}, Leaders: map[int]int{}, Gone: map[int]bool{}}
 }
 
 // Process returns a pinned process whose identity has held so far, or nil.
-func (w *World) Process(pid int) *Process {
-	if p := w.Processes[pid]; p != nil && !p.Raced {
+func (l *Look) Process(pid int) *Process {
+	if p := l.Processes[pid]; p != nil && !p.Raced {
 		return p
 	}
 	return nil
+}
+
+// BeginLook keeps the latest look as it is, so that the host and some processes can be read again.
+func (w *World) BeginLook(pids []int) {
+	then := w.Look
+	then.Processes, then.Readings = maps.Clone(w.Processes), slices.Clone(w.Readings)
+	w.Earlier = append(w.Earlier, then)
+	for _, pid := range pids {
+		live := w.Processes[pid]
+		kept := *live
+		kept.Readings = slices.Clone(live.Readings)
+		for _, look := range w.Earlier {
+			if look.Processes[pid] == live {
+				look.Processes[pid] = &kept
+			}
+		}
+	}
 }

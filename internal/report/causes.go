@@ -84,3 +84,22 @@ func (r *textReport) writeCauses(blocks []causeBlock) {
 		r.heading(dim, join(" ", "For the stacks and the next steps of one of them: procwitness collect PID.", around("Pressure: ", r.pressure(), ".")))
 	}
 }
+
+// waiting returns the processes of a triage or a selection that wait with no fault seen, and how many there are.
+func (v *view) waiting() (lines []string, count int) {
+	facts, _ := evidence.FactsOf[evidence.CausesFacts](v.bundle, observe.Causes)
+	return each(facts.Waiting, func(w evidence.Waiting) string { return sentence(w.Summary) }), facts.WaitingCount
+}
+
+func (r *textReport) writeWaiting() {
+	const shown = 5
+	lines, count := r.waiting()
+	if count == 0 {
+		return
+	}
+	r.heading(bold, "Waiting, with no fault seen (the latest first)")
+	for _, line := range lines[:min(len(lines), shown)] {
+		r.line(2, line)
+	}
+	r.more(2, count-shown, "process")
+}

@@ -73,6 +73,7 @@ type section struct {
 	Completeness, Kind string
 	Causes             []causeBlock
 	Unjudged           []fact
+	Waiting            []string
 	Graph              *graph
 	Chain, AcrossHosts []step
 	MoreSteps          int
@@ -128,6 +129,7 @@ func newSection(b *evidence.Bundle, contract *evidence.Contract) section {
 		Record: newRecord(b, contract),
 	}
 	s.Causes, s.Unjudged, _ = v.causes()
+	s.Waiting, _ = v.waiting()
 	s.AcrossHosts = v.acrossHosts()
 	s.ThreadsHeading = threadsHeading(len(b.Threads), len(s.Groups))
 	s.Missing, _ = gaps(b, contract)

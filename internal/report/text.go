@@ -17,6 +17,7 @@ const kernelLogSurface = "host.kernel_log"
 // Options adjust the text report and the HTML page.
 type Options struct {
 	Color    bool               // use terminal colours
+	Explain  bool               // say how the verdict came about, in the text report
 	Contract *evidence.Contract // says which gaps make a bundle partial; by default the built-in one
 }
 
@@ -33,6 +34,7 @@ func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
 	r.writeVerdict()
 	causes, _, ranked := r.causes()
 	r.writeCauses(causes)
+	r.writeWaiting()
 	rec := newRecord(b, opts.contract())
 	if ranked && b.Universe.Selector == "triage" {
 		if missing, _ := gaps(b, opts.contract()); len(missing) > 0 || len(b.LeakedHelpers) > 0 {
@@ -47,6 +49,9 @@ func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
 			r.writeStanding()
 		}
 		return r.out.Flush()
+	}
+	if opts.Explain {
+		r.writeExplanation()
 	}
 	r.line(0, "")
 	r.table(0, each(r.identity(), factRow))

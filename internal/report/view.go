@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // maxSteps bounds the chain that is shown, well above the depth to which a collection follows it.
@@ -226,7 +227,9 @@ const (
 
 func (v *view) tone() tone {
 	d := v.bundle.Diagnosis
-	switch {
+	switch verdict, _ := evidence.FactsOf[evidence.VerdictFacts](v.bundle, observe.Verdict); {
+	case verdict.Outcome == "waiting":
+		return doubtful
 	case d != nil && !v.healthy() && d.Kind != evidence.KindUnclassified && d.Kind != "":
 		return alarming
 	case v.bundle.Completeness == evidence.Partial:

@@ -8,7 +8,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// Sample is one thread in a Census. Its text is escaped as by evidence.EscapeText.
+// Sample is one thread in a ThreadList. Its text is escaped as by evidence.EscapeText.
 type Sample struct {
 	PID, TID         int
 	StartTicks       uint64 // of the process
@@ -29,8 +29,8 @@ type Sample struct {
 	Kind evidence.WaitKind
 }
 
-// Census is a cheap look at the host's threads, without a bundle. It leaves out helpers.
-type Census struct {
+// ThreadList is a cheap look at the host's threads, without a bundle. It leaves out helpers.
+type ThreadList struct {
 	Samples []Sample
 	// Status is ok only if every thread was seen; otherwise Reason says what went wrong.
 	Status evidence.Status

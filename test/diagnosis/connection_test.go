@@ -15,7 +15,7 @@ import (
 func collectConnection(t *testing.T, pid, fd int, flags ...string) lab.Result {
 	t.Helper()
 	args := []string{"collect", "--json", "--connection", fmt.Sprintf("%d:%d", pid, fd)}
-	return lab.Run(t, lab.Command(t, append(append(args, patience...), flags...)...))
+	return lab.Run(t, lab.Command(t, append(args, flags...)...))
 }
 
 func TestConnections(t *testing.T) {

@@ -24,7 +24,7 @@ func TestIdleProgramsGetNoBlame(t *testing.T) {
 		{name: "the wrapper of a server", script: `echo "py '$(cat <<'END'
 ` + httpServer + `
 END
-)'" >inner; R=target bash -c 'R=a bash inner; :'`, noSearch: true, says: "its child, is waiting for clients"},
+)'" >inner; R=target bash -c 'R=a bash inner; :'`, noSearch: true, says: "which is waiting for clients"},
 		{name: "an asyncio server", noSearch: true, script: `R=target py 'import asyncio
 async def main(): await (await asyncio.start_server(print, "127.0.0.1", 0)).serve_forever()
 asyncio.run(main())'`},
@@ -44,7 +44,7 @@ asyncio.run(main())'`},
 			script: `R=target py 'import concurrent.futures as f; p = f.ThreadPoolExecutor(4); list(p.map(time.sleep, [0.01] * 8)); signal.pause()'`},
 		{name: "a process pool", script: `py '` + pool + `'`, target: "/master"},
 		{name: "a worker of a process pool", script: `py '` + pool + `'`, target: "/worker"},
-		{name: "workers that take turns at accept", target: "/master", says: "its children, are waiting for clients", script: `py 's = listen()
+		{name: "workers that take turns at accept", target: "/master", says: "is waiting for clients", script: `py 's = listen()
 for _ in range(3):
     if not os.fork(): f = open("l", "w"); fcntl.lockf(f, fcntl.LOCK_EX); s.accept()
 name("master"); os.wait()'`},
@@ -79,7 +79,7 @@ while os.write(1, b"x"): time.sleep(0.05)' | R=target cat >/dev/null`},
 			s.ready = "set"
 			pid := s.start(t, nil).one(t, "target")
 			for range 8 {
-				b, _ := lab.Collect(t, pid, patience...)
+				b, _ := lab.Collect(t, pid)
 				healthy := []evidence.WaitKind{evidence.KindIdle, evidence.KindRunning}
 				if d := b.Diagnosis; len(d.Culprits) > 0 || d.Cycle || b.Completeness == evidence.Complete && !slices.Contains(healthy, d.Kind) {
 					t.Errorf("%s\n%+v", d.Summary, b.Waits)
@@ -106,7 +106,7 @@ while True:
 		R=target py "$loop" x y & R=other py "$loop" y x & await setx; await sety; : >set`}.start(t, nil)
 	pid, waiting := st.one(t, "target"), 0
 	for range runs {
-		b, _ := lab.Collect(t, pid, patience...)
+		b, _ := lab.Collect(t, pid)
 		if d := b.Diagnosis; d.Cycle || strings.Contains(d.Summary, "deadlocked") {
 			t.Fatalf("%s\n%+v", d.Summary, b.Waits)
 		}
@@ -147,5 +147,5 @@ func TestWithoutRoot(t *testing.T) {
 func collectUnprivileged(t *testing.T, pid int) *evidence.Bundle {
 	t.Helper()
 	args := []string{"collect", strconv.Itoa(pid), "--json", "--runtime-dir", filepath.Join(lab.PublicDir(t), "run")}
-	return lab.Run(t, lab.Unprivileged(t, lab.Binary(t), append(args, patience...)...)).Bundle(t)
+	return lab.Run(t, lab.Unprivileged(t, lab.Binary(t), args...)).Bundle(t)
 }

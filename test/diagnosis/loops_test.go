@@ -33,7 +33,7 @@ func chainSays(parts ...string) func(*testing.T, *stage, *evidence.Bundle) {
 func TestLoopsThatTryAgain(t *testing.T) {
 	const posixHolder = `R=other py 'f = open("l", "w"); fcntl.lockf(f, fcntl.LOCK_EX); mark("l.held"); signal.pause()' & await l.held; `
 	const holder = `R=other hold l & await l.held; `
-	lock, retry, unsure := evidence.KindFileLock, evidence.KindRetry, evidence.KindUnclassified
+	lock, retry := evidence.KindFileLock, evidence.KindRetry
 	watched(t,
 		scene{name: "a lock on a file that is closed between tries", kind: lock, culprits: other, check: chainSays("fcntl", "EAGAIN", "/l"),
 			script: posixHolder + `R=target $LOOPS lockf l`},
@@ -56,11 +56,11 @@ func TestLoopsThatTryAgain(t *testing.T) {
 		scene{name: "a socket on which nothing listens", kind: retry, says: "connect on db.sock, which fails with ENOENT", script: `R=target $LOOPS connect db.sock`},
 		scene{name: "a port that is taken", kind: retry, culprits: server, check: chainSays("EADDRINUSE"),
 			script: `R=server $SERVER well & await port; R=target $LOOPS bind port`},
-		scene{name: "a file that does not come", kind: unsure, unknown: "wait", says: "on ready, which fails with ENOENT", script: `R=target $LOOPS awaits ready`},
-		scene{name: "a command that keeps failing", kind: unsure, unknown: "wait", target: "/loop", says: "runs grep in a loop, and that exits with status 1",
+		scene{name: "a file that does not come", kind: retry, unknown: "wait", says: "on ready, which fails with ENOENT", script: `R=target $LOOPS awaits ready`},
+		scene{name: "a command that keeps failing", kind: retry, unknown: "wait", target: "/loop", says: "runs grep in a loop, and that exits with status 1",
 			script: `printf loop >/proc/$BASHPID/comm; until grep -q ready log; do : >set; sleep 0.2; done`},
-		scene{name: "a flag in memory", kind: unsure, unknown: "wait", says: "with no other call", script: `R=target $LOOPS flag`},
-		scene{name: "a long sleep", kind: unsure, unknown: "wait", says: "it wakes in 9 min", script: `R=target $LOOPS backoff & sleep 1.1; wait`},
+		scene{name: "a flag in memory", kind: retry, says: "with no other call", script: `R=target $LOOPS flag`},
+		scene{name: "a long sleep", kind: evidence.KindIdle, says: "it wakes in 9 min", script: `R=target $LOOPS backoff & sleep 1.1; wait`},
 
 		scene{name: "a ticker", healthy: true, script: `R=target $LOOPS ticks`},
 		scene{name: "work between sleeps", kind: evidence.KindRunning, says: "calls read", script: `R=target $LOOPS copies`},
@@ -96,7 +96,7 @@ func TestRunningThreads(t *testing.T) {
 		{name: "a small loop that computes", kind: running, says: "is busy in add_up", script: `R=target $LOOPS sums`},
 		{name: "a holder that spins", kind: evidence.KindFileLock, culprits: other, says: "it is spinning", script: `R=other SET=held $LOOPS spins l & ` + waiter},
 		{name: "a holder that computes", kind: evidence.KindFileLock, says: "no fault was found there", script: `SET=held $LOOPS sums l & ` + waiter},
-		{name: "a child that works", kind: evidence.KindChild, says: "it is busy", script: `R=target sh -c 'R=child $LOOPS sums; :'`},
+		{name: "a child that works", kind: running, says: "which is busy", script: `R=target sh -c 'R=child $LOOPS sums; :'`},
 	} {
 		t.Run("", func(t *testing.T) { watched(t, s) })
 	}

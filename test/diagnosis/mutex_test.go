@@ -28,7 +28,7 @@ func TestMutexes(t *testing.T) {
 		scene{name: "a cycle with a timeout", script: "R=target $MUTEXES timed-cycle", kind: mutex, culprits: self, unknown: "cycle", says: "not proved"},
 		scene{name: "a cycle of processes", script: "$MUTEXES shared-cycle", target: "/waiter", kind: mutex, culprits: []string{"/owner"}, cycle: true},
 		scene{name: "locked twice", script: "R=target $MUTEXES self", kind: mutex, culprits: self, cycle: true, says: "which only it can release"},
-		scene{name: "a dead owner", script: "R=target $MUTEXES dead", kind: mutex, says: "has exited"},
+		scene{name: "a dead owner", script: "R=target $MUTEXES dead", kind: mutex, culprits: self, says: "has exited"},
 		scene{name: "a dead owner process", script: "$MUTEXES shared-dead", target: "/waiter", kind: mutex, says: "has exited"},
 		scene{name: "a rwlock", script: "R=target $MUTEXES rwlock", kind: mutex, culprits: self, says: "holds rwlock"},
 		scene{name: "an owner that waits for input", script: "$MUTEXES reads", target: "/mutexes", kind: evidence.KindPipe, culprits: []string{"/writer"}},

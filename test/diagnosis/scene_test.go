@@ -38,6 +38,7 @@ type scene struct {
 	// healthy stands for the kinds idle and running, where it is chance which of them a look finds.
 	healthy  bool
 	culprits []string
+	awaited  []string // at the end of the chain, and not at fault
 	cycle    bool
 	says     string // part of the summary
 	unknown  string // the ID of the one unknown, if there is to be any
@@ -191,6 +192,18 @@ func (st *stage) pick(selector string) (pids []int) {
 	return pids
 }
 
+func (st *stage) all(t *testing.T, selectors []string) (all []int) {
+	t.Helper()
+	for _, selector := range selectors {
+		pids := st.pick(selector)
+		if all = append(all, pids...); len(pids) == 0 {
+			t.Fatalf("%q names no process", selector)
+		}
+	}
+	slices.Sort(all)
+	return all
+}
+
 func (st *stage) one(t *testing.T, selector string) int {
 	t.Helper()
 	pids := st.pick(selector)
@@ -230,27 +243,16 @@ func play(t *testing.T, scenes ...scene) {
 			st := s.start(t, nil)
 			pid, flags := s.arguments(t, st)
 			recorder := lab.NewRecorder(t)
-			b, _ := lab.Collect(t, pid, slices.Concat(flags, patience, recorder.Flags())...)
-			if s.judge(t, st, b); b.Completeness == evidence.Complete && !t.Failed() {
-				recorder.Keep(t, lab.Answer{Kind: b.Diagnosis.Kind, Culprits: slices.Compact(lab.Culprits(b)), Cycle: s.cycle, Says: s.says})
-			}
+			b, _ := lab.Collect(t, pid, slices.Concat(flags, recorder.Flags())...)
+			s.judge(t, st, b)
+			recorder.Keep(t, b, s.says)
 		})
 	}
 }
 
-// patience keeps a loaded machine from making a bundle partial.
-var patience = []string{"--surface-timeout", "20s", "--timeout", "60s"}
-
 func (s scene) judge(t *testing.T, st *stage, b *evidence.Bundle) {
 	t.Helper()
-	var want []int
-	for _, selector := range s.culprits {
-		pids := st.pick(selector)
-		if want = append(want, pids...); len(pids) == 0 {
-			t.Fatalf("%q names no process", selector)
-		}
-	}
-	slices.Sort(want)
+	want := st.all(t, s.culprits)
 	d, kind := b.Diagnosis, s.kind
 	t.Log(d.Summary)
 	if s.healthy {
@@ -263,6 +265,15 @@ func (s scene) judge(t *testing.T, st *stage, b *evidence.Bundle) {
 	}
 	if got := slices.Compact(lab.Culprits(b)); d.Kind != kind || d.Cycle != s.cycle || !slices.Equal(got, want) && s.unknown != "beyond_width" {
 		t.Errorf("got kind %s, cycle %t, culprits %v; want %s, %t, %v\n%+v\n%v", d.Kind, d.Cycle, got, kind, s.cycle, want, b.Waits, lab.Gaps(b))
+	}
+	if s.awaited != nil {
+		var got []int
+		for _, h := range b.Waits[d.Chain[len(d.Chain)-1]].Holders {
+			got = append(got, h.PID)
+		}
+		if slices.Sort(got); !slices.Equal(got, st.all(t, s.awaited)) {
+			t.Errorf("the chain ends at %v, want %v", got, st.all(t, s.awaited))
+		}
 	}
 	if !strings.Contains(d.Summary, s.says) {
 		t.Errorf("the summary does not say %q", s.says)

@@ -51,12 +51,12 @@ c = dial(); mark("set"); signal.pause()'`, check: namesPorts("port")},
 			script: `R=target $SERVER well & R=silent py 'c = dial(); mark("in"); signal.pause()' & await in; ask`},
 		scene{name: "the wrapper of such a server", kind: unserved, culprits: server, check: namesPorts("port"),
 			script: `R=target sh -c 'R=server $SERVER paused; :' & await port; ask`},
-		scene{name: "a request that was read and is not answered", kind: evidence.KindUnclassified, unknown: "wait", says: "1 request read and not answered",
+		scene{name: "a request that was read and is not answered", kind: evidence.KindIdle, says: "1 request read and not answered",
 			script: `R=target $SERVER holds & await port; ask`},
-		scene{name: "a request whose client has given up", kind: evidence.KindUnclassified, unknown: "wait", says: "1 request read and not answered",
+		scene{name: "a request whose client has given up", kind: unserved, unknown: "wait", says: "1 request read and not answered",
 			ready: "set", script: `R=target py 's = listen(); c = s.accept()[0]; c.recv(9); s.accept()' &
 			py 'c = dial(); c.send(b"ask"); c.close(); mark("set"); signal.pause()'`},
-		scene{name: "a listener that nobody waits on", kind: evidence.KindUnclassified, unknown: "wait", says: "no thread waits for a client",
+		scene{name: "a listener that nobody waits on", kind: evidence.KindSocket, unknown: "wait", says: "no thread waits for a client",
 			script: `R=target $SERVER paused`},
 
 		scene{name: "a server at rest", kind: evidence.KindIdle, says: "waiting for clients", noSearch: true, script: `R=target $SERVER well`},
@@ -64,7 +64,7 @@ c = dial(); mark("set"); signal.pause()'`, check: namesPorts("port")},
 			script: `R=target py 's = listen(); c = s.accept()[0]; c.send(c.recv(9)); s.accept()' &
 			py 'c = dial(); c.send(b"ask"); c.recv(9); c.close(); mark("set"); signal.pause()'`},
 		scene{name: "a queue that fills and drains", healthy: true, ready: "set", root: true, script: `R=target $SERVER slow & ` + load},
-		scene{name: "workers at rest", kind: evidence.KindIdle, target: "/master", says: "its children, are waiting", script: `$SERVER prefork`},
+		scene{name: "workers at rest", kind: evidence.KindIdle, target: "/master", says: "is waiting for clients", script: `$SERVER prefork`},
 	)
 }
 
@@ -72,25 +72,25 @@ func TestARequestIsFollowedToItsBackend(t *testing.T) {
 	const backend = `R=server PORT=back $SERVER mute & await back; `
 	socket := evidence.KindSocket
 	play(t,
-		scene{name: "through an event loop", kind: socket, culprits: server, says: "called from stand_still", check: namesPorts("port", "back"),
+		scene{name: "through an event loop", kind: socket, awaited: server, says: "called from stand_still", check: namesPorts("port", "back"),
 			script: backend + `$SERVER proxy back & await port; R=target ask`},
-		scene{name: "through two", kind: socket, culprits: server, check: namesPorts("port", "middle", "back"),
+		scene{name: "through two", kind: socket, awaited: server, check: namesPorts("port", "middle", "back"),
 			script: backend + `PORT=middle $SERVER proxy back & await middle; $SERVER proxy middle & await port; R=target ask`},
-		scene{name: "through a thread of a server", kind: socket, culprits: server, check: namesPorts("port", "back"),
+		scene{name: "through a thread of a server", kind: socket, awaited: server, check: namesPorts("port", "back"),
 			script: backend + `$SERVER threads back & await port; R=target ask`},
-		scene{name: "from the proxy", kind: socket, culprits: server, script: backend + `R=target $SERVER proxy back & await port; ask`},
+		scene{name: "from the proxy", kind: socket, awaited: server, script: backend + `R=target $SERVER proxy back & await port; ask`},
 		scene{name: "from the master of a pool", kind: socket, culprits: server, target: "/master", says: "2 connections not accepted",
 			script: backend + `$SERVER prefork back & await port; ask & ask & ask & ask`, check: namesPorts("port", "back")},
 		scene{name: "to a backend behind a lock", kind: evidence.KindFileLock, culprits: other, script: `R=other hold l & await l.held
 			py 's = listen(); c = s.accept(); fcntl.flock(open("l"), fcntl.LOCK_EX)' & await port; mv port back
 			$SERVER proxy back & await port; R=target ask`},
-		scene{name: "to the backend that has this request", kind: socket, culprits: server, script: `
+		scene{name: "to the backend that has this request", kind: socket, awaited: server, script: `
 			R=earlier PORT=back $SERVER mute & await back; $SERVER proxy back & await port
 			py 'c = dial(); c.send(b"ask"); time.sleep(0.3); mark("in"); signal.pause()' & await in
 			rm back; ` + backend + `R=target py 'c = dial(); c.send(b"ask"); threading.Timer(0.2, mark, ["asked"]).start(); c.recv(9)'`, ready: "asked"},
 		scene{name: "a program that only inherited the listener", kind: socket, culprits: []string{"server/server"},
 			script: `R=server $SERVER spawns & await port; R=target ask`},
-		scene{name: "a long poll", kind: socket, says: "on purpose", script: `$SERVER holds & await port; R=target ask`},
+		scene{name: "a long poll", kind: socket, says: "normal for a long poll", script: `$SERVER holds & await port; R=target ask`},
 
 		scene{name: "a proxy at rest", kind: evidence.KindIdle, noSearch: true, script: backend + `R=target $SERVER proxy back`},
 		scene{name: "a proxy under load", healthy: true, ready: "set",

@@ -19,14 +19,14 @@ os.close(s); os.wait(); name("shim"); os.read(m, 1)'`
 	play(t,
 		scene{name: "rm -i", kind: terminal, says: "emulator", check: chainSays("stdin (/dev/pts/"), script: `: >f; on_terminal 'R=target exec rm -i f'`},
 		scene{name: "a prompt on /dev/tty", kind: terminal, says: "the terminal /dev/pts/", script: `on_terminal 'R=target exec head -n1 /dev/tty'`},
-		scene{name: "a script behind a prompt", kind: terminal, culprits: other, script: `: >f; on_terminal 'R=target exec sh -c "R=other rm -i f; :"'`},
-		scene{name: "a script under timeout", kind: terminal, culprits: other, tools: []string{"timeout"},
+		scene{name: "a script behind a prompt", kind: terminal, says: "the chain ends at rm", script: `: >f; on_terminal 'R=target exec sh -c "R=other rm -i f; :"'`},
+		scene{name: "a script under timeout", kind: terminal, says: "the chain ends at rm", tools: []string{"timeout"},
 			script: `: >f; on_terminal 'R=target exec timeout --foreground 600 env R=other rm -i f'`},
 		scene{name: "a background job that reads", kind: evidence.KindStopped, says: "SIGTTIN", script: `on_terminal 'set -m; R=target cat & exec sleep 600'`},
 		scene{name: "a terminal that takes no output", kind: terminal, says: "takes no more output", script: `on_terminal 'R=target exec yes'`},
 		scene{name: "an orphan keeps it open", kind: terminal, target: "/shim", culprits: other, says: "its session has ended", script: master},
 
-		scene{name: "dash at its prompt", kind: evidence.KindIdle, tools: []string{"dash"}, says: "at its prompt", script: `on_terminal 'R=target exec dash -i'`},
+		scene{name: "dash at its prompt", kind: terminal, tools: []string{"dash"}, says: "for a person to type", script: `on_terminal 'R=target exec dash -i'`},
 		scene{name: "the relay of a session at rest", kind: evidence.KindIdle, target: "/relay", tools: []string{"dash"}, script: `py 'import pty
 pid, m = pty.fork()
 if not pid: os.execvp("dash", ["dash", "-i"])
@@ -38,8 +38,8 @@ while os.read(m, 99): pass'`},
 func TestThoseWhoOnlyInheritGetNoBlame(t *testing.T) {
 	pipe := evidence.KindPipe
 	play(t,
-		scene{name: "the shell around a writer", kind: pipe, culprits: other, script: `sh -c 'R=other sleep 600; :' | R=target cat`},
-		scene{name: "a helper of the writer", kind: pipe, culprits: other,
+		scene{name: "the shell around a writer", kind: pipe, awaited: other, script: `sh -c 'R=other sleep 600; :' | R=target cat`},
+		scene{name: "a helper of the writer", kind: pipe, awaited: other,
 			script: `R=other py 'import subprocess; subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, pass_fds=[os.dup(1)], env={}); signal.pause()' | R=target cat`},
 		scene{name: "the reader of a server's log", kind: evidence.KindIdle, script: `$SERVER well | R=target cat`},
 		scene{name: "a server that kept the pipe", kind: pipe, culprits: server, script: `(R=server $SERVER well &) | R=target cat`},

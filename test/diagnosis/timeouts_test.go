@@ -38,9 +38,9 @@ while True:
     if p.poll(2): os.read(0, 9)
     open("/proc/loadavg").read()'`
 	scenes := []scene{
-		{name: "a silent pipe", kind: evidence.KindPipe, culprits: server, script: `R=server py '` + dozes + `'` + reader},
+		{name: "a silent pipe", kind: evidence.KindPipe, awaited: server, script: `R=server py '` + dozes + `'` + reader},
 		{name: "a pipe that flows", healthy: true, script: `py 'while os.write(1, b"x"): time.sleep(0.01)'` + reader},
-		{name: "SO_RCVTIMEO", kind: evidence.KindSocket, culprits: server, script: exchange(tcp, dozes, `c = dial()`, receives)},
+		{name: "SO_RCVTIMEO", kind: evidence.KindSocket, awaited: server, script: exchange(tcp, dozes, `c = dial()`, receives)},
 	}
 	for _, link := range []struct{ name, accept, connect string }{
 		{"TCP", tcp, `c = dial()`},
@@ -49,7 +49,7 @@ while True:
 	} {
 		connect := link.connect + `; mark("set")`
 		scenes = append(scenes,
-			scene{name: link.name + " with no answer", kind: evidence.KindSocket, culprits: server, script: exchange(link.accept, dozes, connect, polls)},
+			scene{name: link.name + " with no answer", kind: evidence.KindSocket, awaited: server, script: exchange(link.accept, dozes, connect, polls)},
 			scene{name: link.name + " with answers", healthy: true, script: exchange(link.accept, answers, connect, polls)})
 	}
 	watched(t, scenes...)

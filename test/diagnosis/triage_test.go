@@ -17,7 +17,7 @@ import (
 // causesOf runs a command whose last bundle is about the host, and returns its causes.
 func causesOf(t *testing.T, args ...string) []evidence.Cause {
 	t.Helper()
-	result := lab.Run(t, lab.Command(t, slices.Concat(args, patience, []string{"--json"})...))
+	result := lab.Run(t, lab.Command(t, append(args, "--json")...))
 	bundles := result.Bundles(t)
 	if len(bundles) == 0 {
 		t.Fatalf("%+v", result)
@@ -110,8 +110,8 @@ while job.poll() is None: time.sleep(0.3)'`}.start(t, nil)
 
 func TestTriageOfAHealthyHostIsOneLine(t *testing.T) {
 	lab.NeedRoot(t, "it makes a PID namespace")
-	triage := lab.Command(t, append([]string{"triage"}, patience...)...)
-	const host = `sleep 600 | cat & until [ "$(cat /proc/$!/comm)" = cat ]; do :; done; "$@"; exit $?`
+	triage := lab.Command(t, "triage")
+	const host = `sleep 600 & until [ "$(cat /proc/$!/comm)" = sleep ]; do :; done; "$@"; exit $?`
 	result := lab.Run(t, exec.Command(lab.NeedTool(t, "unshare"), slices.Concat(
 		[]string{"--pid", "--net", "--kill-child", "--mount-proc", "bash", "-c", host, "host"}, triage.Args)...))
 	if !strings.HasPrefix(result.Stdout, "Nothing is stuck among ") || strings.Count(result.Stdout, "\n") != 1 || result.Code != 0 {
@@ -133,7 +133,7 @@ R=other flock lock true & wait`}.start(t, nil)
 		if len(causes) != 1 || causeOf(t, causes, server) != 0 || !slices.Equal(pidsOf(causes[0].Culprits), []int{holder}) {
 			t.Errorf("%s: want one cause, with PID %d at fault: %+v", selector, holder, causes)
 		}
-		report := lab.Run(t, lab.Command(t, append([]string{"collect", selector, value}, patience...)...)).Stdout
+		report := lab.Run(t, lab.Command(t, "collect", selector, value)).Stdout
 		if first, _, _ := strings.Cut(report, "\n"); !strings.Contains(first, "1 root cause") {
 			t.Errorf("%s: the report begins %q", selector, first)
 		}
@@ -147,7 +147,7 @@ func TestTheShellThatRunsTriageWaitsForNothingElse(t *testing.T) {
 	lab.NeedRoot(t, "it reads the whole host")
 	const script = `(exec 9>"$0"; flock 9; exec timeout 60 flock "$0" true) & job=$!
 until grep -q -- '-> FLOCK' /proc/locks; do sleep 0.05; done; sleep 2; "$@"; kill $job`
-	triage := lab.Command(t, slices.Concat([]string{"triage", "--json"}, patience)...)
+	triage := lab.Command(t, "triage", "--json")
 	shell := exec.Command("bash", slices.Concat([]string{"-c", script, filepath.Join(t.TempDir(), "lock")}, triage.Args)...)
 	facts, _ := evidence.FactsOf[evidence.CausesFacts](lab.Run(t, shell).Bundle(t), "host.causes")
 	found := false

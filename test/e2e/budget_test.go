@@ -26,7 +26,9 @@ func TestASelectionGrowsInStepWithItsSize(t *testing.T) {
 			t.Fatalf("%d bundles of %d workers", len(bundles), workers)
 		}
 		for i, b := range bundles[:workers+1] {
-			bytes = max(bytes, len(lines[i]))
+			if b.Subject.PID != hang.Target { // the parent waits for them all
+				bytes = max(bytes, len(lines[i]))
+			}
 			if i := slices.IndexFunc(b.Surfaces, func(s evidence.Surface) bool { return s.ID == "host.holders" }); i >= 0 {
 				seen[b.Surfaces[i].DurationUS] = true // a search that is shared has one duration
 			}

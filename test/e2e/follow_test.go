@@ -93,10 +93,7 @@ func (in incident) follow(code int, from, to string, want evidence.Change) (*evi
 
 func (in incident) close(from string) {
 	in.t.Helper()
-	// A program that only sleeps may be between two tries, so the follow-up asks.
-	in.run(1, "transition", from, "CLOSED")
-	in.run(0, "resolve", from, "wait", "--answer", "It has the lock", "-o", "resting")
-	in.run(0, "receipt", "resting", "recurrence_control", "-o", "controlled", "--", "echo", "a time limit")
+	in.run(0, "receipt", from, "recurrence_control", "-o", "controlled", "--", "echo", "a time limit")
 	in.run(0, "transition", "controlled", "CLOSED", "--closure", "incident_closed", "-o", "closed")
 	if shown := in.run(0, "show", "closed").Stdout; !strings.Contains(shown, "CLOSED is complete") {
 		in.t.Error(shown)

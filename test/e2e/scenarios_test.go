@@ -24,7 +24,9 @@ func TestScenarios(t *testing.T) {
 			if c.Scenario != "spin" {
 				before = settled(t, hang.Target)
 			}
-			b, code := lab.Collect(t, hang.Target)
+			recorder := lab.NewRecorder(t)
+			b, code := lab.Collect(t, hang.Target, recorder.Flags()...)
+			recorder.Keep(t, b, "")
 
 			c.Check(t, hang, b)
 			if want := map[bool]int{false: 0, true: 3}[c.Partial]; c.Scenario != "stuck_exec" || code == 0 {

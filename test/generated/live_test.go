@@ -1,5 +1,3 @@
-//go:build generated
-
 package generated_test
 
 import (

@@ -84,13 +84,6 @@ func says(t *testing.T, b *evidence.Bundle, pattern string) {
 	}
 }
 
-func keep(t *testing.T, recorder lab.Recorder, b *evidence.Bundle) {
-	t.Helper()
-	if !t.Failed() {
-		recorder.Keep(t, lab.Answer{Kind: b.Diagnosis.Kind, Culprits: lab.Culprits(b)})
-	}
-}
-
 func followsOwner(t *testing.T, scenario, pattern string, flags ...string) {
 	t.Helper()
 	hang := start(t, scenario)
@@ -109,7 +102,7 @@ func followsOwner(t *testing.T, scenario, pattern string, flags ...string) {
 	if len(facts.Waits) != 1 || facts.Waits[0].Lock == nil || facts.Waits[0].Lock.OwnerTID != b.Waits[1].Waiter.TID {
 		t.Errorf("the facts are %+v, and the next waiter is %+v", facts, b.Waits[1].Waiter)
 	}
-	keep(t, recorder, b)
+	recorder.Keep(t, b, "")
 }
 
 func TestKernelLock(t *testing.T) {
@@ -140,7 +133,7 @@ func TestKernelReadersAreCandidates(t *testing.T) {
 	if w := b.Waits[0]; !w.Inferred || !slices.ContainsFunc(w.Holders, func(h evidence.Holder) bool { return h.PID == hang.Owner }) {
 		t.Errorf("got %+v, want %d as a candidate", w, hang.Owner)
 	}
-	keep(t, recorder, b)
+	recorder.Keep(t, b, "")
 }
 
 func TestKernelQueueIsOneLine(t *testing.T) {
@@ -161,7 +154,7 @@ func TestKernelWaitWithoutDescriptor(t *testing.T) {
 			b, recorder := collect(t, hang.Target)
 			says(t, b, c.pattern)
 			blamesServer(t, hang, b)
-			keep(t, recorder, b)
+			recorder.Keep(t, b, "")
 		})
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// Answer is the right verdict on a recording. It is what the live test that made the recording demanded.
+// Answer is the right verdict on a recording: the one that the live test accepted.
 type Answer struct {
 	Kind     evidence.WaitKind `json:"kind"`
 	Culprits []int             `json:"culprits"`
@@ -26,10 +26,22 @@ type Answer struct {
 	Says     string            `json:"says"` // part of the summary
 }
 
+// AnswerOf returns the verdict of a bundle.
+func AnswerOf(b *evidence.Bundle) Answer {
+	return Answer{Kind: b.Diagnosis.Kind, Culprits: slices.Compact(Culprits(b)), Cycle: b.Diagnosis.Cycle}
+}
+
+// Fits reports whether a bundle has the answer.
+func (want Answer) Fits(b *evidence.Bundle) bool {
+	got := AnswerOf(b)
+	return got.Kind == want.Kind && got.Cycle == want.Cycle && slices.Equal(got.Culprits, want.Culprits) &&
+		strings.Contains(b.Diagnosis.Summary, want.Says)
+}
+
 // RecordingsDir holds the recordings: each is an Answer and a world, as two lines of JSON in zstd.
 func RecordingsDir() string { return filepath.Join(Root(), "testdata", "recordings") }
 
-// Recorder keeps a live collection for replay, if PROCWITNESS_RECORD names a folder for it.
+// Recorder checks that a live collection can be replayed, and keeps it if PROCWITNESS_RECORD names a folder.
 type Recorder struct{ raw string }
 
 // NewRecorder returns the recorder of one collection.
@@ -40,53 +52,64 @@ func NewRecorder(t testing.TB) Recorder {
 // Flags are those that the collection needs.
 func (r Recorder) Flags() []string { return []string{"--record", r.raw} }
 
-// Keep checks that the recording gives the answer too, and saves it if that is asked for. It is called once the
-// live verdict has been judged.
-func (r Recorder) Keep(t testing.TB, answer Answer) {
+// Keep takes the bundle of the collection, and part of its summary. The recording is kept if the test passes.
+func (r Recorder) Keep(t testing.TB, b *evidence.Bundle, says string) {
 	t.Helper()
-	world, err := os.ReadFile(r.raw)
+	recorded, err := os.ReadFile(r.raw)
 	if err != nil {
 		t.Fatal(err)
 	}
+	if b.Completeness != evidence.Complete {
+		return
+	}
+	// No recording names this machine.
+	recorded = bytes.ReplaceAll(recorded, []byte(Root()), []byte("/src/procwitness"))
+	if home := os.Getenv("HOME"); len(home) > 1 {
+		recorded = bytes.ReplaceAll(recorded, []byte(home+"/"), []byte("/opt/user/"))
+	}
+	answer := AnswerOf(b)
+	answer.Says = says
+	if replayed := Replay(diagnose.Analyse(ReadWorld(t, recorded))); !t.Failed() && !answer.Fits(replayed) {
+		t.Errorf("the replay gives %+v, and the collection %+v: %s", AnswerOf(replayed), answer, replayed.Diagnosis.Summary)
+	}
+	t.Cleanup(func() {
+		if dir := os.Getenv("PROCWITNESS_RECORD"); dir != "" && !t.Failed() {
+			save(t, dir, answer, recorded)
+		}
+	})
+}
+
+func save(t testing.TB, dir string, answer Answer, world []byte) {
+	t.Helper()
 	head, err := json.Marshal(answer)
 	if err != nil {
 		t.Fatal(err)
-	}
-	data := bytes.Join([][]byte{head, world}, []byte("\n"))
-	Replay(t, data)
-	dir := os.Getenv("PROCWITNESS_RECORD")
-	if dir == "" || t.Failed() {
-		return
-	}
-	for _, private := range []string{Root(), os.Getenv("HOME") + "/"} {
-		if len(private) > 1 && bytes.Contains(data, []byte(private)) {
-			t.Fatalf("the recording names %s, and so this machine", private)
-		}
 	}
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
 	if err != nil {
 		t.Fatal(err)
 	}
 	name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
-	if err := os.WriteFile(filepath.Join(dir, strings.Trim(name, "-")+".json.zst"), encoder.EncodeAll(data, nil), 0o644); err != nil {
+	packed := encoder.EncodeAll(slices.Concat(head, []byte("\n"), world), nil)
+	if err := os.WriteFile(filepath.Join(dir, strings.Trim(name, "-")+".json.zst"), packed, 0o644); err != nil {
 		t.Fatal(err)
 	}
 }
 
-// Replay fails the test unless the diagnosis of a recorded world is its answer.
-func Replay(t testing.TB, recording []byte) {
+// ReadWorld reads the first world of a recording.
+func ReadWorld(t testing.TB, recorded []byte) *observe.World {
 	t.Helper()
-	head, rest, _ := bytes.Cut(recording, []byte("\n"))
-	var want Answer
-	if err := json.Unmarshal(head, &want); err != nil {
-		t.Fatal(err)
-	}
-	world, err := observe.Replay(bytes.NewReader(rest))
+	first, _, _ := bytes.Cut(recorded, []byte("\n"))
+	world, err := observe.Replay(bytes.NewReader(first))
 	if err != nil {
 		t.Fatal(err)
 	}
-	seed := world.Seeds[0]
-	// The answer is about the verdict, so the bundle is as complete as one can be.
+	return world
+}
+
+// Replay returns the verdict on a recorded world, in a bundle that is as complete as one can be.
+func Replay(a *diagnose.Analysis) *evidence.Bundle {
+	seed := a.MostTelling()
 	b := &evidence.Bundle{
 		Subject: evidence.Subject{Kind: evidence.SubjectProcess, PID: seed.PID}, Collector: &evidence.Collector{},
 		Universe: evidence.Universe{TerminationReason: evidence.Exhausted, ExpectedCount: new(0)},
@@ -94,9 +117,14 @@ func Replay(t testing.TB, recording []byte) {
 	for _, id := range evidence.BuiltinContract().Coverage(evidence.SubjectProcess) {
 		b.Surfaces = append(b.Surfaces, evidence.Surface{ID: id, Status: evidence.StatusOK})
 	}
-	explain.Conclude(diagnose.Analyse(world), seed, b)
-	d := b.Diagnosis
-	if d.Kind != want.Kind || d.Cycle != want.Cycle || !slices.Equal(slices.Compact(Culprits(b)), want.Culprits) || !strings.Contains(d.Summary, want.Says) {
-		t.Errorf("the replay gives kind %s, cycle %t, culprits %v; want %+v\n%s", d.Kind, d.Cycle, Culprits(b), want, d.Summary)
+	if !a.World.WholeHost {
+		explain.Conclude(a, seed, b)
+		return b
 	}
+	var causes explain.Causes
+	for _, seed := range a.World.Seeds {
+		causes.Add(a, seed)
+	}
+	explain.ConcludeCauses(causes.Facts(len(a.World.Seeds), len(a.World.Seeds)), "", "", b)
+	return b
 }

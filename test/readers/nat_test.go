@@ -138,7 +138,7 @@ os.read(41, 1)`)
 		if got.Peer != want.Inode || got.Translated != c.translated || got.Backlogged != (c.peer == 41) || got.PeerRecvQ < uint32(len("request")) {
 			t.Errorf("%s: got %+v, want the peer %d", name, got, want.Inode)
 		}
-		seenAs := client.Translation(observe.Ends{Local: got.Local, Remote: got.Remote}).Local
+		seenAs := got.SeenAs
 		if !want.Listening && want.Remote != got.Local && seenAs != want.Remote {
 			t.Errorf("%s: the server sees %s, not %q", name, want.Remote, seenAs)
 		}

@@ -187,7 +187,7 @@ func TestAHostileNameStaysText(t *testing.T) {
 	for format, c := range map[string]struct{ got, want string }{
 		"collect": {collect(t, pid), escaped},
 		"text":    {show(t, bundle), escaped},
-		"folded":  {show(t, bundle, "--format=folded"), strings.ReplaceAll(escaped, ";", `\x3b`) + ";"},
+		"folded":  {show(t, bundle, "--format=folded"), strings.ReplaceAll(escaped, ";", `\x3b`) + "+0x"},
 		"pprof":   {pprof(t, bundle, "-traces"), escaped},
 		"html":    {show(t, bundle, "--format=html"), strings.NewReplacer("<", "&lt;", ">", "&gt;").Replace(escaped)},
 	} {

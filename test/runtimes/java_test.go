@@ -190,10 +190,8 @@ func TestJavaHealthy(t *testing.T) {
 
 func TestJavaThatCannotExit(t *testing.T) {
 	eachVersion(t, "openjdk", "java", func(t *testing.T, java string) {
-		b, _ := collect(t, onceAsleep(t, startJava(t, java, "lingers")))
-		if len(b.Diagnosis.Culprits) > 0 || !strings.Contains(b.Diagnosis.Summary, "kept from exiting by forgotten") {
-			t.Error(b.Diagnosis.Summary)
-		}
+		pid := onceAsleep(t, startJava(t, java, "lingers"))
+		wantBlamed(t, pid, pid, "kept from exiting by forgotten")
 	})
 }
 

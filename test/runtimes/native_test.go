@@ -111,10 +111,11 @@ func TestLocksOfCLibraries(t *testing.T) {
 				b, _ := collect(t, pid)
 				d := b.Diagnosis
 				got := verdict{d.Kind, d.Cycle}
-				if d.Kind == evidence.KindIdle || d.Kind == evidence.KindRunning || scene == "condition" && d.Kind == evidence.KindUnclassified {
+				// A condition variable may be waited on for any purpose, and is no lock.
+				if d.Kind == evidence.KindIdle || d.Kind == evidence.KindRunning || scene == "condition" && d.Kind == evidence.KindFutex {
 					got.kind = ""
 				}
-				if got != want || !want.cycle && len(d.Culprits) > 0 {
+				if blamed := len(d.Culprits) > 0; got != want || blamed != (want.kind != "") {
 					t.Errorf("%s: %s, with the culprits %v: %s", scene, d.Kind, d.Culprits, d.Summary)
 				}
 			}

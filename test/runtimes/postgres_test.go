@@ -201,17 +201,19 @@ func TestPostgres(t *testing.T) {
 		settle(t, stopped.backend)
 		wantBlamed(t, waiter.client, stopped.backend, "a table lock", "stop")
 	})
-	t.Run("clients that take turns at one row are healthy", func(t *testing.T) {
-		script := filepath.Join(t.TempDir(), "script")
-		if err := os.WriteFile(script, []byte("begin;\nupdate accounts set balance = 1 where id = 3;\n\\sleep 5 ms\nend;\n"), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		bench := db.background(db.command("pgbench", "-n", "-c", "4", "-T", "120", "-f", script))
-		backend := db.backendWhere("application_name = 'pgbench' and " + blocked)
-		for _, pid := range []int{backend, bench, db.pid} {
-			wantAtRest(t, pid)
-		}
-	})
+}
+
+func TestPostgresClientsThatTakeTurnsAreHealthy(t *testing.T) {
+	db := startDatabase(t, systemPostgres(t), 0)
+	script := filepath.Join(t.TempDir(), "script")
+	if err := os.WriteFile(script, []byte("begin;\nupdate accounts set balance = 1 where id = 3;\n\\sleep 5 ms\nend;\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	bench := db.background(db.command("pgbench", "-n", "-c", "4", "-T", "120", "-f", script))
+	backend := db.backendWhere("application_name = 'pgbench' and " + blocked)
+	for _, pid := range []int{backend, bench, db.pid} {
+		wantAtRest(t, pid)
+	}
 }
 
 func TestPostgresInAPIDNamespace(t *testing.T) {

@@ -91,11 +91,8 @@ func TestPythonScenes(t *testing.T) {
 				if s.moves && s.want != atRest {
 					inCalls(t, pid, 1, "futex")
 				}
-				recorder := lab.NewRecorder(t)
-				b, report := collect(t, pid, recorder.Flags()...)
-				if s.check(t, pythonScript(), b, report); !t.Failed() && b.Completeness == evidence.Complete {
-					recorder.Keep(t, lab.Answer{Kind: b.Diagnosis.Kind, Culprits: slices.Compact(lab.Culprits(b)), Cycle: b.Diagnosis.Cycle})
-				}
+				b, report := collect(t, pid)
+				s.check(t, pythonScript(), b, report)
 			})
 		}
 	})

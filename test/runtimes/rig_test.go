@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -138,12 +139,14 @@ func settle(t testing.TB, pid int) {
 // collect returns the verified bundle of a process, and its text report. A failing test logs the report.
 func collect(t *testing.T, pid int, flags ...string) (*evidence.Bundle, string) {
 	t.Helper()
-	args := append([]string{"collect", strconv.Itoa(pid), "--json", "--timeout", "20s", "--surface-timeout", "8s"}, flags...)
+	recorder := lab.NewRecorder(t)
+	args := slices.Concat([]string{"collect", strconv.Itoa(pid), "--json"}, flags, recorder.Flags())
 	result := lab.Run(t, lab.Command(t, args...))
 	bundle, file := result.Bundle(t), filepath.Join(t.TempDir(), "bundle.json")
 	if err := os.WriteFile(file, []byte(result.Stdout), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	recorder.Keep(t, bundle, "")
 	report := lab.Run(t, lab.Command(t, "show", file)).Stdout
 	t.Cleanup(func() {
 		if t.Failed() {

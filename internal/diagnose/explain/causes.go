@@ -8,7 +8,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -24,6 +24,7 @@ type Causes struct {
 	byRoot   map[diagnose.Root]*cause
 	byWaiter map[int]*cause
 	all      []*cause
+	waiting  []evidence.Waiting
 	unjudged []evidence.Unjudged
 }
 
@@ -45,13 +46,13 @@ const (
 	fromBlock
 )
 
-func startOf(v diagnose.Verdict) start {
+func startOf(v *diagnose.Verdict) start {
 	switch {
-	case len(v.Chain) > 0 && v.Chain[0].Aim == graph.Queue:
+	case len(v.Chain) > 0 && v.Chain[0].Clients:
 		return fromQueue
-	case len(v.Chain) == 0 || v.Chain[0].Posture >= graph.Blocked || slices.Contains(v.Cycle, v.Chain[0]):
+	case len(v.Chain) == 0 || v.Chain[0].Wants >= waits.Room || slices.Contains(v.Cycle, v.Chain[0]):
 		return fromBlock
-	case v.Chain[0].Posture >= graph.Expects:
+	case v.Chain[0].Wants >= waits.Answer:
 		return fromRequest
 	}
 	return fromInput
@@ -72,45 +73,50 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed) (pids []int) {
 		return nil
 	}
 	t := newTeller(a, seed)
-	roots := a.Roots(t.Verdict)
 	kind, summary := t.summary(false)
-	if len(roots) == 0 {
-		if kind != evidence.KindIdle && kind != evidence.KindRunning && !t.Patient() {
-			cs.Unjudged(partyOf(a.World, seed.PID), summary)
-		} else if gap := t.subject.Readings.Gap(); gap != nil {
-			cs.Unjudged(partyOf(a.World, seed.PID), "could not read "+inWords(gap.ID)+": "+gap.Detail)
-		}
+	switch gap := t.subject.Readings.Gap(); {
+	case t.Holds || len(t.Chain) > 0 && t.Chain[0].Role == waits.Optional: // the waiter or the child has a verdict of its own
+		return nil
+	case t.Outcome >= diagnose.Stuck:
+	case t.Outcome == diagnose.Waiting:
+		cs.waiting = append(cs.waiting, evidence.Waiting{
+			Party: partyOf(a.World, seed.PID), Kind: kind, Summary: evidence.EscapeText(summary), ForMS: t.Age(t.Verdict).Milliseconds(),
+		})
+		return nil
+	case t.Outcome == diagnose.CannotTell:
+		cs.Unjudged(partyOf(a.World, seed.PID), summary)
+		return nil
+	case gap != nil:
+		cs.Unjudged(partyOf(a.World, seed.PID), "could not read "+inWords(gap.ID)+": "+gap.Detail)
+		return nil
+	default:
 		return nil
 	}
-	found := &cause{roots: roots, waiting: map[int]int{}, Cause: evidence.Cause{
-		Kind: kind, Summary: evidence.EscapeText(summary), Cycle: t.Deadlock, ForMS: t.Age().Milliseconds(),
+	found := &cause{roots: t.Roots(), start: startOf(t.Verdict), waiting: map[int]int{}, Cause: evidence.Cause{
+		Kind: kind, Summary: evidence.EscapeText(summary), Cycle: t.Outcome == diagnose.Deadlocked, ForMS: t.Age(t.Verdict).Milliseconds(),
 	}}
-	if t.Last == nil || t.Unsure() {
-		found.Kind, found.Summary, t.Chain = evidence.KindRunning, evidence.EscapeText(t.who+" "+busyWords(t.Spinner())), nil
-	}
 	if c := awaited(t.Verdict); c != nil {
 		found.Next = PeerCommand(*c)
 	}
-	found.start = startOf(t.Verdict)
 	found.addWaiter(partyOf(a.World, seed.PID), 1)
 	threads := map[int]int{}
-	for _, w := range t.Chain {
-		count := max(1, waiters(w))
-		switch {
-		case w.Aim == graph.Queue:
-			count = max(1, w.Count)
-		case !w.IsTask():
-			threads[w.Of.PID] += count
-			count = threads[w.Of.PID]
+	for _, step := range t.chain() {
+		count := max(1, t.wait(step).count())
+		if owed, isOwed := step.Resource.(waits.Owed); isOwed {
+			count = owed.Count
+		} else if len(step.Threads) > 0 {
+			threads[step.Of.PID] += count
+			count = threads[step.Of.PID]
 		}
-		found.addWaiter(partyOf(a.World, w.Of.PID), count)
-		found.Chain = append(found.Chain, (&conclusion{bundle: &evidence.Bundle{}}).waitOf(t, w))
+		found.addWaiter(partyOf(a.World, step.Of.PID), count)
+		found.Chain = append(found.Chain, (&conclusion{bundle: &evidence.Bundle{}}).waitOf(t, step))
 	}
-	for _, culprit := range t.Culprits {
-		found.Culprits = add(found.Culprits, partyOf(a.World, culprit.Process.PID))
+	culprits := t.Culprits
+	if t.Cycle != nil && len(culprits) > 0 { // the seed's own process too
+		culprits = t.Ends
 	}
-	for _, w := range t.Cycle { // no process of a cycle is more at fault than another
-		found.Culprits = add(found.Culprits, partyOf(a.World, w.Of.PID))
+	for _, culprit := range culprits {
+		found.Culprits = add(found.Culprits, partyOf(a.World, culprit.PID))
 	}
 	for _, party := range slices.Concat(found.Waiters, found.Culprits) {
 		pids = add(pids, party.PID)
@@ -215,7 +221,9 @@ func (cs *Causes) Facts(processes, suspects int) evidence.CausesFacts {
 	slices.SortStableFunc(facts.Causes, func(x, y evidence.Cause) int { return cmp.Or(y.Waiting-x.Waiting, cmp.Compare(y.ForMS, x.ForMS)) })
 	unjudged := slices.DeleteFunc(slices.Clone(cs.unjudged), func(u evidence.Unjudged) bool { return cs.Waits(u.PID) || blamed[u.PID] })
 	facts.Causes, facts.Unjudged = facts.Causes[:min(len(facts.Causes), maxCauses)], unjudged[:min(len(unjudged), maxUnjudged)]
-	facts.UnjudgedCount = len(unjudged)
+	waiting := slices.DeleteFunc(slices.Clone(cs.waiting), func(w evidence.Waiting) bool { return cs.Waits(w.PID) || blamed[w.PID] })
+	slices.SortStableFunc(waiting, func(x, y evidence.Waiting) int { return cmp.Compare(x.ForMS, y.ForMS) })
+	facts.Waiting, facts.WaitingCount, facts.UnjudgedCount = waiting[:min(len(waiting), maxUnjudged)], len(waiting), len(unjudged)
 	return facts
 }
 
@@ -225,7 +233,8 @@ func (c *cause) id() string {
 		return cmp.Or(cmp.Compare(x.Process.Start, y.Process.Start), x.Process.PID-y.Process.PID, cmp.Compare(x.Name, y.Name))
 	})
 	hash := fnv.New64a()
-	_, _ = fmt.Fprint(hash, oldest) // a hash takes whatever it is given
+	// The ID names an episode in the history, so what is hashed must stay as it is.
+	_, _ = fmt.Fprintf(hash, "{{%d %d} %s %s}", oldest.Process.PID, oldest.Process.Start, oldest.Kind, oldest.Name) // a hash takes whatever it is given
 	return fmt.Sprintf("%016x", hash.Sum64())
 }
 
@@ -248,12 +257,15 @@ func ConcludeCauses(facts evidence.CausesFacts, lead, again string, b *evidence.
 		if first.Kind == evidence.KindRunning { // a host on which something spins is not called healthy
 			d.Kind = evidence.KindUnclassified
 		}
-	case facts.UnjudgedCount > 0 || c.partial:
+	case facts.UnjudgedCount+facts.WaitingCount > 0 || c.partial:
 		summary = "Nothing was found stuck among " + plural(facts.Processes, "process")
 	default:
 		d.Kind = evidence.KindIdle
 	}
 	summary = evidence.EscapeText(around("", lead, ". ")) + summary
+	if facts.WaitingCount > 0 {
+		summary += fmt.Sprintf("; %d waiting with no fault seen", facts.WaitingCount)
+	}
 	if facts.UnjudgedCount > 0 {
 		const named = 3
 		var names []string

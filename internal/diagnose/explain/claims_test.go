@@ -40,11 +40,11 @@ func TestAbsenceNeedsAWorkingParser(t *testing.T) {
 		for _, record := range c.log {
 			log = append(log, []byte(record))
 		}
-		census, b := kmsg.Census(c.parse, slices.Values(log)), &evidence.Bundle{}
-		for _, r := range kmsg.Readings(observe.Reading{ID: observe.KernelLog, Outcome: c.read}, census) {
+		counts, b := kmsg.Count(c.parse, slices.Values(log)), &evidence.Bundle{}
+		for _, r := range kmsg.Readings(observe.Reading{ID: observe.KernelLog, Outcome: c.read}, counts) {
 			b.Surfaces = append(b.Surfaces, evidence.Surface{ID: r.ID, Status: r.Status})
 		}
-		newConclusion(b, "").claimKernelLog(census)
+		newConclusion(b, "").claimKernelLog(counts)
 		var absent []string
 		for _, claim := range b.Claims {
 			if claim.Type == evidence.Absence {

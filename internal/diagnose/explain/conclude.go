@@ -10,8 +10,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -62,9 +61,10 @@ func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
 		return
 	}
 	t := newTeller(a, seed)
-	d := &evidence.Diagnosis{Cycle: t.Deadlock, Culprits: t.holders(t.Culprits)}
-	for i, w := range t.waits() {
-		if b.Waits = append(b.Waits, c.waitOf(t, w)); i < len(t.Chain) {
+	d := &evidence.Diagnosis{Cycle: t.Outcome == diagnose.Deadlocked, Culprits: t.holders(t.Culprits)}
+	chain := t.chain()
+	for i, w := range t.waits(chain) {
+		if b.Waits = append(b.Waits, c.waitOf(t, w)); i < len(chain) {
 			d.Chain = append(d.Chain, i)
 		}
 	}
@@ -77,7 +77,7 @@ func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
 	b.Diagnosis = d
 
 	c.claimIdentity(subject)
-	for i, w := range t.Chain {
+	for i, w := range chain {
 		c.claimWait(t, w, b.Waits[i])
 	}
 	c.claimVerdict(t, summary)
@@ -86,19 +86,40 @@ func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
 	c.askAboutVerdict(t)
 }
 
-// waits returns the chain, and then the other waits that are worth keeping: any of the seed's that is not rest, and
-// those of the other processes that are stuck.
-func (t *teller) waits() []*kinds.Wait {
-	waits := slices.Clone(t.Chain)
-	for _, n := range t.Reach(t.Seed) {
+// chain returns the waits behind a verdict, as a bundle has them: none if it is healthy, and one for each kernel lock,
+// which counts all who are queued.
+func (t *teller) chain() (kept []diagnose.Step) {
+	for _, step := range t.Chain {
+		needed := step == t.Last || slices.Contains(t.Cycle, step) || !slices.ContainsFunc(kept, inQueueOf(step))
+		if needed && t.Outcome >= diagnose.CannotTell {
+			kept = append(kept, step)
+		}
+	}
+	return kept
+}
+
+func inQueueOf(step diagnose.Step) func(diagnose.Step) bool {
+	lock, isLock := step.Resource.(waits.KernelLock)
+	return func(other diagnose.Step) bool {
+		return isLock && lock.Taker == nil && other.ID() == step.ID() && slices.Equal(other.Stamp.Owners, step.Stamp.Owners)
+	}
+}
+
+// waits returns the chain, and then the other waits that are worth keeping: any of the seed's that may not be rest, and
+// those of the other processes that lack something.
+func (t *teller) waits(chain []diagnose.Step) []diagnose.Step {
+	all := slices.Clone(chain)
+	for _, n := range t.Reach {
 		for _, w := range n.Waits {
-			worth := w.Posture.Stuck() || n == t.Node && w.Posture >= graph.Watches
-			if worth && len(waits) < maxWaits && !slices.Contains(t.Chain, w) && !slices.ContainsFunc(waits, w.InSameQueue) {
-				waits = append(waits, w)
+			step := diagnose.Step{Wait: w, Waiter: w.Waiters[0]}
+			worth := w.Role < waits.Optional && (w.Wants > waits.Answer || n == t.Verdict.Node && w.Wants >= waits.WakeUp) && !n.Zombie
+			if worth && len(all) < maxWaits && !t.Progress(w).Moved && !slices.ContainsFunc(all, inQueueOf(step)) &&
+				!slices.ContainsFunc(chain, func(s diagnose.Step) bool { return s.Wait == w }) {
+				all = append(all, step)
 			}
 		}
 	}
-	return waits
+	return all
 }
 
 func (c *conclusion) raced(w *observe.World, subject *observe.Process) {
@@ -164,6 +185,8 @@ func inWords(id string) string {
 		return "the executable"
 	case observe.KernelLog:
 		return "the kernel log"
+	case observe.Headroom:
+		return "all that it should, for lack of room in its cgroup"
 	}
 	return id
 }
@@ -181,33 +204,30 @@ func (c *conclusion) cite(pid int, ids ...string) (cited []string) {
 	return cited
 }
 
-func (c *conclusion) waitOf(t *teller, w *kinds.Wait) evidence.Wait {
-	p := phraseOf(w)
+func (c *conclusion) waitOf(t *teller, step diagnose.Step) evidence.Wait {
+	w, p := t.wait(step), t.phraseOf(step)
 	rests := slices.Concat([]string{observe.Status, observe.ThreadState, observe.Syscall}, w.Surfaces, []string{observe.SecondLook})
 	out := evidence.Wait{
-		Waiter: evidence.Waiter{PID: w.Of.PID, TID: waiterTID(w)}, Kind: w.Kind,
-		Action: evidence.EscapeText(p.action), Resource: evidence.EscapeText(p.resource), Inferred: w.Basis != graph.Stated,
+		Waiter: evidence.Waiter{PID: w.Of.PID}, Kind: w.ID().Kind,
+		Action: evidence.EscapeText(p.action), Resource: evidence.EscapeText(p.resource), Inferred: t.basisOf(step) != waits.Stated,
 		Evidence: c.cite(w.Of.PID, rests...),
 	}
-	if w.Kind == evidence.KindIdle { // it is here because it may not be
-		out.Kind = evidence.KindUnclassified
+	if thread := w.thread(); thread != nil {
+		out.Waiter.TID = thread.TID
 	}
-	if t.Node.ByThread[t.Seed.TID] == w {
-		out.Waiter.TID = t.Seed.TID
-	}
-	if out.Holders = t.holders(w.Responsible()); len(out.Holders) > 0 {
+	if out.Holders = t.holders(t.Responsible(w.Wait)); len(out.Holders) > 0 {
 		out.Relation = p.relation
 	}
-	if count := waiters(w); count > 1 {
-		out.Threads = count
+	if w.count() > 1 {
+		out.Threads = w.count()
 	}
 	return out
 }
 
-func (t *teller) holders(actors []graph.Actor) (out []evidence.Holder) {
+func (t *teller) holders(actors []waits.Actor) (out []evidence.Holder) {
 	for _, a := range actors {
-		name := evidence.EscapeText(nameOf(t.World, a.Process.PID))
-		out = append(out, evidence.Holder{PID: a.Process.PID, StartTicks: a.Process.Start, TID: a.TID, Name: name})
+		name := evidence.EscapeText(nameOf(t.World, a.PID))
+		out = append(out, evidence.Holder{PID: a.PID, StartTicks: a.Start, TID: a.TID, Name: name})
 	}
 	return out
 }

@@ -4,14 +4,14 @@ import (
 	"fmt"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
 // ConcludeConnection gives the bundle of a TCP connection its verdict.
 func ConcludeConnection(s observe.Socket, again string, b *evidence.Bundle) {
-	name := kinds.SocketName("", s)
+	name := waits.SocketName("", s)
 	kind, state := evidence.KindSocket, ""
 	switch {
 	case s.State == "syn_sent":

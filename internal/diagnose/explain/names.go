@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/text"
 )
@@ -25,22 +25,22 @@ func nameOf(w *observe.World, pid int) string {
 	return ""
 }
 
-func (t *teller) actor(a graph.Actor) string {
-	name := nameOf(t.World, a.Process.PID)
-	process := label(name, a.Process.PID)
-	if task := t.TaskOf(a); task != nil && task.Name != "" && !a.Whole() {
-		return task.Name + " of " + process
+func (t *teller) actor(a waits.Actor) string {
+	name := nameOf(t.World, a.PID)
+	process := label(name, a.PID)
+	if n := t.Analysis.Node(a.PID); n != nil && n.TaskOf(a) != nil && n.TaskOf(a).Name != "" {
+		return n.TaskOf(a).Name + " of " + process
 	}
 	if a.TID == 0 {
 		return process
 	}
-	if p := t.World.Processes[a.Process.PID]; p != nil && p.Thread(a.TID) != nil && p.Thread(a.TID).Name != name {
+	if p := t.World.Processes[a.PID]; p != nil && p.Thread(a.TID) != nil && p.Thread(a.TID).Name != name {
 		return fmt.Sprintf("thread %d (%s) of %s", a.TID, p.Thread(a.TID).Name, process)
 	}
 	return fmt.Sprintf("thread %d of %s", a.TID, process)
 }
 
-func (t *teller) list(actors []graph.Actor, more int, conjunction string) string {
+func (t *teller) list(actors []waits.Actor, more int, conjunction string) string {
 	names := make([]string, len(actors))
 	for i, a := range actors {
 		names[i] = t.actor(a)

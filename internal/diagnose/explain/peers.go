@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -21,7 +22,7 @@ func Peers(a *diagnose.Analysis, seed observe.Seed, asked observe.Socket) (facts
 	if v.Node == nil {
 		return facts, false
 	}
-	if v.Node.Asked != nil {
+	if v.Asked {
 		facts.Asked = new(connectionOf(seed.PID, asked))
 	}
 	facts.Awaited = awaited(v)
@@ -40,8 +41,8 @@ func Peers(a *diagnose.Analysis, seed observe.Seed, asked observe.Socket) (facts
 	return facts, facts.Asked != nil || facts.Awaited != nil || len(facts.Pending) > 0
 }
 
-func awaited(v diagnose.Verdict) *evidence.Connection {
-	if v.Last == nil {
+func awaited(v *diagnose.Verdict) *evidence.Connection {
+	if v.Last.Wait == nil || v.Outcome < diagnose.CannotTell {
 		return nil
 	}
 	if s, leaves := v.Last.Leaves(); leaves {
@@ -53,12 +54,14 @@ func awaited(v diagnose.Verdict) *evidence.Connection {
 func connectionOf(pid int, s observe.Socket) evidence.Connection {
 	return evidence.Connection{
 		PID: pid, Protocol: s.Protocol, Local: s.Local, Remote: s.Remote, State: s.State, Accepted: s.Accepted,
+		TranslatedLocal: s.SeenAs, TranslatedRemote: s.Translated,
 		Sent: s.TCP.BytesAcked, Received: s.TCP.BytesRecv,
 	}
 }
 
 // OtherEnd returns the values of --peer and --port that find the other end of a connection on its own host.
 func OtherEnd(c evidence.Connection) (peer string, port int) {
+	c.Local, c.Remote = cmp.Or(c.TranslatedLocal, c.Local), cmp.Or(c.TranslatedRemote, c.Remote)
 	switch remote, _ := netip.ParseAddrPort(c.Remote); {
 	case c.Protocol == "udp" || c.State == "syn_sent": // that host has no connection, only a listener
 		return c.Remote, 0

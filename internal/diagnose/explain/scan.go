@@ -5,8 +5,7 @@ import (
 	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -40,7 +39,7 @@ func ConcludeScan(threads []observe.Thread, states string, b *evidence.Bundle) {
 		d.NextSteps = []string{"Waits for locks, pipes, sockets and most FUSE requests are in state S. To see those too: procwitness scan --state all"}
 	default:
 		verb := map[bool]string{true: "waits", false: "wait"}[largest.count == 1]
-		d.Kind = largest.wait.Kind
+		d.Kind = largest.wait.ID().Kind
 		summary += fmt.Sprintf("; %s %s in %s (%s)", plural(largest.count, "thread"), verb, strings.TrimPrefix(doing(largest.wait), "in "), d.Kind)
 		d.NextSteps = []string{fmt.Sprint("Follow one of that group to its root cause: procwitness collect ", largest.pid)}
 	}
@@ -52,7 +51,7 @@ func ConcludeScan(threads []observe.Thread, states string, b *evidence.Bundle) {
 }
 
 type threadGroup struct {
-	wait       *kinds.Wait
+	wait       *waits.Wait
 	state      byte
 	pid, count int
 }
@@ -65,12 +64,12 @@ func largestBlockedGroup(threads []observe.Thread) (largest *threadGroup) {
 		}
 		return g.count
 	}
-	guesses, groups := kinds.Guesses{}, map[*kinds.Wait]*threadGroup{}
+	guesses, groups := waits.Guesses{}, map[*waits.Wait]*threadGroup{}
 	for i := range threads {
 		t := &threads[i]
 		w := guesses.Of(t)
 		// Without its memory a futex is not known to be a lock.
-		if blocked := w.Posture >= graph.Blocked && w.Posture != graph.Dead && w.Kind != evidence.KindFutex; !blocked {
+		if blocked := w.Wants >= waits.Service && t.State != 'Z' && w.ID().Kind != evidence.KindFutex; !blocked {
 			continue
 		}
 		if groups[w] == nil {

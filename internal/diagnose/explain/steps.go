@@ -4,16 +4,14 @@ import (
 	"fmt"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // steps suggests what to do next.
 func (t *teller) steps() (steps []string) {
 	const maxNamed = 3
-	if t.Unsure() && awaited(t.Verdict) != nil {
-		return phraseOf(t.Last).steps
-	}
-	if t.Last == nil || t.Unsure() {
+	if t.Outcome < diagnose.Waiting && !t.Fleeting || t.Last.Wait == nil {
 		for i := range t.subject.Threads {
 			if gap, _ := t.subject.Threads[i].Gap(observe.UserStack); t.subject.Threads[i].State == 'R' && !gap.IsOK() && t.subject.Threads[i].UserStack == nil {
 				return []string{fmt.Sprintf("To see where it runs, at the cost of a short pause: procwitness collect %d --ptrace", t.subject.PID)}
@@ -21,19 +19,18 @@ func (t *teller) steps() (steps []string) {
 		}
 		return nil
 	}
-	if t.Deadlock {
+	if t.Outcome == diagnose.Deadlocked {
 		steps = append(steps, "A deadlock does not clear by itself. Keep this bundle, then end or restart one process in the cycle.")
 	}
-	ends := t.Ends()
-	for _, end := range ends[:min(len(ends), maxNamed)] {
-		if p := end.Process; p.PID != t.subject.PID {
-			steps = append(steps, fmt.Sprintf("See what %s is doing: procwitness collect %d --expect-start-ticks %d", label(nameOf(t.World, p.PID), p.PID), p.PID, p.Start))
+	for _, p := range t.Ends[:min(len(t.Ends), maxNamed)] {
+		if p.PID != t.subject.PID {
+			steps = add(steps, fmt.Sprintf("See what %s is doing: procwitness collect %d --expect-start-ticks %d", t.actor(p.Process()), p.PID, p.Start))
 		}
 	}
-	for _, w := range t.Chain {
-		if w == t.Last || w.Kind == evidence.KindFileLock {
-			for _, step := range phraseOf(w).steps {
-				steps = add(steps, step)
+	for _, step := range t.Chain {
+		if step == t.Last || step.ID().Kind == evidence.KindFileLock {
+			for _, next := range t.phraseOf(step).steps {
+				steps = add(steps, next)
 			}
 		}
 	}

@@ -5,19 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // teller words the verdict on one seed.
 type teller struct {
 	*diagnose.Analysis
-	diagnose.Verdict
+	*diagnose.Verdict
 	subject *observe.Process
 	who     string
 }
@@ -30,89 +28,111 @@ func newTeller(a *diagnose.Analysis, seed observe.Seed) *teller {
 	return t
 }
 
+func (t *teller) wait(step diagnose.Step) wait { return wait{step, lasted(t.AgeOf(step))} }
+
 // summary returns the kind of the verdict, and the verdict as one sentence of raw text.
 func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	switch {
-	case t.Last == nil:
-		kind, text := t.healthy(partial)
-		return kind, text + t.lingering()
-	case t.Unsure():
-		return evidence.KindUnclassified, t.cannotTell() + t.lingering()
-	case t.Deadlock:
-		return t.kind(), t.deadlock() + t.killed()
-	case t.Last.Situation == kinds.AllParked:
-		return t.kind(), t.who + " " + t.state() + t.cause() + t.lingering()
+	case len(t.Verdict.Node.WaitsOf(waits.ActorOf(t.subject, t.Seed.TID))) == 0:
+		return evidence.KindUnclassified, "No thread of " + t.who + " could be read"
+	case (t.Kind() == evidence.KindIdle || t.Kind() == evidence.KindRunning) && partial && t.Fault != waits.Spins:
+		return evidence.KindUnclassified, t.who + " shows no blocked thread in what was read, which does not prove it healthy"
+	case t.Outcome == diagnose.AtRest:
+		return t.Kind(), t.who + " is idle: " + t.rest() + t.aside() + t.lingering()
+	case t.Outcome == diagnose.Moving:
+		return t.Kind(), t.who + " " + t.work() + t.aside() + t.lingering()
+	case t.Last.Wait == nil && t.Doing.Wait != nil && t.Doing.Fault == waits.Spins:
+		return map[bool]evidence.WaitKind{false: t.Kind(), true: evidence.KindUnclassified}[partial], t.who + " " + busyWords(t.wait(t.Doing))
+	case t.Last.Wait == nil:
+		return t.Kind(), "Cannot tell whether " + t.who + " is stuck"
+	case t.Outcome == diagnose.CannotTell && !t.Fleeting && t.Kind() == evidence.KindUnclassified:
+		return t.Kind(), t.cannotTell() + t.lingering()
+	case t.Holds:
+		return t.Kind(), t.holds()
+	case t.Outcome == diagnose.Deadlocked:
+		return t.Kind(), t.deadlock() + t.killed()
 	}
-	return t.kind(), t.who + " " + t.state() + t.cause() + t.killed()
-}
-
-func (t *teller) kind() evidence.WaitKind {
-	if t.Last.Kind == evidence.KindIdle {
-		return evidence.KindUnclassified
-	}
-	return t.Last.Kind
+	return t.Kind(), t.who + " " + t.state() + t.cause() + t.killed() + t.lingering()
 }
 
 func (t *teller) state() string {
-	switch first := t.Chain[0]; {
-	case first.Aim == graph.Queue:
-		return "is not serving: " + phraseOf(first).cause
-	case first.Posture == graph.Dead:
+	first := t.Chain[0]
+	switch first.Resource.(type) {
+	case waits.Owed:
+		return "keeps clients waiting: " + t.phraseOf(first).cause
+	case waits.Zombie:
 		return "is a zombie"
-	case first.Kind == evidence.KindPIDNamespaceExit:
+	case waits.PIDNamespace:
 		return "cannot finish its exit"
-	case first.Posture == graph.Halted:
-		return "is " + words[first.Situation](first).action
-	case first.Waking == kinds.Recurs:
-		return "is held back"
-	case first.Posture == graph.Retries:
-		return "is stuck in a loop"
-	case t.Last.Posture < graph.Retries && first.Posture < graph.Retries:
-		return "is waiting"
+	case waits.Stop, waits.Tracer, waits.Freezer:
+		return "is " + wordsFor(t.wait(first)).action
 	}
-	return "is blocked"
+	switch {
+	case first.Stamp.Limit && len(first.Threads) > 0 || first.ID().Kind == evidence.KindWriteback:
+		return "is held back"
+	case first.Fault == waits.FailingCall || first.Wants == waits.Share && first.Cites(observe.Calls):
+		return "is stuck in a loop"
+	case t.Outcome > diagnose.Waiting || first.Wants > waits.Service:
+		return "is blocked"
+	}
+	return "is waiting"
+}
+
+// holds words the verdict on a process for which others wait.
+func (t *teller) holds() string {
+	var waiters []waits.Actor
+	for _, w := range t.Followed {
+		if w.ID() == t.Chain[0].ID() && w.Wakers.Has(t.subject.PID) {
+			waiters = add(waiters, w.Waiters[0].Process())
+		}
+	}
+	verb := map[bool]string{true: " waits", false: " wait"}[len(waiters) == 1]
+	text := t.who + " " + t.phraseOf(t.Chain[0]).one + ", for which " + t.list(waiters, 0, "and") + verb
+	if len(t.Chain) > 1 {
+		return text + t.cause()
+	}
+	return text + around("; it ", t.instead(), "")
 }
 
 // others returns the culprits but the seed's own process.
-func (t *teller) others() []graph.Actor {
-	return slices.DeleteFunc(slices.Clone(t.Culprits), func(a graph.Actor) bool { return a == kinds.ActorOf(t.subject, 0) })
+func (t *teller) others() []waits.Actor {
+	return slices.DeleteFunc(slices.Clone(t.Culprits), func(a waits.Actor) bool { return a == waits.ActorOf(t.subject, 0) })
 }
 
 func (t *teller) deadlock() string {
-	others, inCycle := t.others(), slices.ContainsFunc(t.Cycle, func(w *kinds.Wait) bool { return w.Of == t.subject })
+	others, inCycle := t.others(), slices.ContainsFunc(t.Cycle, func(s diagnose.Step) bool { return s.Of.PID == t.subject.PID })
 	behind := t.who + " " + t.state() + "; root cause: "
 	switch {
-	case len(others) == 0 && (t.Seed.TID != 0 && !slices.Contains(t.Cycle, t.Chain[0]) || t.Chain[0].Aim == graph.Queue):
-		return behind + label(t.subject.Name, t.subject.PID) + " is deadlocked: " + describeCycle(t.Cycle)
+	case len(others) == 0 && (t.Seed.TID != 0 && !slices.Contains(t.Cycle, t.Chain[0]) || t.Chain[0].Clients):
+		return behind + t.actor(waits.ActorOf(t.subject, 0)) + " is deadlocked: " + t.describeCycle()
 	case len(others) == 0:
-		return t.who + " is deadlocked: " + describeCycle(t.Cycle)
+		return t.who + " is deadlocked: " + t.describeCycle()
 	case inCycle:
 		return t.who + " is deadlocked with " + t.list(others, 0, "and")
 	case len(others) == 1:
-		return behind + t.actor(others[0]) + " is deadlocked: " + describeCycle(t.Cycle)
+		return behind + t.actor(others[0]) + " is deadlocked: " + t.describeCycle()
 	}
 	return behind + t.list(others, 0, "and") + " are deadlocked with each other"
 }
 
-func describeCycle(cycle []*kinds.Wait) string {
-	if w := cycle[0]; len(cycle) == 1 && w.Situation == kinds.TaskAwaits {
-		return taskSubject(w, "waits", "wait") + calledFrom(w) + " for " + w.Object + ", and all who could give it are waiting too"
-	}
-	if len(cycle) == 1 {
-		return "it waits for " + phraseOf(cycle[0]).resource + ", which only it can release"
-	}
-	if len(cycle) > kinds.MaxWidth {
-		return fmt.Sprintf("%d of its threads wait for each other", len(cycle))
+func (t *teller) describeCycle() string {
+	switch first := t.Cycle[0]; {
+	case len(t.Cycle) == 1 && first.Wants == waits.Answer:
+		return t.phraseOf(first).cause + ", and all who could give it are waiting too"
+	case len(t.Cycle) == 1:
+		return "it waits" + t.wait(first).in() + " for " + t.phraseOf(first).resource + ", which only it can release"
+	case len(t.Cycle) > waits.MaxHolders:
+		return fmt.Sprintf("%d of its threads wait for each other", len(t.Cycle))
 	}
 	var names []string
-	for _, w := range cycle {
-		if w.Task != nil && w.Task.Name != "" {
-			names = append(names, w.Task.Name)
-		} else {
-			names = append(names, strconv.Itoa(waiterTID(w)))
+	for _, step := range t.Cycle {
+		name := strconv.Itoa(step.Waiter.TID)
+		if task := step.Of.TaskOf(step.Waiter); task != nil {
+			name = cmp.Or(task.Name, name)
 		}
+		names = append(names, name)
 	}
-	if cycle[0].IsTask() {
+	if t.Cycle[0].Waiter.TID == 0 {
 		return "its tasks " + enumerate(names, "and") + " wait for each other"
 	}
 	return "its threads " + enumerate(names, "and") + " wait for each other"
@@ -120,175 +140,162 @@ func describeCycle(cycle []*kinds.Wait) string {
 
 // cause words the end of the chain, to follow the seed's state.
 func (t *teller) cause() string {
-	last, p := t.Last, phraseOf(t.Last)
+	last, p, holders := t.Last, t.phraseOf(t.Last), t.holdersAtEnd()
 	switch {
-	case t.Cycle != nil || t.Circular:
+	case t.Cycle != nil && !t.Starved && !t.Fleeting:
 		circle := " in a circle of waits through " + t.inCircle()
-		if slices.ContainsFunc(t.Chain, func(w *kinds.Wait) bool { return w.Escape == graph.ByTimer }) {
+		if slices.ContainsFunc(t.Cycle, func(s diagnose.Step) bool { return s.Wakers.Timer }) {
 			return circle + ", which a timer will break, so it is not proved to be a deadlock"
 		}
 		return circle + ", which is not proved to be a deadlock"
 	case t.cutAt() != 0:
 		return fmt.Sprintf("; the chain was followed as far as PID %d, and its root cause may lie beyond", t.cutAt())
-	case len(last.Holders) == 0 && last.Search == kinds.Changed:
+	case len(holders) == 0 && last.Wakers.Changed:
 		return ", but the process that it waited for exited or ran exec during the collection"
+	case t.Fleeting && len(holders) == 0:
+		return "; " + p.cause + "; there was no time to see whether that lasts"
 	case t.Fleeting:
-		return "; " + t.atTheEnd(p) + "; there was no time to see whether that lasts"
-	case len(last.Holders) == 0 || last.Fault == graph.OfWaiter || last.Fault == graph.OfProcess:
+		return "; " + t.holdersDo(holders, p) + "; there was no time to see whether that lasts"
+	case len(holders) == 0:
 		return t.causeWithoutHolder(p)
 	case len(t.Culprits) > 0:
-		return "; root cause: " + t.holdersDo(t.Culprits, p)
-	case last.Basis == graph.Guessed && len(t.Awaited) > 1:
-		return "; cannot tell which of " + t.list(t.Awaited, last.Missing, "and") + " " + p.one
-	case last.Basis == graph.Guessed:
-		return "; possible cause: " + t.holdersDo(t.Awaited, p)
+		return "; root cause: " + t.holdersDo(holders, p)
+	case t.basisOf(last) == waits.Guessed && len(holders) > 1:
+		return "; cannot tell which of " + t.list(holders, last.Wakers.Missing, "and") + " " + p.one
+	case t.basisOf(last) == waits.Guessed:
+		return "; possible cause: " + t.holdersDo(holders, p)
 	}
-	return "; " + t.holdersDo(t.Awaited, p) + "; no fault was found there"
+	return t.lastWaiter(p) + "; " + t.holdersDo(holders, p) + "; no fault was found there"
+}
+
+// lastWaiter says where and for what the last waiter of a chain waits, and for how long.
+func (t *teller) lastWaiter(p phrase) string {
+	w := t.wait(t.Last)
+	if w.Clients {
+		return ""
+	}
+	if t.Chain[0].Clients && w.Of.PID == t.subject.PID {
+		return "; " + w.subject("waits", "wait") + w.in() + " for " + p.resource
+	}
+	who := ": " + w.subject("waits", "wait")
+	if w.Of.PID != t.subject.PID {
+		who = ": " + t.actor(w.Waiter.Process()) + " waits"
+	}
+	return who + w.in() + " for " + p.resource + around(" (for ", w.age, " or more)")
+}
+
+// holdersAtEnd returns those whom the last wait is for, if the verdict ends at them.
+func (t *teller) holdersAtEnd() []waits.Actor {
+	last := t.Last
+	holders := t.Responsible(last.Wait)
+	_, ofTasks := last.Resource.(waits.Object)
+	switch {
+	case last.Wants == waits.Person, last.Wants == waits.Work && !last.IsSource(), last.Doubt == waits.DoubtCandidates,
+		ofTasks && t.Fault == waits.NothingLeft && last.Wants == waits.Answer:
+		return nil
+	}
+	// Of several, only some may be the reason.
+	named := slices.DeleteFunc(slices.Clone(holders), func(a waits.Actor) bool { return !slices.Contains(t.Ends, a) && !slices.Contains(t.Ends, a.Process()) })
+	if len(named) > 0 {
+		return named
+	}
+	return holders
 }
 
 // inCircle names the processes in a circle of waits, or the tasks if they are all of the subject.
 func (t *teller) inCircle() string {
 	var names []string
-	for _, w := range t.Chain {
-		if w.Of != t.subject || w.Task == nil || w.Task.Name == "" || len(t.Chain) > kinds.MaxWidth {
-			return t.list(t.Ends(), 0, "and")
+	var processes []waits.Actor
+	for _, step := range t.Cycle {
+		if task := step.Of.TaskOf(step.Waiter); step.Of.PID == t.subject.PID && task != nil && task.Name != "" {
+			names = append(names, task.Name+t.wait(step).in())
 		}
-		names = append(names, w.Task.Name+calledFrom(w))
+		if step.Of.PID != t.subject.PID {
+			processes = add(processes, step.Waiter.Process())
+		}
 	}
-	return enumerate(names, "and")
-}
-
-func (t *teller) atTheEnd(p phrase) string {
-	if len(t.Last.Holders) == 0 || t.Last.Fault == graph.OfWaiter {
-		return p.cause
+	if len(names) == len(t.Cycle) && len(names) <= waits.MaxHolders {
+		return enumerate(names, "and")
 	}
-	return t.holdersDo(t.Ends(), p)
+	return cmp.Or(t.list(processes, 0, "and"), t.actor(waits.ActorOf(t.subject, 0)))
 }
 
 func (t *teller) causeWithoutHolder(p phrase) string {
-	last := t.Last
-	lead := "; root cause: "
+	last, cause, lead := t.Last, p.cause, "; root cause: "
 	switch {
-	case last.Basis == graph.Guessed:
+	case t.Outcome == diagnose.Stuck && last.Basis == waits.Guessed:
 		lead = "; possible cause: "
-	case last.Fault != graph.OfWaiter && (last.Search != kinds.NoSearch || last.Fault == graph.OfNobody || last.Kind == evidence.KindSocket):
-		lead = ": "
+	case t.Outcome < diagnose.Stuck || t.Fault == waits.QueueBuilds && len(t.Culprits) == 0:
+		lead, cause = ": ", cause+around(" (for ", t.wait(last).age, " or more)")
 	}
-	cause := p.cause
-	if last.Kind == evidence.KindTerminal && len(last.Holders) > 0 {
-		cause += "; " + t.list(last.Responsible(), last.Missing, "and") + " has its master side"
+	switch givers := t.Responsible(last.Wait); {
+	case last.Wants == waits.Person && len(givers) > 0:
+		cause += "; " + t.list(givers, last.Wakers.Missing, "and") + " has its master side"
+	case t.Fault != waits.NothingLeft || last.Wants == waits.Share:
+	case last.Wants == waits.Answer && len(givers) > 0 && last.Doubt == "":
+		cause += ", and no worker has that work: it was lost, as when a worker dies"
+	default:
+		cause += ", and nothing is left that could give it"
 	}
-	if last.Of == t.subject {
+	if last.Of.PID == t.subject.PID {
 		return lead + cause
 	}
+	name := t.actor(last.Waiter.Process())
 	if lead == ": " {
-		return "; the chain ends at " + label(last.Of.Name, last.Of.PID) + ": " + cause
+		return "; the chain ends at " + name + ": " + cause
 	}
-	rest := slices.DeleteFunc(t.others(), func(a graph.Actor) bool { return a.Process.PID == last.Of.PID })
-	return lead + label(last.Of.Name, last.Of.PID) + " cannot go on: " + cause + around("; nor can ", t.list(rest, 0, "or"), "")
+	rest := slices.DeleteFunc(t.others(), func(a waits.Actor) bool { return a.PID == last.Of.PID })
+	return lead + name + " cannot go on: " + cause + around("; nor can ", t.list(rest, 0, "or"), "")
 }
 
 // holdersDo says what those at the end of the chain do, in the words of its last wait.
-func (t *teller) holdersDo(holders []graph.Actor, p phrase) string {
+func (t *teller) holdersDo(holders []waits.Actor, p phrase) string {
 	switch {
-	case len(holders)+t.Last.Missing != 1 || len(holders) == 0:
-		return t.list(holders, t.Last.Missing, "and") + " " + cmp.Or(p.many, p.one)
-	case t.Last.Aim == graph.Queue && holders[0].Process.PID == t.subject.PID:
-		return "it " + p.one + around("; it ", t.instead(holders[0]), "")
+	case len(holders)+t.Last.Wakers.Missing != 1:
+		return t.list(holders, t.Last.Wakers.Missing, "and") + " " + cmp.Or(p.many, p.one)
+	case t.Last.Clients && holders[0].PID == t.subject.PID:
+		return "it " + p.one + around("; it ", t.instead(), "")
+	case t.Doing.Wait != nil && t.Doing.Of.PID != holders[0].PID:
+		return t.actor(holders[0]) + " " + p.one + around("; "+t.actor(t.Doing.Waiter.Process())+" ", t.instead(), "")
 	}
-	return t.actor(holders[0]) + " " + p.one + around("; it ", t.instead(holders[0]), "") + t.clientOf(holders[0])
+	return t.actor(holders[0]) + " " + p.one + around("; it ", t.instead(), "") + t.client()
 }
 
-// clientOf names the client for which a process of a server holds what the chain ends at.
-func (t *teller) clientOf(holder graph.Actor) string {
-	for _, s := range t.Last.Sessions {
-		if s.Server != holder.Process.PID {
-			continue
-		}
-		var names []string
-		for _, pid := range s.PIDs {
-			names = append(names, label(nameOf(t.World, pid), pid))
-		}
-		return around(", and its client is ", cmp.Or(enumerate(names, "or"), around("at ", s.Address, "")), "")
-	}
-	return ""
-}
-
-// instead says what a holder does instead of letting go, where a few words tell.
-func (t *teller) instead(holder graph.Actor) string {
-	n := t.Nodes[holder.Process.PID]
-	if n == nil {
+// client names the client for which a process of a server holds what the verdict is about, and what that waits for.
+func (t *teller) client() string {
+	session, isSession := t.Doing.Wait, t.Doing.Wait != nil && t.Doing.Wants == waits.Work && t.Last.Wants == waits.Share
+	if !isSession {
 		return ""
 	}
-	own := n.ByThread[holder.TID]
-	if holder.Whole() {
-		own = telling(n)
-	} else if i := slices.IndexFunc(n.Waits, func(w *kinds.Wait) bool { return w.Waiters[0] == holder }); i >= 0 {
-		own = n.Waits[i]
+	c, _ := session.Resource.(waits.Connection)
+	text := around(", and its client is ", cmp.Or(t.list(t.Responsible(session), 0, "or"), around("at ", c.Socket.Remote, "")), "")
+	if i := slices.Index(t.Chain, t.Doing); text != "" && i >= 0 && i+1 < len(t.Chain) && session.Wakers.Has(t.Chain[i+1].Of.PID) {
+		end := t.Chain[i+1]
+		text += ", which waits" + t.wait(end).in() + " for " + cmp.Or(t.list(t.Responsible(end.Wait), 0, "or"), t.phraseOf(end).resource)
 	}
-	switch {
-	case own == nil:
-		return ""
-	case own.Task != nil && own.Task.HasClient && own.Task.Remark != "" && own.Situation != kinds.Busy:
-		return "is " + own.Task.Remark
-	case own.Situation == kinds.Busy:
-		return busyWords(own)
-	case own.Posture == graph.Works || t.Graph.Conduct(holder) >= graph.Toils:
-		return "is working"
-	case own.Situation == kinds.Polls:
-		return strings.TrimPrefix(phraseOf(own).cause, "it ")
-	case own.Posture == graph.Listens:
-		return "waits for input on " + phraseOf(own).resource
-	case own.Situation == kinds.AwaitsClients:
-		return "is waiting for other clients"
-	case own.Situation == kinds.AwaitsCommand:
-		return "is at its prompt on " + own.Object
-	case own.Task != nil && own.Task.Remark != "":
-		return "is " + own.Task.Remark
-	case own.Posture == graph.Stalled:
-		return "is stuck in " + doing(own) + " on " + phraseOf(own).resource
-	case own.Posture == graph.Halted:
-		return "is " + phraseOf(own).action
-	case own.Posture > graph.Unsure:
-		return ""
-	case own.Task != nil && len(own.Task.Frames) > 0:
-		return "is asleep in " + where(own)
-	case own.Call == "":
-		return ""
-	}
-	return "is asleep in " + own.Call + around(", called from ", where(own), "")
-}
-
-// telling returns the wait that says most about what a process is doing: that of a thread which works, else of one
-// that sleeps, else of its first thread.
-func telling(n *kinds.Node) *kinds.Wait {
-	for _, fits := range []func(*kinds.Wait) bool{
-		func(w *kinds.Wait) bool { return w.Posture == graph.Works },
-		func(w *kinds.Wait) bool { return w.Role == kinds.Sleeper },
-	} {
-		if i := slices.IndexFunc(n.Waits, func(w *kinds.Wait) bool { return fits(w) && !w.IsTask() }); i >= 0 {
-			return n.Waits[i]
-		}
-	}
-	return n.ByThread[n.PID]
+	return text
 }
 
 // cutAt returns the process at which a cap ended the chain, or 0.
 func (t *teller) cutAt() int {
-	if len(t.Last.Holders) == 0 && len(t.Last.Unread) > 0 {
-		return t.Last.Unread[0]
+	if last := t.Last; last.Wait != nil && len(last.Wakers.Actors) == 0 && len(last.Wakers.Unread) > 0 {
+		return last.Wakers.Unread[0]
 	}
-	for _, end := range t.Ends() {
-		if !t.Tried(end.Process.PID) {
-			return end.Process.PID
+	for _, end := range t.Ends {
+		if _, tried := t.World.Processes[end.PID]; !tried {
+			return end.PID
 		}
 	}
 	return 0
 }
 
-func waiterTID(w *kinds.Wait) int {
-	if len(w.Threads) > 0 {
-		return w.Threads[0].TID
+// killed says which process of the chain SIGKILL has not ended, as in a pod that stays in Terminating.
+func (t *teller) killed() string {
+	for _, step := range t.Chain {
+		// A zombie keeps the signal that ended it, and a process in its exit has obeyed it.
+		if step.Of.Killed && !step.Of.Zombie && step.ID().Kind != evidence.KindPIDNamespaceExit {
+			return "; " + label(step.Of.Name, step.Of.PID) + " has SIGKILL pending, and cannot end until its wait does"
+		}
 	}
-	return w.Waiters[0].TID
+	return ""
 }

@@ -3,168 +3,186 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"path"
-	"slices"
+	"strconv"
+	"strings"
 	"time"
 
-	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// own returns the waits of the seed: all of its process's, or that of its one thread.
-func (t *teller) own() []*kinds.Wait {
-	if t.Seed.TID == 0 {
-		return t.Node.Waits
+// instead says what the actor at the end of the chain does, to follow its name.
+func (t *teller) instead() string {
+	if t.Doing.Wait == nil {
+		return ""
 	}
-	if w := t.Node.ByThread[t.Seed.TID]; w != nil {
-		return []*kinds.Wait{w}
+	w, p := t.wait(t.Doing), t.phraseOf(t.Doing)
+	task := w.Of.TaskOf(w.Waiter)
+	_, listens := w.Resource.(waits.Listener)
+	_, connection := w.Resource.(waits.Connection)
+	_, terminal := w.Resource.(waits.Terminal)
+	switch {
+	case w.Wants == waits.Nothing:
+		return busyWords(w)
+	case task != nil && task.Remark != "" && !task.Lingers:
+		return "is " + task.Remark
+	case t.Progress(w.Wait).Moved:
+		return "is working" + w.in()
+	case t.Last.Wait != nil && t.Last.Wants == waits.Answer && w.Wants == waits.Work && w.Of.Attends(t.Last.Peer.Inode) != nil:
+		if w.Of.Language.Callbacks || w.Of.Has(func(own *waits.Wait) bool { return own.Wants == waits.Unknown }) {
+			return "has an idle event loop, whose suspended tasks were not read"
+		}
+		return "is idle, which is normal for a long poll"
+	case connection && w.Wants == waits.Work:
+		return "waits for a request" + around(" from ", t.list(t.Responsible(w.Wait), 0, "or"), "") + " on " + p.resource
+	case listens && w.Wants == waits.Work:
+		return "is waiting for " + p.resource
+	case terminal && w.Wants == waits.Work:
+		return "is at its prompt on " + w.ID().Name
+	case w.Wants == waits.Time, w.Resource == waits.Signal{}:
+		text := "is asleep in " + cmp.Or(w.Call, "its runtime") + around(", called from ", w.where(), "")
+		if w.task() != nil {
+			text = "is asleep in " + w.where()
+		}
+		return text + t.wakes(w)
+	case w.Wants == waits.Output, w.Wants == waits.Person:
+		return "waits" + w.in() + " for input on " + p.resource
+	case w.Wants == waits.Unknown || w.Cites(observe.Calls):
+		return strings.TrimPrefix(p.cause, "it ")
 	}
-	return nil
+	return "waits" + w.in() + " for " + p.resource
 }
 
-func (t *teller) find(fits func(*kinds.Wait) bool) *kinds.Wait {
-	own := t.own()
-	if i := slices.IndexFunc(own, fits); i >= 0 {
-		return own[i]
-	}
-	return nil
-}
-
-func (t *teller) in(situation kinds.Situation) *kinds.Wait {
-	return t.find(func(w *kinds.Wait) bool { return w.Situation == situation })
-}
-
-// healthy words the verdict for a process in which nothing is stuck.
-func (t *teller) healthy(partial bool) (evidence.WaitKind, string) {
-	switch work := t.work(); {
-	case len(t.own()) == 0:
-		return evidence.KindUnclassified, "No thread of " + t.who + " could be read"
-	case partial:
-		return evidence.KindUnclassified, t.who + " shows no blocked thread in what was read, which does not prove it healthy"
-	case work != "":
-		return evidence.KindRunning, t.who + " " + work
-	}
-	return evidence.KindIdle, t.who + " is idle: " + t.rest()
-}
-
-// work words what the seed's active threads do, or gives nothing if it has none.
-func (t *teller) work() string {
-	active := 0
-	for _, w := range t.own() {
-		if w.Posture == graph.Works {
-			active += max(len(w.Threads), 1)
+// wakes says when a sleeper will wake, if that is known and is not soon.
+func (t *teller) wakes(w wait) string {
+	if thread := w.thread(); thread != nil && w.Wants == waits.Time {
+		if at, known := t.Due(w.Of, thread); known && at-t.Look.Clock.Monotonic > time.Second {
+			return "; it wakes in " + lasted(at-t.Look.Clock.Monotonic)
 		}
 	}
-	among := ""
-	if t.Seed.TID == 0 && len(t.Node.ByThread) > 1 {
-		among = fmt.Sprintf("%d of its %d threads are active", min(active, len(t.Node.ByThread)), len(t.Node.ByThread))
-	}
-	busy := cmp.Or(t.find(func(w *kinds.Wait) bool { return w.Conduct == graph.Spins }), t.in(kinds.Busy))
-	switch queues, toils := t.in(kinds.Queues), t.in(kinds.Toils); {
-	case active == 0:
-		return ""
-	case queues != nil && queues.Guards != "":
-		return "is queueing, not stuck: " + kernelLockName(queues) + " keeps changing hands"
-	case queues != nil:
-		return "is queueing, not stuck: the lock that it wants" + around(", ", queues.Object, ",") + " keeps changing hands"
-	case busy != nil:
-		return busyWords(busy) + around("; ", among, "")
-	case toils != nil:
-		return "is running, not blocked: between its sleeps it calls " + toils.Call + around(" on ", toils.Object, "")
-	case t.in(kinds.RunsCommands) != nil:
-		return "is running, not blocked: its children come and go"
-	}
-	return "is running, not blocked" + around(": ", among, "")
+	return ""
 }
 
-// busyWords says where a running thread spends its time.
-func busyWords(w *kinds.Wait) string {
-	run := w.Threads[0].Run
-	if run == nil || run.Window == 0 {
-		return "is running, not blocked"
+// through begins to say that the seed waits for another process, whose verdict it has.
+func (t *teller) through() string {
+	if len(t.Chain) == 0 || t.Doing.Wait == nil || t.Doing.Of.PID == t.subject.PID {
+		return ""
 	}
-	share := fmt.Sprintf("%d%% of a CPU", min(100, 100*run.CPU/run.Window))
-	if len(run.Spots) == 0 {
-		return "is running, not blocked: it uses " + share
+	var others []waits.Actor
+	for _, step := range t.Chain {
+		if others = t.Responsible(step.Wait); len(others) > 0 && others[0].PID != t.subject.PID {
+			break
+		}
 	}
-	spot := run.Spots[0].Stack
-	place := kinds.ProgramFunction(spot)
-	if top := spot.Frames[:min(1, len(spot.Frames))]; len(top) > 0 && top[0].Function != "" && top[0].Function != place {
-		place = top[0].Function + around(", called from ", place, "")
-	} else if len(top) > 0 && top[0].Function == "" {
-		place = path.Base(top[0].Module) + "+" + top[0].Offset
+	const named = 3
+	text := "it waits for " + t.list(others[:min(len(others), named)], max(0, len(others)-named), "and")
+	if end := t.Doing.Waiter.Process(); len(others) != 1 || others[0] != end {
+		return text + "; " + t.actor(end) + " "
 	}
-	if w.Task != nil && len(w.Task.Frames) > 0 {
-		place = sourcePlace(w.Task.OwnFrame())
-	}
-	switch w.Conduct {
-	case graph.Spins:
-		return "is spinning in " + place + ": it uses " + share + " in one small loop, and computes nothing"
-	case graph.Loops:
-		return "is busy in " + place + ": it uses " + share + " in one small loop, with no I/O"
-	default:
-		return fmt.Sprintf("is busy: it uses %s, and %d of %d samples fell in %s", share, run.Spots[0].Samples, run.Samples, place)
-	}
+	return text + ", which "
 }
 
 // rest words why a process is idle.
 func (t *teller) rest() string {
-	if w := cmp.Or(t.in(kinds.AwaitsClients), t.in(kinds.ServesMany)); w != nil {
-		return "it is waiting for clients" + around(" on ", w.Object, "")
+	text := cmp.Or(t.through(), "it ") + cmp.Or(t.instead(), "waits for work")
+	if t.Doing.Wait == nil || t.Doing.Wants == waits.Time {
+		return text
 	}
-	if w := t.in(kinds.Supervises); w != nil {
-		children := t.list(w.Responsible(), w.Missing, "and")
-		if len(w.Responsible()) > 1 {
-			return children + ", its children, are waiting for clients"
-		}
-		return children + ", its child, is waiting for clients"
-	}
-	if w := t.in(kinds.AwaitsCommand); w != nil {
-		return "it is at its prompt on " + w.Object
-	}
-	if w := t.find(func(w *kinds.Wait) bool {
-		return w.Posture == graph.Watches && len(w.Holders) > 0 && !w.HeldBy(t.subject.PID)
-	}); w != nil {
-		return "no thread is stuck; it would wake for " + t.list(w.Responsible(), w.Missing, "or")
-	}
-	switch first := cmp.Or(t.Node.ByThread[cmp.Or(t.Seed.TID, t.Seed.PID)], t.own()[0]); {
-	case t.in(kinds.AwaitsEvents) != nil:
-		return "it is waiting for events" + around(" on ", t.in(kinds.AwaitsEvents).Object, "")
-	case first.Situation == kinds.AwaitsOrders:
-		return "it is a worker that waits for its parent's orders"
-	case first.Situation == kinds.Ticks:
-		return "it wakes, makes no call that fails, and sleeps again"
-	case t.Seed.TID != 0 || len(t.Node.ByThread) == 1:
-		return "it is asleep in " + cmp.Or(first.Call, "the kernel")
-	}
-	return "every thread waits for work or for a signal"
+	return text + around(" (for ", t.wait(t.Doing).age, " or more)")
 }
 
-// cannotTell words the verdict for a process that may be at rest, and may be stuck.
-func (t *teller) cannotTell() string {
-	seen := phraseOf(t.Last).cause
-	switch w := t.Last; {
-	case w.Situation == kinds.Asleep:
-		seen += t.whyUnwatched(w)
-	case w.Posture > graph.Unsure:
-		p := phraseOf(w)
-		seen = threads(w, "waits", "wait") + " in " + doing(w) + " for " + p.resource + ", while the rest of the process goes on"
+// aside names the waits of a healthy process that may be rest and may not: the main thread's, or else the first.
+func (t *teller) aside() string {
+	if len(t.Aside) == 0 {
+		return ""
 	}
-	if work := t.work(); t.in(kinds.Busy) != nil {
-		seen = "it " + work + "; " + seen
+	step := t.Aside[0]
+	for _, other := range t.Aside {
+		if other.IsMain() || other.Clients && !step.IsMain() {
+			step = other
+		}
+	}
+	if step.Clients {
+		return "; " + t.phraseOf(step).cause + ", which is normal for a long poll"
+	}
+	w := t.wait(step)
+	return "; " + w.subject("waits", "wait") + w.in() + " for " + t.phraseOf(step).resource + ", which may be rest too"
+}
+
+// work words what a process does that gets on.
+func (t *teller) work() string {
+	w, own := t.wait(t.Doing), t.Verdict.Node
+	if through := t.through(); through != "" {
+		return "is running, not blocked: " + through + t.instead()
+	}
+	active := 0
+	for _, other := range own.Waits {
+		if t.Progress(other).Moved {
+			active += len(other.Threads)
+		}
+	}
+	among := ""
+	if t.Seed.TID == 0 && len(own.Current) > 1 && active > 0 {
+		among = fmt.Sprintf("; %d of its %d threads are active", min(active, len(own.Current)), len(own.Current))
+	}
+	switch work := w.Of.Round(w.Waiter.TID).Work; {
+	case w.Wants == waits.Nothing:
+		return busyWords(w) + among
+	case w.Wants == waits.Share && len(w.Stamp.Owners) > 0:
+		return "is queueing, not stuck: " + t.phraseOf(t.Doing).resource + " keeps changing hands"
+	case w.Wants == waits.End:
+		return "is running, not blocked: its children come and go"
+	case w.Wants == waits.Time && work != nil:
+		return "is running, not blocked: between its sleeps it calls " + work.Call + around(" on ", w.Of.ObjectOf(work), "")
+	case w.Wants > waits.End && !w.Clients:
+		return "is running, not blocked: it gets on" + w.in() + ", and was last seen waiting for " + t.phraseOf(t.Doing).resource + among
+	}
+	return "is running, not blocked" + among
+}
+
+// cannotTell words the verdict for a process of which something could not be read.
+func (t *teller) cannotTell() string {
+	last := t.wait(t.Last)
+	seen := t.phraseOf(t.Last).cause
+	if last.Of.PID != t.subject.PID {
+		seen = "it waits for " + t.actor(last.Waiter.Process()) + ", and there " + seen
+	}
+	if outcome := last.Of.Readings.Outcome(observe.Calls); last.Wants == waits.Time && outcome.Status != "" && !outcome.IsOK() {
+		seen += "; its calls could not be watched: " + outcome.Detail
+	}
+	for _, w := range t.Verdict.Node.Waits {
+		if cpu, _ := w.Resource.(waits.CPU); cpu.Run != nil {
+			seen = "it " + busyWords(t.wait(diagnose.Step{Wait: w, Waiter: w.Waiters[0]})) + "; " + seen
+			break
+		}
 	}
 	return "Cannot tell whether " + t.who + " is stuck: " + seen
 }
 
-// whyUnwatched says why what follows a sleep was not seen.
-func (t *teller) whyUnwatched(w *kinds.Wait) string {
-	if outcome := w.Of.Readings.Outcome(observe.Calls); outcome.Status != "" && !outcome.IsOK() {
-		return "; its calls could not be watched: " + outcome.Detail
+// lingering names the threads that keep a process from exiting. That is a batch job's hang, and how a server runs.
+func (t *teller) lingering() string {
+	const mostNamed = 3
+	var names []string
+	count := 0
+	for i := range t.subject.Runtime.Tasks {
+		task := &t.subject.Runtime.Tasks[i]
+		if !task.Lingers {
+			continue
+		}
+		if count++; count <= mostNamed {
+			name := cmp.Or(task.Name, strconv.Itoa(task.TID))
+			if frame := task.OwnFrame(); !frame.Library {
+				name += around(" in ", sourcePlace(frame), "")
+			}
+			names = append(names, name)
+		}
 	}
-	if left, known := t.Due(w.Of, w.Threads[0]); known && left > time.Second {
-		return "; it wakes in " + lasted(left)
+	if count == 0 || t.Seed.TID != 0 {
+		return ""
 	}
-	return ""
+	if count > mostNamed {
+		names = append(names, plural(count-mostNamed, "other thread"))
+	}
+	return "; its main function has returned, and it is kept from exiting by " + enumerate(names, "and")
 }

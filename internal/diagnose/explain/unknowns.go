@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/origin"
 )
@@ -70,41 +69,44 @@ func (c *conclusion) askAboutLeaks(subject *observe.Process, s evidence.Surface)
 
 func (c *conclusion) askAboutVerdict(t *teller) {
 	last := t.Last
-	if last == nil {
+	if last.Wait == nil || t.Outcome < diagnose.CannotTell {
 		return
 	}
 	collect := func(pid int) string { return fmt.Sprint("procwitness collect ", pid) }
-	p, isRoot, holders := phraseOf(last), c.bundle.Collector.UID == 0, last.Responsible()
+	p, isRoot, holders, guessed := t.phraseOf(last), c.bundle.Collector.UID == 0, t.Responsible(last.Wait), t.basisOf(last) == waits.Guessed
 	switch peer := awaited(t.Verdict); {
-	case t.Unsure(), last.Kind == evidence.KindUnclassified:
+	case last.ID().Kind == evidence.KindUnclassified:
 		c.askWhatItWaitsFor(t, p)
-	case !t.Deadlock && (t.Cycle != nil || t.Circular):
+	case t.Outcome != diagnose.Deadlocked && t.Cycle != nil && !t.Starved:
 		c.ask("cycle", "Does the circle of waits last?", c.again, "In a deadlock the same threads have the same switch counts.")
 	case t.cutAt() != 0:
 		c.ask("beyond_cap", fmt.Sprintf("What does PID %d wait for?", t.cutAt()), collect(t.cutAt()), "Its verdict continues the chain, which was cut at the cap on related processes.")
-	case len(holders) == 0 && last.Search == kinds.Changed:
+	case len(holders) == 0 && last.Wakers.Changed:
 		c.ask("holder", "Does the wait last, now that the process behind it has changed?", c.again, "It names the new holder, or shows the subject running.")
 	case t.Fleeting:
 		c.ask("lasts", "Does the wait last?", c.again+" --timeout 10s", "It has the time to look again, and names the culprit if there is one.")
-	case last.Fault == graph.OfWaiter:
+	case last.Fault != waits.NoFault, last.Wants == waits.Person:
 	case peer != nil:
 		c.ask("other_end", "Which process is at the other end of "+p.resource+"?", PeerCommand(*peer),
 			"On the host of "+peer.Remote+", its verdict continues the chain.")
-	case len(holders) == 0 && last.Search != kinds.NoSearch:
+	case len(holders) == 0 && last.Wakers.Searched:
 		probe := "procwitness doctor"
 		if !isRoot {
 			probe = "sudo " + c.again
 		}
 		c.ask("holder", "Which process is behind "+p.resource+"?", probe, "The search sees every process only as root, in the host's own PID namespace.")
-	case last.Basis == graph.Guessed && len(holders) == 1 && !isRoot:
+	case guessed && len(holders) == 1 && !isRoot:
 		c.ask("holder", "Is "+t.actor(holders[0])+" really behind "+p.resource+"?", "sudo "+c.again, "As root the descriptors of every process can be read.")
-	case last.Basis == graph.Guessed && len(holders) > 0:
-		c.ask("holder", "Which process is behind "+p.resource+": "+t.list(holders, last.Missing, "or")+", or another?", collect(holders[0].Process.PID),
+	case guessed && len(holders) > 0:
+		c.ask("holder", "Which process is behind "+p.resource+": "+t.list(holders, last.Wakers.Missing, "or")+", or another?", collect(holders[0].PID),
 			"Its command line, unit or stacks tie it to that resource, or rule it out.")
+	case t.Outcome == diagnose.Waiting && p.probe != "":
+		c.askWhatItWaitsFor(t, p)
 	}
-	for _, w := range t.Chain {
-		if len(w.Holders) > 0 && len(w.Unread) > 0 && w.Situation != kinds.Supervises {
-			question := fmt.Sprintf("Is one of the %s that were not followed for %s stuck?", plural(w.Missing, "other process"), phraseOf(w).resource)
+	for _, followed := range t.Followed {
+		step := diagnose.Step{Wait: followed, Waiter: followed.Waiters[0]}
+		if w := step.Wakers; len(w.Actors) > 0 && len(w.Unread) > 0 && step.Role != waits.Optional {
+			question := fmt.Sprintf("Is one of the %s that were not followed for %s stuck?", plural(w.Missing, "other process"), t.phraseOf(step).resource)
 			c.ask("beyond_width", question, collect(w.Unread[0]), "It is the first of them. If it is blocked, its verdict is another root cause.")
 		}
 	}
@@ -112,23 +114,19 @@ func (c *conclusion) askAboutVerdict(t *teller) {
 
 // askWhatItWaitsFor gives the one probe that would tell rest from a hang.
 func (c *conclusion) askWhatItWaitsFor(t *teller, p phrase) {
-	w := t.Last
-	question := "Is " + label(w.Of.Name, w.Of.PID) + " waiting for work, or stuck?"
-	if len(w.Threads) > 0 {
-		question = fmt.Sprintf("What does thread %d wait for?", w.Threads[0].TID)
+	w := t.wait(t.Last)
+	question, thread := "Is "+label(w.Of.Name, w.Of.PID)+" waiting for work, or stuck?", w.thread()
+	if thread != nil {
+		question = fmt.Sprintf("What does thread %d wait for?", thread.TID)
 	}
 	calls := w.Of.Readings.Outcome(observe.Calls)
 	switch unwatched := calls.Status != "" && !calls.IsOK(); {
-	case c.bundle.Collector.UID != 0 && (unwatched || len(w.Threads) > 0 && w.Threads[0].KernelStack == nil):
+	case c.bundle.Collector.UID != 0 && (unwatched || thread != nil && thread.KernelStack == nil):
 		p.probe, p.shows = "sudo "+c.again, "As root its system calls and its kernel stack can be read."
-	case w.Situation == kinds.Asleep && unwatched:
+	case w.Wants == waits.Time && unwatched:
 		p.probe = fmt.Sprintf("timeout 60 strace -f -p %d", w.Of.PID)
-	case w.Situation == kinds.Asleep:
-		// A collection waits for about a third of its time.
-		left, _ := t.Due(w.Of, w.Threads[0])
-		p.probe = fmt.Sprintf("%s --timeout %ds", c.again, int64(min(left, time.Hour).Seconds())*3+30)
-	case p.probe == "" && len(w.Threads) > 0:
-		p.probe, p.shows = fmt.Sprintf("procwitness collect %d --tid %d", w.Of.PID, w.Threads[0].TID), "It follows that thread's wait alone."
+	case w.Wants == waits.Time:
+		p.probe = c.again + " --timeout 30s"
 	}
 	c.ask("wait", question, cmp.Or(p.probe, c.again), cmp.Or(p.shows, "It shows whether the wait lasts."))
 }

@@ -4,142 +4,118 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"syscall"
 
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// The words for locks, and for loops that try again.
-var lockWords = map[kinds.Situation]func(*kinds.Wait) phrase{
-	kinds.FileLock: fileLockWords,
-	kinds.FileLockUnseen: func(w *kinds.Wait) phrase {
-		p := fileLockWords(w)
-		p.cause = "it waits for a lock on " + p.resource +
-			" that no visible descriptor holds; a mapping, a descriptor in transit or a process out of sight can keep one"
-		return p
-	},
-	kinds.Mutex: mutexWords,
-	kinds.MutexOrphaned: func(w *kinds.Wait) phrase {
-		p := mutexWords(w)
-		p.cause = fmt.Sprintf("it waits%s for a mutex whose owner, thread %d, has exited or was left behind by fork", calledFrom(w), w.Count)
-		return p
-	},
-	kinds.SharedMutexOrphan: func(w *kinds.Wait) phrase {
-		p := mutexWords(w)
-		p.cause = fmt.Sprintf("it waits for a mutex whose owner, thread %d, is in no process that shares it: it has exited, or is in another PID namespace", w.Count)
-		return p
-	},
-	kinds.OwnerlessLock: func(w *kinds.Wait) phrase {
-		return phrase{
-			action: "lock", resource: "futex " + w.Object,
-			cause:     "it waits" + calledFrom(w) + " for a lock in user space that does not record its owner",
-			falsifier: "The thread's user stack is in no locking function.",
-			steps:     []string{"Compare the user stacks of the other threads: one of them took the lock."},
-		}
-	},
-	kinds.ReadLocked: func(w *kinds.Wait) phrase {
-		p := mutexWords(w)
-		p.cause = "it waits" + calledFrom(w) + " for " + p.resource + ", which is held by readers that it does not record"
-		p.steps = []string{"Compare the user stacks of the threads: one of them took a read lock, and has not released it."}
-		return p
-	},
-	kinds.Joins: func(w *kinds.Wait) phrase {
-		return phrase{
-			action: "join", resource: fmt.Sprint("thread ", w.Count), one: "has not ended",
-			falsifier: "The thread's user stack is not in pthread_join.",
-		}
-	},
-	kinds.AllParked: func(*kinds.Wait) phrase {
-		return phrase{
-			action: "futex", resource: "locks or semaphores in user space",
-			cause:     "every thread waits for another to wake it, and none is left to do so",
-			falsifier: "A signal handler wakes one of the threads, or a later collection shows that one has run.",
-			steps:     []string{"Compare the user stacks: these locks do not record their owners."},
-		}
-	},
-	kinds.SharedLock: func(w *kinds.Wait) phrase {
-		return phrase{
-			action: "lock", resource: "a lock of " + w.Name, cause: "it waits for a lock of " + w.Name + ", whose holder was not read",
-			falsifier: "The server does not list the process as waiting for a lock.",
-			steps:     []string{fmt.Sprintf("Ask the server who blocks it: psql -c 'select pg_blocking_pids(%d)'", innerPID(w.Of))},
-		}
-	},
-	kinds.RetriesLock: func(w *kinds.Wait) phrase {
-		p := fileLockWords(w)
-		p.action = retrying(w)
-		return p
-	},
-	kinds.RetriesConnect: func(w *kinds.Wait) phrase {
-		p := retryWords(w)
-		if w.Err == syscall.ECONNREFUSED || w.Err == syscall.ENOENT {
-			p.cause += ", as nothing listens there"
-		}
-		return p
-	},
-	kinds.RetriesBind: func(w *kinds.Wait) phrase {
-		p := retryWords(w)
-		p.relation, p.one, p.many = "bound by", "has the address "+w.Object, "have the address "+w.Object
-		return p
-	},
-	kinds.RetriesCreate: func(w *kinds.Wait) phrase {
-		p := retryWords(w)
-		p.relation, p.one, p.many = "opened by", "has the lock file "+w.Object+" open", "have the lock file "+w.Object+" open"
-		if w.Unopened {
-			p.cause += ", and no process has that file open: its maker may have left it behind, or may use it without keeping it open"
-		} else {
-			p.cause += ", and it is not known who has that file"
-		}
-		p.falsifier = "The file stays after that process has ended."
-		return p
-	},
-	kinds.RetriesCall: retryWords,
-}
-
-func fileLockWords(w *kinds.Wait) phrase {
+func fileLockWords(w wait, lock waits.FileLock) phrase {
 	p := phrase{
-		action: doing(w), resource: cmp.Or(w.Object, "a file"), relation: "held by",
+		action: doing(w.Wait), resource: cmp.Or(lock.Path, "a file"), relation: "held by",
 		cause: "it waits for a file lock whose holder could not be found",
 		steps: []string{"Do not delete the lock file: that frees no waiter, and lets a second holder in."},
 	}
-	switch l := w.Lock; {
+	switch l := lock.Asked; {
 	case l == nil:
-	case w.Object == "":
+	case lock.Path == "":
 		p.resource = fmt.Sprintf("inode %d on %s", l.Inode, l.Device)
 	case l.End != math.MaxInt64:
 		p.action += fmt.Sprintf(", bytes %d to %d", l.Start, l.End)
 	case l.Start != 0:
 		p.action += fmt.Sprintf(", bytes %d to the end", l.Start)
 	}
+	if lock.Try != nil {
+		p.action = retrying(lock.Try)
+	}
+	if lock.Unseen {
+		p.cause = "it waits for a lock on " + p.resource +
+			" that no visible descriptor holds; a mapping, a descriptor in transit or a process out of sight can keep one"
+	}
 	p.one, p.many = "holds the lock on "+p.resource, "hold the lock on "+p.resource
 	return p
 }
 
-func mutexWords(w *kinds.Wait) phrase {
-	name, kind := "mutex "+w.Object, "pthread_mutex_t"
-	if w.Name == kinds.RWLock {
-		name, kind = "rwlock "+w.Object, "pthread_rwlock_t"
+func lockWords(w wait, lock waits.Lock) phrase {
+	name, waiter := fmt.Sprintf("%s %#x", lock.Type, lock.Addr), w.subject("waits", "wait")+w.in()
+	p := phrase{
+		action: "lock", resource: name, relation: "held by", one: "holds " + name, many: "hold " + name,
+		falsifier: "The futex is not part of a pthread_" + string(lock.Type) + "_t, or the owner's stack shows no sign of holding it.",
 	}
-	return phrase{
-		action: around("", where(w), " ") + "lock", resource: name, relation: "held by", one: "holds " + name, many: "hold " + name,
-		falsifier: "The futex is not part of a " + kind + ", or the owner's stack shows no sign of holding it.",
+	switch {
+	case w.Fault == waits.NothingLeft && w.Wakers.Siblings:
+		p.cause = fmt.Sprintf("%s for a %s whose owner, thread %d, has exited or was left behind by fork", waiter, lock.Type, lock.Owner)
+	case w.Fault == waits.NothingLeft:
+		p.cause = fmt.Sprintf("%s for a %s whose owner, thread %d, is in no process that shares it: it has exited, or is in another PID namespace",
+			waiter, lock.Type, lock.Owner)
+	case lock.Owner != 0:
+	case lock.Type == waits.RWLock:
+		p.cause = waiter + " for " + name + ", which is held by readers that it does not record"
+		p.steps = []string{"Compare the user stacks of the threads: one of them took a read lock, and has not released it."}
+	case lock.Type == waits.StaticGuard:
+		p.cause, p.falsifier = waiter+" for the guard of a static variable, whose initialiser has not returned", "No thread is inside that initialiser."
+		p.steps = []string{"Look for the initialiser in the user stacks. If it is in this very stack, it has come back to its own variable."}
+	default:
+		p.cause, p.falsifier = waiter+" for a lock in user space that does not record its owner", "The thread's user stack is in no locking function."
+		p.steps = []string{"Compare the user stacks of the other threads: one of them took the lock."}
 	}
+	return p
 }
 
-// retrying words the call that a loop keeps making.
-func retrying(w *kinds.Wait) string {
-	action := fmt.Sprintf("retries %s, which failed with %s %s", w.Call, errorWords(w.Err), times(w.Count))
-	if w.Name != "" {
-		action += " in its child " + w.Name
+// threadWords words a wait for other threads.
+func threadWords(w wait) phrase {
+	switch r := w.Resource.(type) {
+	case waits.Thread:
+		return phrase{action: "join", resource: fmt.Sprint("thread ", r.TID), one: "has not ended", falsifier: "The thread's user stack is not in pthread_join."}
+	case waits.ServerLock:
+		return phrase{
+			action: "lock", resource: "a lock of " + r.Server, cause: "it waits for a lock of " + r.Server + ", whose holder was not read",
+			falsifier: "The server does not list the process as waiting for a lock.",
+			steps:     []string{fmt.Sprintf("Ask the server who blocks it: psql -c 'select pg_blocking_pids(%d)'", innerPID(w.Of.Process))},
+		}
 	}
-	return action
+	p := phrase{
+		resource: "a wake-up by another thread", falsifier: "A signal handler wakes the thread, or a later collection shows that it has run.",
+		probe: fmt.Sprintf("gdb -batch -p %d -ex 'thread apply all bt full'", w.Of.PID),
+		shows: "It stops the process for a moment, and shows what each thread is waiting for.",
+	}
+	if file := w.ID().Name; file != "" {
+		p.resource = "a wake-up on a semaphore or a condition in " + file
+	} else if w.Wants == waits.Work {
+		p.resource = "work from another thread"
+	}
+	return p
 }
 
-func retryWords(w *kinds.Wait) phrase {
-	return phrase{
-		action: retrying(w), resource: object(w, "a system call"),
-		cause: fmt.Sprintf("it keeps calling %s%s, which fails with %s", w.Call, around(" on ", w.Object, ""), errorWords(w.Err)),
+// objectWords words a wait that a runtime tells of.
+func objectWords(w wait, o waits.Object) phrase {
+	what := cmp.Or(o.What, "something in "+o.Runtime)
+	p := phrase{
+		action: "waits for", resource: what, cause: w.subject("waits", "wait") + w.in() + " for " + what,
+		falsifier: "The runtime's own dump shows another holder, or none.",
 	}
+	switch {
+	case w.Wants == waits.End:
+		p.relation, p.one, p.many = "namely", "has not ended", "have not ended"
+	case w.Wants == waits.Answer:
+		p.relation, p.one, p.many = "owed by", "has not finished it", "have not finished it"
+		if o.Certainty == observe.Candidates && len(o.Holders) > 0 {
+			p.relation = "may depend on"
+		}
+	case w.Wants == waits.Share:
+		p.relation, p.one, p.many = "held by", "holds "+what, "hold "+what
+		switch {
+		case o.Abandoned:
+			p.cause += ", whose holder has ended"
+		case o.Elsewhere:
+			p.cause += ", which no backend is seen to hold"
+		case w.Doubt == waits.DoubtCandidates:
+			p.relation, p.one, p.many = "may be held by", "may hold "+what, "may hold "+what
+			fallthrough
+		default:
+			p.cause += ", whose holder " + o.Runtime + " does not record"
+		}
+	}
+	return p
 }
 
 // innerPID returns the PID that a process knows itself by.

@@ -1,132 +1,131 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 
-	"github.com/procwitness/procwitness/internal/diagnose/kinds"
-	graph "github.com/procwitness/procwitness/internal/diagnose/waitgraph"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
 )
 
-// The words for pipes, sockets and terminals.
-var streamWords = map[kinds.Situation]func(*kinds.Wait) phrase{
-	kinds.PipeEmpty: emptyPipeWords,
-	kinds.PipeFull:  fullPipeWords,
-	kinds.FIFOFull: func(w *kinds.Wait) phrase {
-		p := fullPipeWords(w)
-		p.cause = "it writes to a full FIFO that no other process reads"
-		return p
-	},
-	kinds.FIFOUnopened: func(w *kinds.Wait) phrase {
-		return phrase{
-			action: doing(w) + ", no other end yet", resource: object(w, "a FIFO"),
-			cause: "it opens a FIFO whose other end no process has opened", falsifier: "A process has the other end of the FIFO open.",
+func pipeWords(w wait, pipe waits.Pipe) phrase {
+	p := phrase{resource: w.named(pipe.Name, "a pipe"), falsifier: "The thread's descriptor is not a pipe."}
+	switch {
+	case pipe.Unopened:
+		p.action, p.resource = doing(w.Wait)+", no other end yet", cmp.Or(pipe.Name, "a FIFO")
+		p.cause, p.falsifier = "it opens "+p.resource+", a FIFO whose other end no process has opened", "A process has the other end of the FIFO open."
+	case w.Wants == waits.Room:
+		p.action, p.relation = doing(w.Wait)+", pipe is full", "read by"
+		p.one, p.many = "is not reading from a full pipe", "are not reading from a full pipe"
+		if p.cause = "it writes to a full pipe whose reader could not be found"; !w.Wakers.Searched {
+			p.cause = "it writes to a full FIFO that no other process reads"
 		}
-	},
-	kinds.SocketEmpty: emptySocketWords,
-	kinds.SocketHeld: func(w *kinds.Wait) phrase {
-		const rest = " read all that was sent, and may be holding the answer back on purpose"
-		p := emptySocketWords(w)
-		p.one, p.many = "has"+rest, "have"+rest
-		return p
-	},
-	kinds.SocketUnread: func(w *kinds.Wait) phrase {
-		return socketWords(w, plural(w.Count, "byte")+" unread at the other end", "has not read the request", "have not read the request", "has not read the request")
-	},
-	kinds.SocketUnaccepted: func(w *kinds.Wait) phrase {
-		return socketWords(w, "not accepted yet", "listens there and has not accepted the connection",
-			"listen there and have not accepted the connection", "has not accepted the connection")
-	},
-	kinds.Connecting: func(w *kinds.Wait) phrase {
-		return socketWords(w, "not connected yet", "listens there and accepts no connection", "listen there and accept no connection", "does not accept the connection")
-	},
-	kinds.SocketLossy: func(w *kinds.Wait) phrase {
-		return socketWords(w, plural(w.Count, "retransmission"), "has the other end, and packets to it are lost",
-			"have the other end, and packets to them are lost", "acknowledges nothing: it is down, or packets are lost")
-	},
-	kinds.SocketFull: func(w *kinds.Wait) phrase { return fullSocketWords(w, "") },
-	kinds.ZeroWindow: func(w *kinds.Wait) phrase { return fullSocketWords(w, ", zero window") },
-	kinds.AwaitsRequest: func(w *kinds.Wait) phrase {
-		return socketWords(w, "no request", "is a client that sends nothing", "are clients that send nothing", "sends nothing")
-	},
-	kinds.Prompt: func(w *kinds.Wait) phrase {
-		return phrase{
-			action: doing(w) + ", nobody types", resource: terminalName(w), relation: "master side is",
-			cause: "it waits at a prompt on the terminal " + w.Object + ", where nobody types",
-			steps: []string{"Answer the prompt on " + w.Object + ". To keep it from coming, run the program with its option for unattended use."},
+	default:
+		p.action, p.relation = doing(w.Wait)+", pipe is empty", "written by"
+		p.one, p.many = "has the pipe open and writes nothing", "have the pipe open and write nothing"
+		if w.Fault == waits.Outlived {
+			const rest = " the pipe open, and outlived the process for which it was made"
+			p.one, p.many = "keeps"+rest, "keep"+rest
 		}
-	},
-	kinds.TerminalFull: func(w *kinds.Wait) phrase {
-		return phrase{
-			action: doing(w) + ", terminal is full", resource: terminalName(w), relation: "master side is",
-			cause: "the terminal " + w.Object + " takes no more output",
-			steps: []string{"Press Ctrl-Q in that terminal. If that does not help, the program behind it, such as sshd or tmux, is not reading."},
+		if w.Wants == waits.Output {
+			p.cause = "it reads from " + p.resource + ", whose writer could not be found"
 		}
-	},
-	kinds.AwaitsOutput: func(w *kinds.Wait) phrase {
-		return masterWords(w, "no output", "has the terminal "+w.Object+" and writes nothing", "have the terminal "+w.Object+" and write nothing")
-	},
-	kinds.TerminalOrphaned: func(w *kinds.Wait) phrase {
-		rest := " the terminal " + w.Object + " open, though its session has ended"
-		return masterWords(w, "no end of file", "keeps"+rest, "keep"+rest)
-	},
-	kinds.TerminalUnread: func(w *kinds.Wait) phrase {
-		return masterWords(w, "terminal is full", "has the terminal "+w.Object+" and is not reading", "have the terminal "+w.Object+" and are not reading")
-	},
-}
-
-func emptyPipeWords(w *kinds.Wait) phrase {
-	return phrase{
-		action: doing(w) + ", pipe is empty", resource: object(w, "a pipe"), relation: "written by",
-		one: "has the pipe open and writes nothing", many: "have the pipe open and write nothing",
-		cause: "it reads from a pipe whose writer could not be found", falsifier: "The thread's descriptor is not a pipe.",
 	}
+	return p
 }
 
-func fullPipeWords(w *kinds.Wait) phrase {
-	return phrase{
-		action: doing(w) + ", pipe is full", resource: object(w, "a pipe"), relation: "read by",
-		one: "is not reading from a full pipe", many: "are not reading from a full pipe",
-		cause: "it writes to a full pipe whose reader could not be found", falsifier: "The thread's descriptor is not a pipe.",
+// connectionDoes has, for each state of a connection, what its one peer does, what several do, and what one does that
+// was not found.
+var connectionDoes = map[waits.ConnectionState][3]string{
+	waits.Silent:     {"has the other end and sends nothing", "have the other end and send nothing", "sends nothing"},
+	waits.Unanswered: {"has the request and has not answered", "have the request and have not answered", "has not answered"},
+	waits.NotRead:    {"has not read the request", "have not read the request", "has not read the request"},
+	waits.NotAccepted: {
+		"listens there and has not accepted the connection", "listen there and have not accepted the connection", "has not accepted the connection",
+	},
+	waits.Connecting: {"listens there and accepts no connection", "listen there and accept no connection", "does not accept the connection"},
+	waits.Lossy:      {2: "acknowledges nothing: it is down, or packets are lost"},
+	waits.Full:       {"has the other end and is not reading", "have the other end and are not reading", "does not read"},
+}
+
+func connectionWords(w wait, c waits.Connection) phrase {
+	s, does := c.Socket, connectionDoes[c.State]
+	remark := map[waits.ConnectionState]string{
+		waits.Silent: "nothing to read", waits.Unanswered: "no answer" + around(" for ", w.age, ""),
+		waits.NotRead: plural(int(s.PeerRecvQ), "byte") + " unread at the other end", waits.NotAccepted: "not accepted yet",
+		waits.Connecting: "not connected yet", waits.Lossy: plural(int(s.TCP.Retransmits), "retransmission"),
+		waits.Full: plural(int(s.SendQ), "byte") + " queued",
+	}[c.State]
+	switch {
+	case c.State == waits.Full && s.TCP.ZeroWindow:
+		remark += ", zero window"
+	case w.Wants == waits.Work && s.Accepted:
+		remark, does = "no request", [3]string{"is a client that sends nothing", "are clients that send nothing", "sends nothing"}
 	}
-}
-
-// socketWords words a wait on a socket. peer says what one that was not found does.
-func socketWords(w *kinds.Wait, remark, one, many, peer string) phrase {
 	p := phrase{
-		action: doing(w) + ", " + remark, resource: object(w, "a socket"), relation: "peer is", one: one, many: many,
-		cause: "its peer " + around("", w.Place, " ") + peer, falsifier: "The thread's descriptor is not a socket.",
+		action: doing(w.Wait) + ", " + remark, resource: w.named(c.Name, "a socket"), relation: "peer is", one: does[0], many: does[1],
+		cause:     "its peer " + around("", s.Remote, " ") + around("(", s.Translated, ") ") + does[2],
+		falsifier: "The thread's descriptor is not a socket.",
 	}
-	if w.IsTask() {
-		p.action = plural(max(w.Limit, 1), "request") + " on, " + remark
+	if len(w.Threads) == 0 && w.Task == nil {
+		p.action = plural(1+c.More, "request") + " on, " + remark
+	} else if w.Call == "" {
+		p.action = "waits on, " + remark
 	}
-	if s, leaves := w.Leaves(); leaves {
+	unfound := s.Protocol == "tcp" && len(w.Wakers.Actors) == 0 && s.Peer == 0
+	if _, leaves := w.Leaves(); leaves {
 		p.steps = []string{"The other end is not on this host. On the host of " + s.Remote + ": " + PeerCommand(connectionOf(w.Of.PID, s))}
-	} else if w.Name == "tcp" && len(w.Holders) == 0 {
-		p.steps = []string{"The other end was not found. Look at the process behind " + w.Place + "."}
+	} else if unfound {
+		p.steps = []string{"The other end was not found. Look at the process behind " + s.Remote + "."}
 	}
-	if w.Name == "tcp" && len(w.Holders) == 0 && w.FD >= 0 {
+	if unfound && w.FD >= 0 {
 		p.steps = append(p.steps, fmt.Sprintf("To keep the connection's counters: procwitness collect --connection %d:%d", w.Of.PID, w.FD))
 	}
 	return p
 }
 
-func emptySocketWords(w *kinds.Wait) phrase {
-	if w.Posture == graph.Expects {
-		remark := "no answer" + around(" for ", lasted(w.For), "")
-		return socketWords(w, remark, "has the request and has not answered", "have the request and have not answered", "has not answered")
+func terminalWords(w wait, t waits.Terminal) phrase {
+	p := phrase{resource: w.named(t.Name, "a terminal"), relation: "master side is"}
+	remark := "nobody types"
+	switch {
+	case t.Master:
+		remark, p.one, p.many = "no output", "has the terminal "+t.Name+" and writes nothing", "have the terminal "+t.Name+" and write nothing"
+		if t.Full {
+			remark, p.one, p.many = "terminal is full", "has the terminal "+t.Name+" and is not reading", "have the terminal "+t.Name+" and are not reading"
+		} else if rest := " the terminal " + t.Name + " open, though its session has ended"; w.Fault == waits.Outlived {
+			remark, p.one, p.many = "no end of file", "keeps"+rest, "keep"+rest
+		}
+		p.resource, p.relation = "the master side of "+t.Name, "opened by"
+		p.cause = "it waits for the terminal " + t.Name + ", whose other side could not be found"
+	case t.Full:
+		remark, p.cause = "terminal is full", "the terminal "+t.Name+" takes no more output"
+		p.steps = []string{"Press Ctrl-Q in that terminal. If that does not help, the program behind it, such as sshd or tmux, is not reading."}
+	default:
+		p.cause = "it waits" + w.in() + " for a person to type on the terminal " + t.Name
+		p.steps = []string{"If that is a prompt, answer it on " + t.Name + ". To keep it from coming, run the program with its option for unattended use."}
 	}
-	return socketWords(w, "nothing to read", "has the other end and sends nothing", "have the other end and send nothing", "sends nothing")
+	p.action = doing(w.Wait) + ", " + remark
+	return p
 }
 
-func fullSocketWords(w *kinds.Wait, more string) phrase {
-	return socketWords(w, plural(w.Count, "byte")+" queued"+more, "has the other end and is not reading", "have the other end and are not reading", "does not read")
-}
-
-func terminalName(w *kinds.Wait) string { return object(w, "a terminal") }
-
-func masterWords(w *kinds.Wait, remark, one, many string) phrase {
-	return phrase{
-		action: doing(w) + ", " + remark, resource: "the master side of " + w.Object, relation: "opened by", one: one, many: many,
-		cause: "it waits for the terminal " + w.Object + ", whose other side could not be found",
+// owedWords words what a server owes its clients.
+func owedWords(w wait, o waits.Owed) phrase {
+	p, verb := phrase{resource: o.Name, relation: "served by", probe: collectAgain(w)}, "serves, "
+	var what string
+	switch o.Debt {
+	case waits.ToAccept:
+		what, p.one, p.many = plural(o.Count, "connection")+" not accepted", "does not accept them", "do not accept them"
+	case waits.ToRead:
+		what, p.one, p.many = plural(o.Count, "connection")+" with a request unread", "does not read them", "do not read them"
+		if o.Socket.Datagram || o.Asked {
+			what = plural(int(o.Socket.RecvQ), "byte") + " unread"
+		}
+	case waits.ToAnswer:
+		what, p.one, p.many = plural(o.Count, "request")+" read and not answered", "has not answered", "have not answered"
+		p.shows = "If the same requests are older then, and no client expects to wait so long, they are stuck."
+	default:
+		what, verb, p.one = "carried nothing", "has, ", "sends nothing"
 	}
+	what += around(" for ", w.age, "")
+	p.action, p.cause = verb+what, o.Name+" has "+what
+	return p
 }

@@ -54,11 +54,11 @@ func Share(most, parts int) int { return int(min(int64(most), Memory()/int64(par
 // Threads returns how many threads of a target there is room to read, up to most. Each takes about 8 KiB, and where
 // memory is short the greater part is left for the other reads.
 func Threads(most int) int {
-	bytesEach := 8 << 10
-	if !Has(tightMemory) {
-		bytesEach *= 3
+	const forTheRest = 2 << 20
+	if Has(tightMemory) {
+		return Share(most<<13, 1) >> 13
 	}
-	return max(Share(most*bytesEach, 1)/bytesEach, 1)
+	return int(min(max((Memory()-forTheRest)/(24<<10), 1), int64(most)))
 }
 
 // allocatedAtRelease is the sum of all allocations when MakeRoom last collected garbage.

@@ -69,22 +69,22 @@ func Parse(data []byte) (Record, error) {
 	return record, nil
 }
 
-// Census runs a parser over the records and then over one planted record for each sign. A count of
+// Count runs a parser over the records and then over one planted record for each sign. A count of
 // zero means something only if the parser found that sign's planted record.
-func Census(parse func([]byte) (Record, error), records iter.Seq[[]byte]) observe.LogCensus {
-	census := observe.LogCensus{Signs: make([]observe.LogSign, len(signs))}
+func Count(parse func([]byte) (Record, error), records iter.Seq[[]byte]) observe.LogCounts {
+	counts := observe.LogCounts{Signs: make([]observe.LogSign, len(signs))}
 	for data := range records {
 		record, err := parse(data)
 		if err != nil {
-			census.Unparsed++
+			counts.Unparsed++
 			continue
 		}
-		if census.Records++; census.Records == 1 {
-			census.FirstSeq, census.FromUS = record.Seq, record.AtUS
+		if counts.Records++; counts.Records == 1 {
+			counts.FirstSeq, counts.FromUS = record.Seq, record.AtUS
 		}
-		census.LastSeq, census.ToUS = record.Seq, record.AtUS
+		counts.LastSeq, counts.ToUS = record.Seq, record.AtUS
 		for i, s := range signs {
-			if found := &census.Signs[i]; slices.Contains(record.Signs, s.name) {
+			if found := &counts.Signs[i]; slices.Contains(record.Signs, s.name) {
 				found.Count++
 				quote := fmt.Sprintf("[%d.%06d] %s", record.AtUS/1e6, record.AtUS%1e6, record.Text)
 				found.Latest = append(found.Latest[max(0, len(found.Latest)-keepLatest+1):], quote)
@@ -92,26 +92,26 @@ func Census(parse func([]byte) (Record, error), records iter.Seq[[]byte]) observ
 		}
 	}
 	for i, s := range signs {
-		for j, quote := range census.Signs[i].Latest {
-			census.Signs[i].Latest[j] = redact.KernelLog(quote)
+		for j, quote := range counts.Signs[i].Latest {
+			counts.Signs[i].Latest[j] = redact.KernelLog(quote)
 		}
 		record, err := parse(controlRecord(s))
-		census.Signs[i].Name = s.name
-		census.Signs[i].ControlFound = err == nil && slices.Contains(record.Signs, s.name)
+		counts.Signs[i].Name = s.name
+		counts.Signs[i].ControlFound = err == nil && slices.Contains(record.Signs, s.name)
 	}
-	return census
+	return counts
 }
 
 func controlRecord(s sign) []byte { return []byte("3,0,0,-;" + s.control + "\n") }
 
 // Readings completes the reading of the log, and adds that of its negative control.
-func Readings(log observe.Reading, census observe.LogCensus) observe.Readings {
-	if len(census.Signs) == 0 || !log.Usable() {
+func Readings(log observe.Reading, counts observe.LogCounts) observe.Readings {
+	if len(counts.Signs) == 0 || !log.Usable() {
 		return observe.Readings{log}
 	}
 	control := observe.Reading{ID: observe.KernelLogControl, Source: "records planted in the parser's input", Outcome: observe.OK}
 	log.Artifact = []byte{}
-	for i, found := range census.Signs[:min(len(signs), len(census.Signs))] {
+	for i, found := range counts.Signs[:min(len(signs), len(counts.Signs))] {
 		for _, quote := range found.Latest {
 			log.Artifact = fmt.Appendf(log.Artifact, "%s\t%s\n", found.Name, quote)
 		}
@@ -121,11 +121,11 @@ func Readings(log observe.Reading, census observe.LogCensus) observe.Readings {
 		}
 	}
 	switch {
-	case census.Unparsed > 0:
-		log.Outcome = observe.Fail(evidence.StatusIOError, "malformed", fmt.Sprintf("%d records did not parse", census.Unparsed))
+	case counts.Unparsed > 0:
+		log.Outcome = observe.Fail(evidence.StatusIOError, "malformed", fmt.Sprintf("%d records did not parse", counts.Unparsed))
 	case len(log.Artifact) == 0 && log.IsOK():
 		log.Reason = "no_match"
 	}
-	observe.SetFacts(&log, census)
+	observe.SetFacts(&log, counts)
 	return observe.Readings{log, control}
 }

@@ -31,13 +31,13 @@ func TestParse(t *testing.T) {
 	}
 }
 
-func TestCensusCountsTheLogAndNotItsControls(t *testing.T) {
+func TestTheLogIsCountedAndNotItsControls(t *testing.T) {
 	log := slices.Repeat([][]byte{[]byte("3,7,100,-;I/O error, dev sda\n")}, 50)
-	census := Census(Parse, slices.Values(append(log, []byte("6,9,300,-;quiet\n"))))
-	if census.Records != 51 || census.FirstSeq != 7 || census.LastSeq != 9 || census.FromUS != 100 || census.ToUS != 300 {
-		t.Errorf("got the window %+v", census)
+	counts := Count(Parse, slices.Values(append(log, []byte("6,9,300,-;quiet\n"))))
+	if counts.Records != 51 || counts.FirstSeq != 7 || counts.LastSeq != 9 || counts.FromUS != 100 || counts.ToUS != 300 {
+		t.Errorf("got the window %+v", counts)
 	}
-	for _, sign := range census.Signs {
+	for _, sign := range counts.Signs {
 		count, quoted := 0, 0
 		if sign.Name == "io_error" {
 			count, quoted = 50, keepLatest

@@ -14,11 +14,11 @@ const syslogLines = "<3>[    2.000123] I/O error, dev sd\x1ba\n" +
 	"<6>[123456.500000][    T1] quiet\n"
 
 func TestSyslogIsCountedAsTheDeviceIs(t *testing.T) {
-	census := Census(Parse, FromSyslog([]byte(syslogLines)))
-	if census.Records != 4 || census.Unparsed != 1 || census.FromUS != 2_000123 || census.ToUS != 123456_500000 {
-		t.Errorf("got the window %+v", census)
+	counts := Count(Parse, FromSyslog([]byte(syslogLines)))
+	if counts.Records != 4 || counts.Unparsed != 1 || counts.FromUS != 2_000123 || counts.ToUS != 123456_500000 {
+		t.Errorf("got the window %+v", counts)
 	}
-	if errors := census.Signs[1]; errors.Count != 2 || !strings.HasPrefix(errors.Latest[0], "[2.000123] I/O error") {
+	if errors := counts.Signs[1]; errors.Count != 2 || !strings.HasPrefix(errors.Latest[0], "[2.000123] I/O error") {
 		t.Errorf("got %+v", errors)
 	}
 }

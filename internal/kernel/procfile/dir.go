@@ -108,7 +108,9 @@ func (d Dir) Numbers(name string, limit int) ([]int, error) {
 		buf     [32 << 10]byte
 	)
 	for len(numbers) <= limit {
-		n, err := unix.Getdents(int(dir), buf[:])
+		// The kernel makes an inode for each entry that it lists, at the cost of this process's cgroup.
+		const entryBytes, others = 32, 16
+		n, err := unix.Getdents(int(dir), buf[:entryBytes*(min(limit, len(buf)/entryBytes-others)+others)])
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/procwitness/procwitness/internal/redact"
 )
@@ -16,6 +17,9 @@ const (
 	FlagKernel     = 0x00200000
 	flagIOWorker   = 0x00000010
 )
+
+// Tick is the unit of the times in /proc.
+const Tick = 10 * time.Millisecond
 
 // Stat is what procwitness uses of /proc/PID/stat.
 type Stat struct {
@@ -28,6 +32,7 @@ type Stat struct {
 	Flags             uint64
 	Threads           int
 	StartTicks        uint64
+	CPUTime           time.Duration // in user code and in the kernel
 	// Image is startcode, endcode and startstack, which exec changes.
 	Image [3]uint64
 	CPU   int // the one that it last ran on
@@ -66,6 +71,10 @@ func ParseStat(data []byte) (Stat, error) {
 			stat.Foreground, err = strconv.Atoi(string(text))
 		case 9:
 			stat.Flags, err = strconv.ParseUint(string(text), 10, 64)
+		case 14, 15:
+			var ticks uint64
+			ticks, err = strconv.ParseUint(string(text), 10, 64)
+			stat.CPUTime += time.Duration(ticks) * Tick
 		case 20:
 			stat.Threads, err = strconv.Atoi(string(text))
 		case 22:

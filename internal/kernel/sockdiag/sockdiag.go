@@ -63,7 +63,7 @@ func (c *Conn) Find(wanted map[uint64]bool, found map[uint64]observe.Socket) err
 			failure = cmp.Or(failure, err)
 		}
 	}
-	if len(found) == len(wanted) {
+	if c.markEphemeral(found); len(found) == len(wanted) {
 		return cut // a protocol that could not be listed had none of them
 	}
 	return cmp.Or(cut, failure)

@@ -57,7 +57,7 @@ func (d *daemon) scanLoop(ctx context.Context) {
 
 func (d *daemon) scan(ctx context.Context, c *config.Config) {
 	began := time.Now()
-	census, err := d.census(ctx, c)
+	listed, err := d.listThreads(ctx, c)
 	if ctx.Err() != nil {
 		return
 	}
@@ -65,13 +65,13 @@ func (d *daemon) scan(ctx context.Context, c *config.Config) {
 	if err == nil {
 		// The store's writer is uninterruptible on a frozen disk, which the store reports by itself.
 		self := os.Getpid()
-		census.Samples = slices.DeleteFunc(census.Samples, func(s watch.Sample) bool { return s.PID == self })
-		d.triggers.Observe(ctx, time.Now(), census)
-		if census.Status != evidence.StatusOK {
-			problem = fmt.Errorf("%s: %s", census.Status, census.Reason)
+		listed.Samples = slices.DeleteFunc(listed.Samples, func(s watch.Sample) bool { return s.PID == self })
+		d.triggers.Observe(ctx, time.Now(), listed)
+		if listed.Status != evidence.StatusOK {
+			problem = fmt.Errorf("%s: %s", listed.Status, listed.Reason)
 		}
 	}
-	d.metrics.Scan(time.Since(began), census.Status, err)
+	d.metrics.Scan(time.Since(began), listed.Status, err)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if problem != nil && d.scanErr == nil {
@@ -84,12 +84,12 @@ func (d *daemon) scan(ctx context.Context, c *config.Config) {
 	}
 }
 
-func (d *daemon) census(ctx context.Context, c *config.Config) (watch.Census, error) {
+func (d *daemon) listThreads(ctx context.Context, c *config.Config) (watch.ThreadList, error) {
 	states := d.triggers.States()
 	if d.nothingToScan(c, states) {
-		return watch.Census{Status: evidence.StatusOK}, nil
+		return watch.ThreadList{Status: evidence.StatusOK}, nil
 	}
-	return d.collector.Census(ctx, collector.ScanRequest{Options: c.Collect.Options(), States: states})
+	return d.collector.ListThreads(ctx, collector.ScanRequest{Options: c.Collect.Options(), States: states})
 }
 
 // checkBudget notes when leaked helpers have used up the slots for reading binaries.

@@ -58,7 +58,7 @@ func (d *daemon) openHistory(stateDir, spool string) {
 // watchLoop has a goroutine of its own, as a look that reads a sick process must not delay the rules.
 func (d *daemon) watchLoop(ctx context.Context) {
 	var (
-		sentry   *collector.Sentry
+		monitor  *collector.Monitor
 		captures sync.WaitGroup
 		slots    = make(chan struct{}, capturesAtOnce)
 		early    bool
@@ -76,12 +76,12 @@ func (d *daemon) watchLoop(ctx context.Context) {
 		d.mu.Unlock()
 		next, inherited := began.Add(interval), d.episodes.Resume()
 		if c.Episodes.Enabled {
-			if sentry == nil {
-				sentry = d.collector.NewSentry(d.episodes.IsEpisode)
+			if monitor == nil {
+				monitor = d.collector.NewMonitor(d.episodes.IsEpisode)
 				d.history.Reserve()
 			}
-			sentry.Resume(inherited)
-			last = d.look(ctx, options, sentry)
+			monitor.Resume(inherited)
+			last = d.look(ctx, options, monitor)
 			if len(last.Causes) == 0 {
 				next = began.Add(min(max(interval, last.PassCost*passShare), interval+interval/2))
 			}
@@ -95,7 +95,7 @@ func (d *daemon) watchLoop(ctx context.Context) {
 			}
 			d.startCaptures(ctx, &captures, slots)
 		} else {
-			sentry = nil
+			monitor = nil
 			d.episodes.Abandon()
 			d.noteLook(look{})
 		}
@@ -107,11 +107,11 @@ func (d *daemon) watchLoop(ctx context.Context) {
 	}
 }
 
-func (d *daemon) look(ctx context.Context, options collector.Options, sentry *collector.Sentry) (findings watch.Findings) {
+func (d *daemon) look(ctx context.Context, options collector.Options, monitor *collector.Monitor) (findings watch.Findings) {
 	began := time.Now()
 	limited, done, err := d.recorder.Memory.Collect(ctx, memory.Rule)
 	if err == nil {
-		findings, err = sentry.Look(limited, options)
+		findings, err = monitor.Look(limited, options)
 		done()
 	}
 	if ctx.Err() != nil {

@@ -41,7 +41,7 @@ type Process struct {
 
 func processOf(p evidence.Party) Process { return Process{p.PID, p.StartTicks} }
 
-// Tracker turns a sentry's findings into episodes. It is safe for concurrent use, and never waits for a disk.
+// Tracker turns a monitor's findings into episodes. It is safe for concurrent use, and never waits for a disk.
 type Tracker struct {
 	history      *History
 	host, bootID string
@@ -85,7 +85,7 @@ func (t *Tracker) Configure(p Policy) {
 	t.policy = p
 }
 
-// Resume takes up the episodes that an earlier daemon left open, and returns their causes for the sentry to check.
+// Resume takes up the episodes that an earlier daemon left open, and returns their causes for the monitor to check.
 func (t *Tracker) Resume() (causes []evidence.Cause) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

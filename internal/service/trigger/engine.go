@@ -16,14 +16,14 @@ import (
 
 const (
 	maxQueued = 64 // for each rule
-	// forgetAfter bounds the memory of threads that incomplete censuses keep missing.
+	// forgetAfter bounds the memory of threads that incomplete lists keep missing.
 	forgetAfter = 10 * time.Minute
 )
 
-// Engine runs rules over censuses. One goroutine calls Observe and one calls Run; the other methods
+// Engine runs rules over lists. One goroutine calls Observe and one calls Run; the other methods
 // are for anyone.
 type Engine struct {
-	// Covers, if set before the first census, reports whether a process is captured by other means no later than a rule
+	// Covers, if set before the first list of threads, reports whether a process is captured by other means no later than a rule
 	// with this "for" would.
 	Covers func(p Process, patience time.Duration) bool
 
@@ -42,7 +42,7 @@ type Engine struct {
 	recalled map[string]map[threadID]uint64
 }
 
-// progress is what the censuses have shown of one thread.
+// progress is what the lists have shown of one thread.
 type progress struct {
 	switches    uint64
 	moved, seen time.Time
@@ -84,7 +84,7 @@ func (e *Engine) Configure(rules []Rule, capturesPerMinute int) {
 	e.rules, e.recalled = next, nil
 }
 
-// States returns the thread states that the next census must cover. D is always among them, for
+// States returns the thread states that the next list of threads must cover. D is always among them, for
 // the count of stuck threads.
 func (e *Engine) States() string {
 	e.mu.Lock()
@@ -103,10 +103,10 @@ func (e *Engine) States() string {
 	return string(slices.Compact(letters))
 }
 
-// Observe runs every rule over a census and queues the captures that are due. It never waits for one.
-func (e *Engine) Observe(ctx context.Context, now time.Time, census watch.Census) {
-	whole := census.Status == evidence.StatusOK
-	threads, stuck := e.track(now, census.Samples, whole)
+// Observe runs every rule over a list of threads and queues the captures that are due. It never waits for one.
+func (e *Engine) Observe(ctx context.Context, now time.Time, listed watch.ThreadList) {
+	whole := listed.Status == evidence.StatusOK
+	threads, stuck := e.track(now, listed.Samples, whole)
 	e.mu.Lock()
 	e.stuck = stuck
 	e.settle(now)
@@ -235,7 +235,7 @@ func (e *Engine) Status() []Status {
 	return list
 }
 
-// Stuck counts, by kind, the threads in state D that did not run between the last two censuses.
+// Stuck counts, by kind, the threads in state D that did not run between the last two lists.
 func (e *Engine) Stuck() map[evidence.WaitKind]int {
 	e.mu.Lock()
 	defer e.mu.Unlock()

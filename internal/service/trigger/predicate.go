@@ -13,7 +13,7 @@ import (
 	"github.com/itchyny/gojq"
 )
 
-// A rule's run over a census gets runLimit, and perThreadLimit more for each thread.
+// A rule's run over a list of threads gets runLimit, and perThreadLimit more for each thread.
 const (
 	runLimit       = time.Second
 	perThreadLimit = 100 * time.Microsecond

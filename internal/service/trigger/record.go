@@ -1,4 +1,4 @@
-// Package trigger decides when the daemon captures a hang by itself: it feeds a census of threads
+// Package trigger decides when the daemon captures a hang by itself: it feeds a list of threads of threads
 // to rules, remembers what it has captured, and keeps a history of every decision.
 //
 // It reads nothing of the host itself, and imports collector only for its types.
@@ -15,7 +15,7 @@ import (
 // jq reads only untyped values, so this file is the one place that builds them.
 type value = map[string]any
 
-// sighting is a thread of the latest census, with what earlier ones add to it.
+// sighting is a thread of the latest list of threads, with what earlier ones add to it.
 type sighting struct {
 	*watch.Sample
 	progressed bool

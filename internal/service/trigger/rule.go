@@ -100,7 +100,7 @@ func (r *rule) problem() string {
 	return ""
 }
 
-// evaluation is the result of a rule's predicate over one census.
+// evaluation is the result of a rule's predicate over one list of threads.
 type evaluation struct {
 	tried   int
 	matches []sighting
@@ -166,7 +166,7 @@ type sorted struct {
 }
 
 // sort applies "for", "cooldown" and the memory of earlier captures. known holds every thread that
-// may still exist, and whole says that the census missed none.
+// may still exist, and whole says that the list of threads missed none.
 func (r *rule) sort(now time.Time, result evaluation, known map[threadID]progress, whole bool) sorted {
 	since := make(map[threadID]time.Time, len(result.matches))
 	for _, s := range result.untried {

@@ -45,11 +45,11 @@ func newBench(t *testing.T, memo string, rules ...Rule) *bench {
 	return b
 }
 
-// scans shows the engine n censuses, 5 s apart.
+// scans shows the engine n lists, 5 s apart.
 func (b *bench) scans(n int, samples ...watch.Sample) {
 	for range n {
 		b.now = b.now.Add(5 * time.Second)
-		b.Observe(b.t.Context(), b.now, watch.Census{Samples: samples, Status: b.status})
+		b.Observe(b.t.Context(), b.now, watch.ThreadList{Samples: samples, Status: b.status})
 		for j, ok := b.nextJob(); ok; j, ok = b.nextJob() {
 			b.run(b.t.Context(), j, func() time.Time { return b.now })
 		}
@@ -125,7 +125,7 @@ func TestProgressAndCooldown(t *testing.T) {
 	b.expectOrders(2, "after the cooldown")
 }
 
-func TestAPartialCensusDoesNotRestartTheClock(t *testing.T) {
+func TestAPartialListDoesNotRestartTheClock(t *testing.T) {
 	b := newBench(t, "", when(t, stuck))
 	b.scans(3, thread(10, 1))
 	b.status = evidence.StatusTimeout

@@ -43,7 +43,7 @@ func TestProcessesThatKeepComingBackDoNotStarveAnother(t *testing.T) {
 	const slow = 8
 	b := newBench(t, "", r)
 	b.cycle = map[int]bool{999: true}
-	census := func(scan int) (samples []watch.Sample) {
+	listed := func(scan int) (samples []watch.Sample) {
 		for pid := 1; pid <= slow; pid++ {
 			s := thread(pid, uint64(scan))
 			s.KernelStack = []string{strings.Repeat("f", pid-1)}
@@ -52,11 +52,11 @@ func TestProcessesThatKeepComingBackDoNotStarveAnother(t *testing.T) {
 		return samples
 	}
 	for scan := range 40 {
-		b.scans(1, census(scan)...)
+		b.scans(1, listed(scan)...)
 	}
 	// Six scans for "for", and two for each turn.
 	for scan := range 7 + 2*(slow+1) {
-		b.scans(1, append(census(100+scan), thread(999, 1))...)
+		b.scans(1, append(listed(100+scan), thread(999, 1))...)
 	}
 	if b.Status()[0].Totals[Captured] != 1 {
 		t.Error(b.story())

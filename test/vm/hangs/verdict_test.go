@@ -64,7 +64,7 @@ func expect(t *testing.T, pid int, want verdict) {
 				t.Errorf("culprits %v, want %d", got, want.culprit)
 			}
 			if engine == "procfs" && !t.Failed() {
-				recorder.Keep(t, lab.Answer{Kind: want.kind, Culprits: lab.Culprits(b)})
+				recorder.Keep(t, b, "")
 			}
 			if engine == "procfs" && want.userStack && lab.LacksLinkRegister(b) { // at default settings it is fetched
 				b = lab.EmulatedBundle(t, "collect", strconv.Itoa(pid))

@@ -1,0 +1,52 @@
+package collector
+
+import (
+	"context"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
+	"github.com/procwitness/procwitness/internal/watch"
+)
+
+// ListThreads samples the threads in the requested states. It serves the daemon.
+func (c *Collector) ListThreads(ctx context.Context, request ScanRequest) (watch.ThreadList, error) {
+	j, err := c.beginScan(ctx, request)
+	if err != nil {
+		return watch.ThreadList{}, err
+	}
+	defer j.cancel()
+	s := j.scan(request.States)
+	listed := watch.ThreadList{Status: s.Outcome.Status, Reason: evidence.EscapeText(s.Outcome.Detail)}
+	var (
+		names   = map[*evidence.Stack][]string{}
+		guesses = waits.Guesses{}
+		process evidence.Process
+	)
+	for i := range s.Threads {
+		t := &s.Threads[i]
+		if s.helpers[t.PID] || t.State == 0 {
+			continue
+		}
+		if process.PID != t.PID {
+			process = processOf(s.Processes[t.PID])
+		}
+		if t.KernelStack != nil && names[t.KernelStack] == nil {
+			for _, frame := range t.KernelStack.Frames {
+				names[t.KernelStack] = append(names[t.KernelStack], frame.Function)
+			}
+		}
+		kind := guesses.KindOf(t)
+		if s.Frozen[t.TID] {
+			kind = evidence.KindFrozenCgroup
+		}
+		container := j.names.of(t.PID)
+		listed.Samples = append(listed.Samples, watch.Sample{
+			PID: t.PID, TID: t.TID, StartTicks: process.StartTicks, ThreadStartTicks: t.StartTicks, UID: process.UID,
+			Name: evidence.EscapeText(t.Name), Process: process.Name, State: string(rune(t.State)), Wchan: evidence.EscapeText(t.Wchan),
+			Syscall: t.Call.Name, KernelStack: names[t.KernelStack], Switches: t.Switches, Kernel: process.Kernel,
+			Frozen: kind == evidence.KindFrozenCgroup, Cgroup: process.Cgroup, Unit: process.Unit, Kind: kind,
+			ContainerID: container.ID, Pod: container.Pod, Container: container.Name, Image: container.Image,
+		})
+	}
+	return listed, nil
+}

@@ -1,0 +1,70 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/procwitness/procwitness/internal/diagnose/progress"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
+)
+
+// ofCycle judges waits that lead back to the first of them. The finding's chain is filled in on the way back.
+//
+// A deadlock is proved by two looks. Each read a process's threads before what it holds, and no waiter ran between them
+// but to ask again. So all these waits stood at one and the same moment.
+func (j *judge) ofCycle(cycle []Step) Finding {
+	f := Finding{Outcome: Waiting, Cycle: cycle, Last: cycle[len(cycle)-1], excused: true}
+	for _, step := range cycle {
+		// A wait for another's end says nothing about what they contend for.
+		if step.Wants != waits.End && step.Wants != waits.Work && !step.Clients {
+			f.Last = step
+		}
+	}
+	every := func(fits func(Step) bool) bool {
+		return !slices.ContainsFunc(cycle, func(s Step) bool { return !fits(s) })
+	}
+	lasts := progress.Lasting
+	for i, step := range cycle {
+		if before := cycle[(i+len(cycle)-1)%len(cycle)]; !relays(before, step) {
+			f.Ends = add(f.Ends, step.Waiter.Process())
+		}
+	}
+	if len(f.Ends) == 0 {
+		f.Ends = []waits.Actor{cycle[0].Waiter.Process()}
+	}
+	input := slices.IndexFunc(cycle, func(s Step) bool {
+		return s.Wants == waits.Output && slices.ContainsFunc(s.Wakers.Actors, func(a waits.Actor) bool { return j.a.Descends(s.Of.PID, a.PID) })
+	})
+	switch {
+	case every(func(s Step) bool {
+		return !j.canWake(s) && s.Basis != waits.Guessed && s.Doubt != waits.DoubtCandidates
+	}):
+		f = blame(f, waits.NothingLeft, f.Ends...)
+		f.Outcome, f.closed, lasts = Deadlocked, true, progress.Proof
+	case !every(func(s Step) bool { return !s.Wants.Needs() }):
+		f = blame(f, waits.HolderRests, f.Ends...)
+	case every(func(s Step) bool { return !j.isFed(s) }) && input >= 0:
+		// A job reads from its runner, which only asks now and then whether the job has ended.
+		f.Last, f.Ends = cycle[input], j.a.Responsible(cycle[input].Wait)
+		f = blame(f, waits.NothingLeft, f.Ends...)
+		f.Starved = true
+	case every(func(s Step) bool { return !j.isFed(s) && !j.canWake(s) }):
+		f = blame(f, waits.NothingLeft, f.Ends...)
+	}
+	for _, step := range cycle {
+		r := j.a.Progress(step.Wait)
+		if r.Woke || len(step.Threads) == 0 {
+			f.Left = max(f.Left, r.Left(progress.Lasting))
+		}
+		f.Left = max(f.Left, r.Left(lasts))
+	}
+	return f
+}
+
+// relays reports whether a process only passes on the request that the wait before its own stands for.
+func relays(before, own Step) bool {
+	request := func(s Step) bool {
+		_, connection := s.Resource.(waits.Connection)
+		return connection && (s.Wants == waits.Answer || s.Wants == waits.Service)
+	}
+	return request(before) && (request(own) || own.Clients) && before.Of != own.Of
+}

@@ -1,0 +1,330 @@
+// Package progress decides whether a wait has moved, by comparing the looks. It holds the only thresholds of time.
+package progress
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// The thresholds.
+const (
+	// Lasting is how long nothing must move for a wait to be more than load.
+	Lasting = time.Second
+	// Proof is how long the members of a closed set must not have run. Nothing that happens later can free them.
+	Proof = 100 * time.Millisecond
+	// Slow is how long a taker that cannot be watched may leave a full buffer alone, and still be only slow.
+	Slow = 15 * time.Second
+	// Soon is how soon a sleeper must wake to be watched in any collection. Unwatched, it is not known to be at rest.
+	Soon = 2500 * time.Millisecond
+	// MinGap is the shortest time between two looks.
+	MinGap = 20 * time.Millisecond
+
+	// A waiter that is woken only to ask again switches recheckSwitches times, and half as often again for each
+	// recheckPeriod. One that gets answers switches once for each.
+	recheckSwitches, recheckPeriod = 4, 200 * time.Millisecond
+	// A thread works if it uses one part in workingShare of a CPU, over at least cpuSpan.
+	workingShare, cpuSpan = 5, 300 * time.Millisecond
+)
+
+// Result is what the looks say of one wait.
+type Result struct {
+	Waiter waits.Actor // the one that has stood still the longest
+	Moved  bool
+	// For is how long nothing is known to have moved.
+	For time.Duration
+	// Compared counts the earlier looks that showed the same.
+	Compared int
+	// Woke says that the waiter has run, and is taken to have met a timeout or a signal.
+	Woke bool
+	// Unsure says that it has run, and that only a watch of its system calls can tell whether it got anything.
+	Unsure bool
+	Why    string // what was compared
+}
+
+// Left returns how much longer the wait must be seen to stand still, to have done so for some time.
+func (r Result) Left(wanted time.Duration) time.Duration {
+	switch {
+	case r.For < wanted*9/10:
+		return wanted - r.For
+	case r.Compared == 0:
+		return MinGap
+	}
+	return 0
+}
+
+// Of compares a wait of the latest look with the looks before. It has stood still if any of its waiters has, but a wait
+// for work or a time has moved if any did some.
+func Of(s *waits.Survey, w *waits.Wait) (best Result) {
+	if w.Wants == waits.Nothing {
+		return Result{Waiter: w.Waiters[0], Moved: true, Why: "it is running"}
+	}
+	rests := w.Wants == waits.Work || w.Wants == waits.Time
+	wakersStill := stillFor(s, w.Wakers.Actors)
+	for i, waiter := range w.Waiters {
+		r := ofWaiter(s, w, waiter, wakersStill)
+		if i == 0 || r.Moved != best.Moved && r.Moved == rests || r.Moved == best.Moved && r.For > best.For {
+			best = r
+		}
+	}
+	return best
+}
+
+// change is the answer of one comparison.
+type change uint8
+
+const (
+	same change = iota
+	woke        // the same, though the waiter has run
+	unsure
+	moved
+	noEvidence
+)
+
+func ofWaiter(s *waits.Survey, w *waits.Wait, waiter waits.Actor, wakersStill time.Duration) Result {
+	r, now := Result{Waiter: waiter, Why: "it was read once"}, w.Of.LookedAt
+	for then, earlier := s.Earlier(waiter.PID); then != nil && !r.Moved; then, earlier = earlier.Earlier(waiter.PID) {
+		c, why := compare(pair{s, earlier, w, waiter, then})
+		if c == noEvidence || c == moved && r.For >= Lasting {
+			break
+		}
+		r.Why, r.Moved, r.Woke, r.Unsure = why, c == moved, r.Woke || c == woke, r.Unsure || c == unsure
+		if !r.Moved {
+			r.Compared, r.For = r.Compared+1, now-earlier.Look.Clock.Monotonic
+		}
+	}
+	if r.Moved {
+		return Result{Waiter: waiter, Moved: true, Why: r.Why}
+	}
+	// Nothing can have moved since the waiter and all its wakers last ran.
+	age := w.Age
+	if t := w.Of.Thread(waiter.TID); t != nil {
+		if since, isKnown := w.Of.Since(t); isKnown {
+			age = max(age, now-since)
+		}
+	}
+	if w.Wakers.Missing > 0 || len(w.Wakers.Actors) == 0 && (w.Wants.Needs() || w.Wakers.Siblings && len(w.Threads) == 0) {
+		wakersStill = stillFor(s, []waits.Actor{waiter.Process()})
+		if !w.Wakers.Siblings {
+			wakersStill = 0
+		}
+	}
+	if r.For = max(r.For, w.Stamp.Age, min(age, wakersStill)); w.Stamp.Limit {
+		r.For = max(r.For, Lasting)
+	}
+	return r
+}
+
+// stillFor returns how long no thread of some actors has run. It is 0 if that is not known.
+func stillFor(s *waits.Survey, actors []waits.Actor) time.Duration {
+	least := time.Duration(1<<63 - 1)
+	for _, a := range actors {
+		n := s.Node(a.PID)
+		if n == nil {
+			return 0
+		}
+		for _, t := range threadsOf(n, a) {
+			since, isKnown := n.Since(&t)
+			if !isKnown && !t.Dead() {
+				return 0
+			} else if isKnown {
+				least = min(least, n.LookedAt-since)
+			}
+		}
+	}
+	return least
+}
+
+// threadsOf returns the threads on which an actor can run.
+func threadsOf(n *waits.Node, a waits.Actor) []observe.Thread {
+	if t := n.Thread(a.TID); t != nil {
+		return []observe.Thread{*t}
+	}
+	return n.Current
+}
+
+// pair is one waiter in two looks.
+type pair struct {
+	now, earlier *waits.Survey
+	w            *waits.Wait
+	waiter       waits.Actor
+	then         *waits.Node
+}
+
+func compare(p pair) (change, string) {
+	w, t, was := p.w, p.w.Of.Thread(p.waiter.TID), p.then.Thread(p.waiter.TID)
+	var before *waits.Wait
+	if i := slices.IndexFunc(p.then.WaitsOf(p.waiter), func(x *waits.Wait) bool { return x.ID() == w.ID() }); i >= 0 {
+		before = p.then.WaitsOf(p.waiter)[i]
+	}
+	ran := t != nil && hasRun(was, t)
+	// Whoever waits for work, a time or what may never come, gets on by doing anything of use.
+	if w.Wants <= waits.WakeUp || w.Wants == waits.Data || w.Wants == waits.Person {
+		if why := p.work(t, was); ran && why != "" {
+			return moved, why
+		}
+	}
+	switch {
+	case w.Stamp.Limit:
+		return same, "the limit bites"
+	case w.Wants == waits.Time, w.Role == waits.Housekeeping:
+		return same, "it did no work"
+	case before != nil && differ(before.Stamp, w.Stamp, w.Wakers.All || len(w.Wakers.Actors) < 2 && w.Wants != waits.End):
+		if w.Wants != waits.Share && t != nil && !ran && w.Of.LookedAt-p.then.LookedAt < Proof { // what it has just sent is on its way
+			return noEvidence, ""
+		}
+		return moved, fmt.Sprintf("the stamp was %s, and is %s", before.Stamp, w.Stamp)
+	case p.carried():
+		return moved, "data went through it while it was watched"
+	case t == nil && before == nil && w.Cites(observe.Calls):
+		return noEvidence, ""
+	case t == nil && before == nil:
+		return moved, "the wait is new"
+	case t == nil && !w.Stamp.Exact && w.Clients && (queued(w) < queued(before) || p.serves()):
+		return moved, "its queue has shrunk, or is being served"
+	case t == nil:
+		return same, fmt.Sprint("the stamp is still ", w.Stamp)
+	case !ran:
+		return same, fmt.Sprintf("thread %d has not run, and the stamp is %s", t.TID, w.Stamp)
+	case was == nil || was.State == 'R' || !was.Call.Known:
+		return p.afterRunning(t, was)
+	}
+	return p.afterWaking(before, t, was)
+}
+
+func queued(w *waits.Wait) uint32 { return w.Resource.(waits.Owed).Socket.RecvQ }
+
+func hasRun(was, t *observe.Thread) bool {
+	return was == nil || was.Switches != t.Switches || was.State == 'R' || t.State == 'R' || was.Activity != ""
+}
+
+// differ compares two stamps. If every owner must let go, a lock has changed hands only once none of them is left.
+func differ(then, now waits.Stamp, everyOwner bool) bool {
+	kept := func(owner int) bool { return slices.Contains(now.Owners, owner) }
+	switch {
+	case then.Count != now.Count:
+		return true
+	case len(then.Owners) == 0 || len(now.Owners) == 0: // a read that failed shows no change
+		return false
+	case everyOwner:
+		return !slices.ContainsFunc(then.Owners, kept)
+	}
+	return slices.ContainsFunc(then.Owners, func(owner int) bool { return !kept(owner) })
+}
+
+// afterRunning settles a waiter that was awake in the earlier look.
+func (p pair) afterRunning(t, was *observe.Thread) (change, string) {
+	if was != nil && was.Run != nil && was.Run.CPU*workingShare > was.Run.Window || p.work(t, was) != "" {
+		return moved, "it was at work before"
+	}
+	return noEvidence, ""
+}
+
+// afterWaking settles a waiter that has run between two waits.
+func (p pair) afterWaking(before *waits.Wait, t, was *observe.Thread) (change, string) {
+	w, switches := p.w, fmt.Sprintf("thread %d switched %d times", t.TID, t.Switches-was.Switches)
+	span := w.Of.LookedAt - p.then.LookedAt
+	switch {
+	case w.Stamp.Rechecks && (before == nil || t.Switches-was.Switches > recheckSwitches+2*uint64(span/recheckPeriod)):
+		return moved, switches + ", which is more than to ask again"
+	case before != nil && (w.Stamp.Exact || w.Stamp.Rechecks):
+		return woke, fmt.Sprintf("%s, and the stamp is still %s", switches, w.Stamp)
+	case before != nil && !w.Wakers.Outside && len(w.Wakers.Actors) > 0 && !p.wakersRan():
+		return woke, switches + ", and none of its wakers has run"
+	case !w.Wakers.Timer:
+		return moved, switches + " in a wait that has no timeout"
+	}
+	// A timeout that starts again is no progress. Only its calls tell that from the real thing.
+	why := p.work(t, was)
+	_, onPipe := w.Resource.(waits.Pipe)
+	switch {
+	case why != "" && (w.FD < 0 || before == nil):
+		return moved, why
+	case w.Call == "futex" && p.wokenByOthers(t):
+		return moved, switches + ", and was woken more often than it timed out"
+	case p.watched(), onPipe && p.then.IO == w.Of.IO && w.Of.Readings.Outcome(observe.IO).IsOK():
+		return woke, switches + ", and got nothing"
+	case w.Wants == waits.Work:
+		return woke, switches
+	}
+	return unsure, switches + ", and its calls were not watched"
+}
+
+func (p pair) watched() bool { return p.w.Of.Watched.Times > 0 && p.w.Of.Watched.Lost == 0 }
+
+// wokenByOthers reports whether the futex calls of a thread succeeded too often to be a runtime's own around each timeout.
+func (p pair) wokenByOthers(t *observe.Thread) bool {
+	const aroundTimeout = 8
+	balance := 0
+	for _, try := range p.w.Of.Tries(t.TID) {
+		if try.Call == "futex" && try.Err == syscall.ETIMEDOUT {
+			balance -= aroundTimeout * try.Count
+		} else if try.Call == "futex" && try.Err == 0 {
+			balance += try.Count
+		}
+	}
+	return balance > 0
+}
+
+func (p pair) wakersRan() bool {
+	return slices.ContainsFunc(p.w.Wakers.Actors, func(a waits.Actor) bool {
+		now, then := p.now.Node(a.PID), p.earlier.Node(a.PID)
+		return now == nil || then == nil || now.LookedAt == then.LookedAt ||
+			slices.ContainsFunc(threadsOf(now, a), func(t observe.Thread) bool { return hasRun(then.Thread(t.TID), &t) })
+	})
+}
+
+// serves reports whether a server has run, and has a thread that is ready for the clients on a socket or is at work.
+func (p pair) serves() bool {
+	n := p.w.Of
+	return p.wakersRan() && (n.Attends(p.w.Peer.Inode) != nil || n.Has(func(w *waits.Wait) bool { return w.Wants == waits.Nothing })) &&
+		n.FilesOpen != n.FileLimit
+}
+
+// work says what a thread got done since the earlier look, or gives nothing if it only woke.
+func (p pair) work(t, was *observe.Thread) string {
+	n := p.w.Of
+	if t == nil {
+		return ""
+	}
+	span, moved := n.LookedAt-p.then.LookedAt, n.IO.Read+n.IO.Written-p.then.IO.Read-p.then.IO.Written
+	switch work := n.Round(t.TID).Work; {
+	case work != nil && !p.w.Chore:
+		return "between its waits it calls " + work.Call
+	case n.Watched.Lost > 0 && len(n.Tries(t.TID)) > 0:
+		return "it makes too many calls to record"
+	case was != nil && was.CPU > 0 && span >= cpuSpan && (t.CPU-was.CPU)*workingShare > span:
+		return fmt.Sprintf("it used %s of CPU time", t.CPU-was.CPU)
+	case n.Watched.Times == 0 && n.Readings.Outcome(observe.IO).IsOK() && moved >= waits.WorkBytes && !p.w.Chore:
+		return fmt.Sprintf("its process read and wrote %d bytes", moved)
+	}
+	return ""
+}
+
+// carried reports whether a watch saw data go through a pipe or a socket the way that its waiter wants. A request that
+// is sent again is no answer.
+func (p pair) carried() bool {
+	w := p.w
+	moves := func(n *waits.Node, key observe.FileKey, calls ...string) bool {
+		return n != nil && slices.ContainsFunc(n.Watched.Tries, func(try observe.Try) bool {
+			d, open := n.Descriptors[try.FD]
+			return try.Returned > 0 && try.Child == "" && open && d.Key() == key && slices.Contains(calls, try.Call)
+		})
+	}
+	reads := []string{"read", "readv", "recvfrom", "recvmsg", "recvmmsg", "splice"}
+	own, open := w.Of.Descriptors[w.FD]
+	switch {
+	case w.Clients:
+		return !w.Stamp.Exact && moves(w.Of, w.Peer, append(reads, "accept", "accept4")...)
+	case !open:
+		return false
+	case w.Wants != waits.Room:
+		return moves(w.Of, own.Key(), reads...)
+	}
+	return moves(w.Of, own.Key(), "write", "writev", "sendto", "sendmsg", "sendmmsg", "sendfile", "splice") ||
+		slices.ContainsFunc(w.Wakers.Actors, func(a waits.Actor) bool { return moves(p.now.Node(a.PID), w.Peer, reads...) })
+}

@@ -1,0 +1,197 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// ofRequest judges a wait for an answer, or for data, by what those do who would give it.
+func (j *judge) ofRequest(step Step, peers []waits.Actor) Finding {
+	if _, ofTask := step.Resource.(waits.Object); ofTask {
+		return j.ofResult(step, peers)
+	}
+	inner := j.ofWakers(step, peers, func(a waits.Actor) Finding { return j.ofPeer(step, a) })
+	if inner.Outcome == AtRest {
+		return resting(AtRest, step)
+	}
+	f := behind(step, inner)
+	f.excused = f.excused || j.a.Shared(step.Wait)
+	return f
+}
+
+// ofResult judges a wait for what other tasks are to do. One that waits for work owes nothing, and if all do, the
+// result is lost.
+func (j *judge) ofResult(step Step, givers []waits.Actor) Finding {
+	owing := slices.DeleteFunc(slices.Clone(givers), func(a waits.Actor) bool {
+		n := j.a.Node(a.PID)
+		return j.roles[n] != 0 && slices.ContainsFunc(n.WaitsOf(a), func(w *waits.Wait) bool {
+			return w.Wants == waits.Work && w.Task != nil && w.Role != waits.Housekeeping && !j.a.Progress(w).Moved &&
+				(w.Task.Wait.State == observe.TaskServes || !a.Whole())
+		})
+	})
+	if len(owing) == 0 {
+		f := ending(Waiting, step)
+		if step.Doubt == waits.DoubtCandidates || step.Wakers.Timer || step.Wakers.Missing > 0 {
+			return f
+		}
+		return blame(f, waits.NothingLeft, step.Waiter.Process())
+	}
+	f := behind(step, j.ofWakers(step, owing, j.ofWhole))
+	switch {
+	case f.Outcome == Moving && step.Doubt == waits.DoubtCandidates, f.Outcome == AtRest:
+		f.Outcome, f.Last = Waiting, step
+	case f.Outcome == Waiting && f.Last.Wants <= waits.WakeUp && f.Last.Of == step.Of:
+		f.Last = step
+	}
+	return f
+}
+
+// ofPeer judges the process at the other end of a connection. The finding does not have the wait in its chain yet.
+func (j *judge) ofPeer(step Step, peer waits.Actor) Finding {
+	n := j.a.Node(peer.PID)
+	f := Finding{Outcome: Waiting, Ends: []waits.Actor{peer}}
+	if j.roles[n] == 0 {
+		f.excused = true
+		return f
+	}
+	ready := n.Attends(step.Peer.Inode)
+	if ready != nil && !ready.Loop && ready != step.Wait { // that thread waits for this end in turn
+		if client := j.ofClient(j.stepOf(ready, peer)); client.Outcome > Waiting {
+			return client
+		}
+	}
+	if step.Wants == waits.Data && (ready != nil || hasSource(n)) { // nothing says that it owes anything
+		f.excused = true
+		return f
+	}
+	var found []Finding
+	for _, w := range j.handlers(step, n, ready) {
+		found = append(found, j.ofWait(j.stepOf(w, peer)))
+	}
+	if len(found) > 0 {
+		best := slices.MaxFunc(found, func(x, y Finding) int { return slices.Compare(j.rank(x), j.rank(y)) })
+		if best.Outcome > Waiting || best.Outcome == Waiting && best.Cycle == nil && best.first().Wants >= waits.End {
+			return best
+		}
+		f.Doing = best.first()
+		f.excused = best.Outcome == Moving
+	}
+	if ready == nil {
+		return f
+	}
+	// It has read all that was sent, and is ready for more: it may be holding the request on purpose.
+	if f.excused = true; f.Doing.Wait == nil {
+		f.Doing = j.stepOf(ready, peer)
+		if step.Clients && !j.Asked && dependsOnNothing(n) {
+			j.Aside = add(j.Aside, step)
+			return Finding{}
+		}
+	}
+	return f
+}
+
+// dependsOnNothing reports whether all that could keep a server from answering is in sight: it has no tasks that were
+// not read, and no connections to others, of which it might be waiting for a free one.
+func dependsOnNothing(n *waits.Node) bool {
+	for _, s := range n.Sockets {
+		if s.Protocol == "tcp" && !s.Accepted && !s.Listening || s.Protocol == "unix" && !s.Accepted && !s.Datagram && s.Remote != "" {
+			return false
+		}
+	}
+	return !n.Language.Callbacks && !n.Has(func(w *waits.Wait) bool { return w.Wants == waits.Unknown })
+}
+
+// clockSlack is by how much the times of two waits can be out of order, as the kernel counts them in ticks.
+const clockSlack = 25 * time.Millisecond
+
+// handlers returns the waits of a server that may be on behalf of a request. Where the times are known, that is the
+// first which began after the request came, and none that began before.
+func (j *judge) handlers(step Step, n *waits.Node, ready *waits.Wait) (handlers []*waits.Wait) {
+	type start struct {
+		at   time.Duration
+		wait *waits.Wait
+	}
+	asked, earlier, drift := askedAt(step, n)
+	var starts []start
+	for _, w := range n.Waits {
+		_, ofChildren := w.Resource.(waits.Children)
+		switch {
+		case w.Clients, w.Role == waits.Housekeeping, w.Wants == waits.Work, w.Wants == waits.Unknown, w == step.Wait, keepsListener(w):
+		case w.Role == waits.Optional && (ofChildren && ready != nil && step.Clients || !j.followed[w] || j.leadsBack(w, step)):
+		case ready != nil && (w.Wants == waits.Time || w.Wants == waits.WakeUp && (w.Wakers.Timer || w.IsMain())):
+		case ready != nil && len(asked) == 0 && mayRest(w) && w.Wants != waits.Answer:
+		case len(asked) == 0 || len(w.Began) == 0 || w.Fault != waits.NoFault:
+			handlers = append(handlers, w)
+		default:
+			for _, began := range w.Began {
+				starts = append(starts, start{began, w})
+			}
+		}
+	}
+	if len(starts) == 0 {
+		return handlers
+	}
+	slices.SortStableFunc(starts, func(x, y start) int { return cmp.Compare(x.at, y.at) })
+	after := func(starts []start, asked time.Duration) []start {
+		i, _ := slices.BinarySearchFunc(starts, asked-clockSlack, func(s start, at time.Duration) int { return cmp.Compare(s.at, at) })
+		return starts[i:]
+	}
+	// The times of threads drift, so earlier requests first take the threads that may be theirs.
+	free := starts
+	for _, at := range earlier {
+		if free = after(free, at); len(free) > 0 && len(free[0].wait.Threads) > 0 && free[0].at <= at+drift {
+			free = free[1:]
+		}
+	}
+	later := after(free, slices.Min(asked))
+	if len(later) == 0 {
+		later = after(starts, slices.Min(asked))
+	}
+	if len(later) > 0 { // a thread that wakes now and then has no time to go by
+		handlers = slices.DeleteFunc(handlers, func(w *waits.Wait) bool { return w.Wants < waits.End })
+	}
+	// Of those, the first that has asked another is taken. A request that is passed to a busy worker waits for
+	// whatever that began before.
+	first := slices.IndexFunc(later, func(s start) bool { return s.wait.Wants >= waits.End })
+	for i, s := range later {
+		if first < 0 || i == first {
+			handlers = add(handlers, s.wait)
+		}
+	}
+	for _, s := range starts {
+		if first < 0 && s.wait.Wants >= waits.Service {
+			handlers = add(handlers, s.wait)
+		}
+	}
+	return handlers
+}
+
+// leadsBack reports whether a wait is on the very connection that a request came on.
+func (j *judge) leadsBack(w *waits.Wait, request Step) bool {
+	return w.ID().Number == request.Peer.Inode
+}
+
+// askedAt returns when a request reached a server, when those before it did, and by how much the time at which one of
+// its threads began to wait may be too late. The times are taken from the server's end, which was read with its threads.
+func askedAt(step Step, n *waits.Node) (asked, earlier []time.Duration, drift time.Duration) {
+	// The scheduler's clock, which dates a thread's wait, stands still while a hypervisor or an interrupt has the CPU.
+	const mostLost = 10
+	s := n.Sockets[step.Peer.Inode]
+	if owed, _ := step.Resource.(waits.Owed); step.Clients && !owed.Asked {
+		return step.Asked, nil, 0
+	}
+	if !s.Accepted {
+		return nil, nil, 0
+	}
+	for _, other := range n.Sockets {
+		if other.OwesAnswer() && other.RecvQ == 0 && other.Silence() > s.Silence() {
+			earlier = append(earlier, n.SilentSince(other)...)
+		}
+	}
+	slices.Sort(earlier)
+	return n.SilentSince(s), earlier, s.Silence() / mostLost
+}

@@ -1,0 +1,69 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/known"
+	"github.com/procwitness/procwitness/internal/diagnose/waits"
+)
+
+// takesTurns reports whether a lock is only the right to wait for work. Then its holder waits for work, or in turn for
+// such a lock, and is a worker like the waiter: they share a listener, or the code that takes the lock.
+func (j *judge) takesTurns(waiter, holder Step) bool {
+	if holder.Wants == waits.Share {
+		if slices.ContainsFunc(j.path, func(s Step) bool { return s.Wait == holder.Wait }) || !j.followed[holder.Wait] || j.ofWait(holder).Outcome != AtRest {
+			return false
+		}
+	} else if holder.Wants != waits.Work || holder.Role == waits.Housekeeping || holder.Resource == (waits.Signal{}) {
+		return false
+	}
+	if listener, listens := holder.Resource.(waits.Listener); listens && waiter.Of != holder.Of {
+		if _, shares := waiter.Of.Sockets[listener.Inode]; shares && waiter.Of.ExePath == holder.Of.ExePath {
+			return true
+		}
+	}
+	mine, theirs := waiter.Of.TaskOf(waiter.Waiter), holder.Of.TaskOf(holder.Waiter)
+	if _, inRuntime := waiter.Resource.(waits.Object); inRuntime {
+		return mine != nil && theirs != nil && mine.OwnFrame().Function != "" && mine.OwnFrame().Function == theirs.OwnFrame().Function && !mine.OwnFrame().Library
+	}
+	own, other := waiter.Of.Thread(waiter.Waiter.TID), holder.Of.Thread(holder.Waiter.TID)
+	related := waiter.Of == holder.Of || waiter.Of.PPID == holder.Of.PPID
+	return own != nil && other != nil && related && insideSameCall(known.ProgramFrames(own.UserStack), known.ProgramFrames(other.UserStack))
+}
+
+// insideSameCall reports whether the function that asks for a lock, or the one that called it to, is in another stack
+// too. One that has no name, or may be how every thread starts, must have been called from the same place.
+func insideSameCall(locker, other []evidence.Frame) bool {
+	for i, mine := range locker[:min(len(locker), 2)] {
+		for k, theirs := range other {
+			sameCaller := i+1 < len(locker) && k+1 < len(other) && !known.InLibc(locker[i+1]) &&
+				locker[i+1].Module == other[k+1].Module && locker[i+1].Offset == other[k+1].Offset
+			named := mine.Function != "" && mine.Function == theirs.Function && !known.InInterpreter(mine.Function)
+			if named && (i == 0 || sameCaller) || i == 0 && mine.Function+theirs.Function == "" && sameCaller && !known.InLibc(locker[min(i+2, len(locker)-1)]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// placeOf stands for where the chain of a finding ends, so that workers can be compared.
+func placeOf(f Finding) string {
+	step := cmp.Or(f.Doing, f.Last)
+	if step.Wait == nil {
+		return ""
+	}
+	if task := step.Of.TaskOf(step.Waiter); task != nil && len(task.Frames) > 0 {
+		return fmt.Sprint(known.ApplicationFrame(task))
+	}
+	place := step.Call
+	if t := step.Of.Thread(step.Waiter.TID); t != nil {
+		for _, frame := range known.ProgramFrames(t.UserStack) {
+			place += frame.Offset
+		}
+	}
+	return place
+}

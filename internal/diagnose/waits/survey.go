@@ -1,0 +1,251 @@
+package waits
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/known"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// Survey is the waits of one look. A process is classified when it is first asked for.
+type Survey struct {
+	World *observe.World
+	Look  *observe.Look
+	// Before is the survey of the look before, or nil.
+	Before *Survey
+	// Needs is what the rules lack to classify the processes so far.
+	Needs *observe.Needs
+	// Without names a rule that is switched off, to show that the tests notice.
+	Without string
+
+	nodes map[int]*Node
+	index index
+	// blind is set when nothing more will be read, so a rule does the best that it can without.
+	blind bool
+}
+
+// New returns the survey of the latest look of a world that was not cut short.
+func New(w *observe.World, without string) (s *Survey) {
+	add := func(look *observe.Look) {
+		s = &Survey{World: w, Look: look, Before: s, Needs: &observe.Needs{}, Without: without, nodes: map[int]*Node{}}
+	}
+	for i := range w.Earlier {
+		add(&w.Earlier[i])
+	}
+	if s == nil || !w.Cut {
+		add(&w.Look)
+	}
+	return s
+}
+
+// Node is a process, and what each part of it wants.
+type Node struct {
+	*observe.Process
+	Current []observe.Thread // its threads as this look has them
+	Waits   []*Wait
+	// Main is the thread or task in which the program began.
+	Main Actor
+	// Language is its runtime, read or not.
+	Language known.Runtime
+
+	byActor   map[Actor][]*Wait
+	byTID     map[int]*observe.Thread
+	byNSTID   map[int]*observe.Thread
+	byInode   map[uint64][]observe.Descriptor
+	attending map[uint64]*Wait
+	taskByID  map[observe.TaskID]*observe.Task
+	taskByTID map[int]*observe.Task
+	tries     map[int][]*observe.Try // by TID, without those of its children
+	sockets   []observe.Socket
+}
+
+// Node returns a process that is pinned and whose identity has held, or nil.
+func (s *Survey) Node(pid int) *Node {
+	p := s.Look.Process(pid)
+	if n := s.nodes[pid]; n != nil || p == nil || s.World.Process(pid) == nil {
+		return n
+	}
+	n := newNode(p)
+	s.nodes[pid] = n
+	s.classifyThreads(n)
+	for _, rule := range processRules {
+		for _, w := range (view{Survey: s, p: n}).applyRule(rule) {
+			n.file(w)
+			for _, waiter := range w.Waiters {
+				n.byActor[waiter] = append(n.byActor[waiter], w)
+			}
+		}
+	}
+	return n
+}
+
+// Earlier returns a process as the look before its last reading had it, and that look's survey. Both are nil if it was
+// read only once.
+func (s *Survey) Earlier(pid int) (*Node, *Survey) {
+	for then := s.Before; then != nil && then.Look.Process(pid) != nil; then = then.Before {
+		if then.Look.Process(pid).LookedAt != s.Look.Process(pid).LookedAt {
+			return then.Node(pid), then
+		}
+	}
+	return nil, nil
+}
+
+func newNode(p *observe.Process) *Node {
+	n := &Node{
+		Process: p, Current: p.Current(), Main: ActorOf(p, p.PID), Language: known.RuntimeOf(p),
+		byActor: map[Actor][]*Wait{}, byTID: map[int]*observe.Thread{}, byNSTID: map[int]*observe.Thread{},
+		byInode: map[uint64][]observe.Descriptor{}, attending: map[uint64]*Wait{}, tries: map[int][]*observe.Try{},
+		taskByID: map[observe.TaskID]*observe.Task{}, taskByTID: map[int]*observe.Task{},
+	}
+	for i := range n.Current {
+		t := &n.Current[i]
+		if n.byTID[t.TID] = t; !t.Dead() {
+			n.byNSTID[cmp.Or(t.NSTID, t.TID)] = t
+		}
+	}
+	if first := n.byTID[p.PID]; first == nil || first.Dead() { // the oldest that is left stands for it
+		if i := slices.IndexFunc(n.Current, func(t observe.Thread) bool { return !t.Dead() }); i >= 0 {
+			n.Main.TID = n.Current[i].TID
+		}
+	}
+	for _, d := range p.Descriptors {
+		n.byInode[d.Inode] = append(n.byInode[d.Inode], d)
+	}
+	for i := range p.Watched.Tries {
+		if try := &p.Watched.Tries[i]; try.Child == "" {
+			n.tries[try.TID] = append(n.tries[try.TID], try)
+		}
+	}
+	for i := range p.Runtime.Tasks {
+		task := &p.Runtime.Tasks[i]
+		// A thread goes by the task that it is, and not by a coroutine that it runs just now.
+		if n.taskByID[task.ID] = task; task.TID != 0 && (n.taskByTID[task.TID] == nil || task.OwnsThread) {
+			n.taskByTID[task.TID] = task
+		}
+		if task.Main && (!task.OwnsThread || n.Main.Task == 0) {
+			n.Main = n.actorOf(task)
+		}
+	}
+	return n
+}
+
+// actorOf returns the actor that stands for a task: its thread, if the task is that or waits in it.
+func (n *Node) actorOf(task *observe.Task) Actor {
+	if task.OwnsThread || task.TID != 0 && task.Wait.State == observe.TaskInThread {
+		return ActorOf(n.Process, task.TID)
+	}
+	a := ActorOf(n.Process, 0)
+	a.Task = uint64(task.ID)
+	return a
+}
+
+// WaitsOf returns the waits of the process, or of one of its threads or tasks.
+func (n *Node) WaitsOf(a Actor) []*Wait {
+	if a.Whole() {
+		return n.Waits
+	}
+	return n.byActor[a]
+}
+
+// Thread returns a thread as this look has it, or nil.
+func (n *Node) Thread(tid int) *observe.Thread { return n.byTID[tid] }
+
+// TaskOf returns the task that an actor is or runs, or nil.
+func (n *Node) TaskOf(a Actor) *observe.Task {
+	if a.TID == 0 {
+		return n.taskByID[observe.TaskID(a.Task)]
+	}
+	return n.taskByTID[a.TID]
+}
+
+// Attends returns a wait that would end for data or a client on an inode, or nil.
+func (n *Node) Attends(inode uint64) *Wait { return n.attending[inode] }
+
+// Has reports whether any of the process's waits fits.
+func (n *Node) Has(fits func(*Wait) bool) bool { return slices.ContainsFunc(n.Waits, fits) }
+
+// opens reports whether the process has a matching descriptor of an inode.
+func (n *Node) opens(inode uint64, match func(observe.Descriptor) bool) bool {
+	return slices.ContainsFunc(n.byInode[inode], match)
+}
+
+func (n *Node) file(w *Wait) {
+	n.Waits = append(n.Waits, w)
+	for _, inode := range w.attends {
+		if known := n.attending[inode]; known == nil || known.Loop && !w.Loop {
+			n.attending[inode] = w
+		}
+	}
+}
+
+// likeness is equal for threads that are sure to be in the same waits, so that the rules run once for all of them.
+type likeness struct {
+	state        byte
+	tracer, call int
+	args         [6]uint64
+	wchan        string
+	kernel, user *evidence.Stack
+	inKernel     kernelLikeness
+	task         observe.TaskState
+	object       uint64
+	frame        observe.SourceFrame
+	tid          int // set where the thread itself is part of the answer
+}
+
+func (v view) likeness() likeness {
+	t := v.t
+	l := likeness{
+		state: t.State, tracer: t.TracerPID, call: t.Call.Number, wchan: t.Wchan, kernel: t.KernelStack, user: t.UserStack,
+		inKernel: v.kernelLikeness(),
+	}
+	copy(l.args[:len(v.call.Signature())], v.call.Args[:])
+	switch v.call.Name {
+	case "vfork", "clone", "clone3":
+		l.tid = t.TID
+	case "nanosleep", "clock_nanosleep":
+		l.args = [6]uint64{}
+	case "futex": // in a pool each thread has a futex of its own, and which does not matter
+		if v.isPlainFutex() {
+			l.args = [6]uint64{3: min(v.call.Args[3], 1)}
+		}
+	}
+	if task := v.p.taskByTID[t.TID]; task != nil {
+		if l.task, l.frame = task.Wait.State+1, task.OwnFrame(); task.Wait.State >= observe.TaskJoins {
+			l.object = task.Wait.Object
+		}
+	}
+	if v.isMain() || t.Run != nil || len(v.p.tries[t.TID]) > 0 {
+		l.tid = t.TID
+	}
+	return l
+}
+
+func (s *Survey) classifyThreads(n *Node) {
+	alike := map[likeness][]*Wait{}
+	for i := range n.Current {
+		t := &n.Current[i]
+		if t.State == 0 || t.Dead() && !n.Zombie {
+			continue
+		}
+		v, actor := s.view(n, t), ActorOf(n.Process, t.TID)
+		key := v.likeness()
+		if alike[key] == nil {
+			alike[key] = v.classify()
+			for _, w := range alike[key] {
+				w.Task = n.taskByTID[t.TID]
+				w.Chore = v.meaning() == known.Housekeeping || w.Task != nil && w.Task.Wait.State == observe.TaskChore
+				v.addTimers(w)
+				n.file(w)
+			}
+		}
+		n.byActor[actor] = slices.Clip(alike[key])
+		for _, w := range alike[key] {
+			w.Threads, w.Waiters = append(w.Threads, t), append(w.Waiters, actor)
+			if since, isKnown := n.Since(t); isKnown && w.ID().Kind != evidence.KindSocket {
+				w.Began = append(w.Began, since)
+			}
+		}
+	}
+}
