@@ -34,6 +34,8 @@ func parseFDInfo(data []byte, d *observe.Descriptor) error {
 			const minorBits = 20 // of the kernel's own dev_t
 			device := n.uint(value, 10)
 			d.FUSEDevice = observe.Device(device>>minorBits, device&(1<<minorBits-1))
+		case key == "eventfd-id":
+			d.EventID = n.uint(value, 10) + 1
 		case key == "tty-index":
 			d.Slave = "/dev/pts/" + strconv.Itoa(n.int(value))
 		case key == "lock":

@@ -19,6 +19,8 @@ type Descriptor struct {
 	// kernel says so.
 	FUSEDevice string
 	PIDFD      int // the process that a pidfd stands for
+	// EventID is the kernel's number for an eventfd, plus 1. All eventfds have one inode.
+	EventID uint64
 	// Slave is the terminal whose master side this is, as "/dev/pts/3".
 	Slave string
 }
@@ -42,6 +44,9 @@ func (d Descriptor) IsPipe() bool { return strings.HasPrefix(d.Target, "pipe:[")
 
 // IsSocket reports whether it is a socket.
 func (d Descriptor) IsSocket() bool { return strings.HasPrefix(d.Target, "socket:[") }
+
+// IsAnonymous reports whether it is a file of the kernel's with a name such as "[eventfd]".
+func (d Descriptor) IsAnonymous(name string) bool { return d.Target == "anon_inode:"+name }
 
 // IsPath reports whether it was opened by name.
 func (d Descriptor) IsPath() bool { return strings.HasPrefix(d.Target, "/") }

@@ -26,7 +26,7 @@ type Opening struct {
 // FileKey is what descriptors that may stand for the same thing have in common.
 type FileKey struct {
 	Inode uint64
-	Class string // in place of an inode that would tell nothing
+	Class string // where an inode would tell nothing
 }
 
 // Each /dev has its own inodes for these.
@@ -42,6 +42,8 @@ func (d Descriptor) Key() FileKey {
 		return FUSEServers
 	case d.IsTerminal() || d.IsTerminalMaster():
 		return Terminals
+	case d.EventID != 0:
+		return FileKey{Inode: d.EventID, Class: "eventfd"}
 	case len(d.Locks) > 0: // older kernels give the inode only there
 		return FileKey{Inode: d.Locks[0].Inode}
 	}
