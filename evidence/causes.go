@@ -125,7 +125,9 @@ func (k WaitKind) isWait() bool {
 }
 
 // awaitsInput is true of the waits that a healthy program spends its life in.
-func (k WaitKind) awaitsInput() bool { return k == KindChild || k == KindPipe || k == KindTerminal }
+func (k WaitKind) awaitsInput() bool {
+	return k == KindChild || k == KindPipe || k == KindTerminal || k == KindEventFD
+}
 
 // plainToSee is true of the waits that a thread's state, call and kernel stack always give away. A thread that was
 // read, and is not said to be in one, is not in one.

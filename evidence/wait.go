@@ -32,6 +32,7 @@ const (
 	KindDescriptorLimit  WaitKind = "descriptor_limit"
 	KindRetry            WaitKind = "retry"
 	KindRuntimeLock      WaitKind = "runtime_lock"
+	KindEventFD          WaitKind = "eventfd"
 	KindIdle             WaitKind = "idle"
 	KindRunning          WaitKind = "running"
 	KindUnclassified     WaitKind = "unclassified"
@@ -43,7 +44,7 @@ func WaitKinds() []WaitKind {
 		KindFileLock, KindMutex, KindFutex, KindPipe, KindSocket, KindChild, KindVfork, KindTraced, KindStopped,
 		KindFrozenCgroup, KindFrozenFilesystem, KindFUSE, KindNFS, KindBlockIO, KindWriteback, KindMmapLock,
 		KindKernelLock, KindMemoryThrottle, KindCPUThrottle, KindCoredump, KindPIDNamespaceExit, KindZombie,
-		KindTerminal, KindUnserved, KindDescriptorLimit, KindRetry, KindRuntimeLock, KindIdle, KindRunning,
+		KindTerminal, KindUnserved, KindDescriptorLimit, KindRetry, KindRuntimeLock, KindEventFD, KindIdle, KindRunning,
 		KindUnclassified,
 	}
 }

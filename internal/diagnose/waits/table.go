@@ -32,6 +32,7 @@ var threadRules = []Rule{
 	{"terminal", "It reads or writes a terminal", terminal},
 	{"pipe", "It opens, reads or writes a pipe", pipe},
 	{"socket", "It accepts, connects, reads or writes on a socket", socket},
+	{"eventfd", "It reads an eventfd", eventFD},
 	{"poll", "It is in poll, select or epoll", poll},
 	{"join", "It joins a thread", join},
 	{"libc-lock", "It waits for a mutex or a rwlock of the C library", libcLock},
