@@ -126,7 +126,7 @@ func (k WaitKind) isWait() bool {
 
 // awaitsInput is true of the waits that a healthy program spends its life in.
 func (k WaitKind) awaitsInput() bool {
-	return k == KindChild || k == KindPipe || k == KindTerminal || k == KindEventFD
+	return slices.Contains([]WaitKind{KindChild, KindPipe, KindTerminal, KindEventFD, KindIPC, KindIOUring}, k)
 }
 
 // plainToSee is true of the waits that a thread's state, call and kernel stack always give away. A thread that was

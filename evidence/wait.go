@@ -33,6 +33,9 @@ const (
 	KindRetry            WaitKind = "retry"
 	KindRuntimeLock      WaitKind = "runtime_lock"
 	KindEventFD          WaitKind = "eventfd"
+	KindIPC              WaitKind = "ipc"
+	KindIOUring          WaitKind = "io_uring"
+	KindUserFault        WaitKind = "userfault"
 	KindIdle             WaitKind = "idle"
 	KindRunning          WaitKind = "running"
 	KindUnclassified     WaitKind = "unclassified"
@@ -44,8 +47,8 @@ func WaitKinds() []WaitKind {
 		KindFileLock, KindMutex, KindFutex, KindPipe, KindSocket, KindChild, KindVfork, KindTraced, KindStopped,
 		KindFrozenCgroup, KindFrozenFilesystem, KindFUSE, KindNFS, KindBlockIO, KindWriteback, KindMmapLock,
 		KindKernelLock, KindMemoryThrottle, KindCPUThrottle, KindCoredump, KindPIDNamespaceExit, KindZombie,
-		KindTerminal, KindUnserved, KindDescriptorLimit, KindRetry, KindRuntimeLock, KindEventFD, KindIdle, KindRunning,
-		KindUnclassified,
+		KindTerminal, KindUnserved, KindDescriptorLimit, KindRetry, KindRuntimeLock, KindEventFD, KindIPC, KindIOUring,
+		KindUserFault, KindIdle, KindRunning, KindUnclassified,
 	}
 }
 

@@ -187,6 +187,7 @@ func (p *Pin) readEssentials(ctx context.Context) error {
 	process.NSPIDs, process.CoreDumping = status.NSPIDs, status.CoreDumping
 	process.Killed = status.Killed
 	process.CatchesAlarm = status.Caught&(1<<(unix.SIGALRM-1)) != 0
+	process.DiscardsTerm = len(status.NSPIDs) > 0 && status.NSPIDs[len(status.NSPIDs)-1] == 1 && (status.Caught|status.Blocked)&(1<<(unix.SIGTERM-1)) == 0
 	if p.stat, err = readFile(ctx, p, observe.Stat, "stat", procfile.ParseStat); err != nil {
 		return err
 	}

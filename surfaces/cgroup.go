@@ -41,11 +41,19 @@ type cgroupLevel struct {
 	files     map[string]string
 }
 
+func (l cgroupLevel) value(file string) string { return strings.TrimSpace(l.files[file]) }
+
+func (l cgroupLevel) counter(file, key string) uint64 {
+	n, _ := strconv.ParseUint(keyValue([]byte(l.files[file]), key), 10, 64) // absent is zero
+	return n
+}
+
 var cgroupSource = source{
 	id: observe.CgroupCounters, from: "cgroup filesystems", when: forEvery, changes: whenItRuns, whyEmpty: "root_cgroup",
-	read: func(rd *read) (outcome observe.Outcome) {
+	read: func(rd *read) observe.Outcome {
 		t := rd.target
-		t.Control, rd.out.Artifact, outcome = rd.readCgroups(rd.ctx, t)
+		levels, text, outcome := rd.readCgroups(rd.ctx, t, rd.id, cgroupPlan)
+		t.Control, rd.out.Artifact = interpretCgroups(levels), text
 		observe.SetFacts(&rd.out, evidence.CgroupFacts{
 			Cgroup: evidence.EscapeText(t.Cgroups.Path()), FrozenBy: evidence.EscapeText(t.Control.FrozenBy),
 			MemoryHighBy: evidence.EscapeText(t.Control.MemoryHighBy), Files: bytes.Count(rd.out.Artifact, []byte(" <==\n")),
@@ -55,18 +63,18 @@ var cgroupSource = source{
 	},
 }
 
-func (r *Reader) readCgroups(ctx context.Context, t *Target) (state observe.CgroupState, text []byte, outcome observe.Outcome) {
+func (r *Reader) readCgroups(ctx context.Context, t *Target, surface string, plans []cgroupFiles) (levels []cgroupLevel, text []byte, outcome observe.Outcome) {
 	if membership := t.Readings.Outcome(observe.Cgroup); membership.Stalled() {
-		return state, nil, observe.Behind(observe.Cgroup)
+		return nil, nil, observe.Behind(observe.Cgroup)
 	} else if !membership.IsOK() {
-		return state, nil, membership
+		return nil, nil, membership
 	}
 	if outcome = r.findCgroupMounts(ctx); !outcome.Usable() {
-		return state, nil, outcome
+		return nil, nil, outcome
 	}
-	levels := planCgroups(t.Cgroups, r.cgroupMounts)
+	levels = planCgroups(plans, t.Cgroups, r.cgroupMounts)
 	if len(levels) == 0 {
-		return state, nil, observe.Fail(evidence.StatusUnsupported, "not_mounted", "no cgroup filesystem that holds the process is mounted here")
+		return nil, nil, observe.Fail(evidence.StatusUnsupported, "not_mounted", "no cgroup filesystem that holds the process is mounted here")
 	}
 	var paths []string
 	for _, level := range levels {
@@ -74,7 +82,7 @@ func (r *Reader) readCgroups(ctx context.Context, t *Target) (state observe.Cgro
 			paths = append(paths, path.Join(level.dir, name))
 		}
 	}
-	files, outcome := r.fetch(ctx, t, 0, observe.CgroupCounters, 64<<10, paths...), observe.OK
+	files, outcome := r.fetch(ctx, t, 0, surface, 64<<10, paths...), observe.OK
 	for _, level := range levels {
 		for _, name := range level.wanted {
 			file := files[0]
@@ -87,13 +95,13 @@ func (r *Reader) readCgroups(ctx context.Context, t *Target) (state observe.Cgro
 			text = appendFile(text, path.Join(level.dir, name), file.Data)
 		}
 	}
-	return interpretCgroups(levels), text, outcome
+	return levels, text, outcome
 }
 
 // planCgroups lists the cgroups to read, in each hierarchy from the process's own upwards.
-func planCgroups(cgroups observe.Cgroups, mounts []observe.Mount) []cgroupLevel {
+func planCgroups(plans []cgroupFiles, cgroups observe.Cgroups, mounts []observe.Mount) []cgroupLevel {
 	var levels []cgroupLevel
-	for _, plan := range cgroupPlan {
+	for _, plan := range plans {
 		member := slices.IndexFunc(cgroups, func(m observe.Membership) bool {
 			return slices.Contains(m.Controllers, plan.controller) || plan.controller == "" && len(m.Controllers) == 0
 		})
@@ -125,11 +133,7 @@ func planCgroups(cgroups observe.Cgroups, mounts []observe.Mount) []cgroupLevel 
 // interpretCgroups finds the cgroups that freeze or throttle the process.
 func interpretCgroups(levels []cgroupLevel) (state observe.CgroupState) {
 	for _, level := range levels {
-		value := func(file string) string { return strings.TrimSpace(level.files[file]) }
-		counter := func(file, key string) uint64 {
-			n, _ := strconv.ParseUint(keyValue([]byte(level.files[file]), key), 10, 64) // absent is zero
-			return n
-		}
+		value, counter := level.value, level.counter
 		switch {
 		case state.FrozenBy != "":
 		case value("cgroup.freeze") == "1":

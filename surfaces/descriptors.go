@@ -109,6 +109,12 @@ func appendDescriptor(text []byte, d observe.Descriptor) []byte {
 	if d.Slave != "" {
 		text = append(text, " master_of="+d.Slave...)
 	}
+	if d.Ring != nil {
+		text = fmt.Appendf(text, " submitted=%d completed=%d polling=%d", d.Ring.Submitted, d.Ring.Completed, len(d.Ring.Polling))
+	}
+	if d.Faults > 0 {
+		text = fmt.Appendf(text, " faults=%d", d.Faults)
+	}
 	for _, l := range d.Locks {
 		text = fmt.Appendf(text, " lock=%s,write:%t,pid:%d,%s:%d,%d-%d", cell(l.Class), l.Write, l.PID, l.Device, l.Inode, l.Start, l.End)
 	}

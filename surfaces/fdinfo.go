@@ -12,8 +12,9 @@ import (
 // own, some of which reuse a key, so the first line with a key counts.
 func parseFDInfo(data []byte, d *observe.Descriptor) error {
 	var (
-		n        numbers
-		hasFlags bool
+		n                   numbers
+		hasFlags, hasCounts bool
+		ring                observe.Ring
 	)
 	for line := range strings.Lines(string(data)) {
 		line, whole := strings.CutSuffix(line, "\n")
@@ -36,6 +37,17 @@ func parseFDInfo(data []byte, d *observe.Descriptor) error {
 			d.FUSEDevice = observe.Device(device>>minorBits, device&(1<<minorBits-1))
 		case key == "eventfd-id":
 			d.EventID = n.uint(value, 10) + 1
+		case key == "total" && d.IsAnonymous("[userfaultfd]"):
+			d.Faults = n.int(value)
+		case key == "CachedSqHead":
+			ring.Submitted, hasCounts = uint32(n.uint(value, 10)), true
+		case key == "CachedCqTail":
+			ring.Completed = uint32(n.uint(value, 10))
+		case key == "PollList" && hasCounts: // without the ring's lock, the kernel leaves the list out
+			d.Ring = &ring
+		case strings.HasPrefix(key, "  op="): // "  op=22, task_works=0"
+			opcode, _, _ := strings.Cut(strings.TrimPrefix(key, "  op="), ",")
+			ring.Polling = append(ring.Polling, n.int(opcode))
 		case key == "tty-index":
 			d.Slave = "/dev/pts/" + strconv.Itoa(n.int(value))
 		case key == "lock":

@@ -18,9 +18,13 @@ var fdinfoTails = map[string]observe.Descriptor{
 		Locks: []observe.Lock{{Group: 1, Class: "OFDLCK", Write: true, PID: -1, Device: "8:1", Inode: 1234, End: math.MaxInt64}},
 	},
 	"tfd:        5 events: 8000201d data:     7f0000000005  pos:0 ino:61af sdev:7\ntfd:        6 ev": {Watches: []observe.Watch{{FD: 5, Events: 0x8000201d}}},
-	"fuse_connection:\t8388625\n":                               {FUSEDevice: "8:17"},
-	"Pid:\t77\nNSpid:\t77\t1\n":                                 {Target: "anon_inode:[pidfd]", PIDFD: 77},
-	"fanotify flags:10 event-flags:0\nflags:\t0x7\nino:\tabc\n": {},
+	"fuse_connection:\t8388625\n":                                            {FUSEDevice: "8:17"},
+	"Pid:\t77\nNSpid:\t77\t1\n":                                              {Target: "anon_inode:[pidfd]", PIDFD: 77},
+	"eventfd-count:                0\neventfd-id: 0\n":                       {EventID: 1},
+	"pending:\t1\ntotal:\t2\nAPI:\taa:0:1ff\n":                               {Target: "anon_inode:[userfaultfd]", Faults: 2},
+	"CachedSqHead:\t3\nCachedCqTail:\t1\nPollList:\n  op=22, task_works=0\n": {Ring: &observe.Ring{Submitted: 3, Completed: 1, Polling: []int{22}}},
+	"CachedSqHead:\t3\nCachedCqTail:\t1\n":                                   {},
+	"fanotify flags:10 event-flags:0\nflags:\t0x7\nino:\tabc\n":              {},
 }
 
 func TestFDInfoOfEachKindOfFile(t *testing.T) {

@@ -83,7 +83,7 @@ func HoldersAmong(search observe.Reading, holdings *observe.Holdings, pids []int
 
 // canHold reports whether a descriptor can be what another process waits for.
 func canHold(d observe.Descriptor) bool {
-	return d.IsPipe() || d.IsSocket() || d.IsPath() && d.Target != "/dev/null" || d.IsAnonymous("[eventfd]")
+	return d.IsPipe() || d.IsSocket() || d.IsPath() && d.Target != "/dev/null" || d.IsAnonymous("[eventfd]") || d.IsAnonymous("[userfaultfd]")
 }
 
 var holdersJob = helper.Job[sweepRequest[holdersOptions], observe.Holding]{Name: "holders", Run: func(req sweepRequest[holdersOptions], out *helper.Stream[observe.Holding]) error {

@@ -75,7 +75,7 @@ func TestMountsAgreeWithProcfs(t *testing.T) {
 }
 
 func TestCgroupLimitsAreFoundOnAncestors(t *testing.T) {
-	levels := planCgroups(
+	levels := planCgroups(cgroupPlan,
 		observe.Cgroups{{Path: "/pod/a/b"}, {Controllers: []string{"cpu", "cpuacct"}, Path: "/x"}, {Controllers: []string{"freezer"}, Path: "/../outside"}},
 		[]observe.Mount{{Type: "cgroup2", Root: "/pod", Point: "/v2"}, {Type: "cgroup", Root: "/", Point: "/cpu", Options: "rw,cpu"}, {Type: "cgroup", Root: "/", Point: "/f", Options: "freezer"}},
 	)

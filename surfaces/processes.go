@@ -15,6 +15,8 @@ type Listed struct {
 	Name      string
 	Cgroups   observe.Cgroups
 	NSPIDs    []int
+	Threads   int
+	Zombie    bool
 }
 
 // Processes lists the given processes, or with nil all. It reads status and cgroup, which need
@@ -36,7 +38,8 @@ var processesJob = helper.Job[sweepRequest[bool], Listed]{Name: "processes", Run
 		if err != nil {
 			return err
 		}
-		process := Listed{PID: pid, PPID: status.PPID, UID: status.UID, Name: status.Name, NSPIDs: status.NSPIDs}
+		process := Listed{PID: pid, PPID: status.PPID, UID: status.UID, Name: status.Name, NSPIDs: status.NSPIDs, Threads: status.Threads}
+		process.Zombie = status.State == 'Z' && status.Threads <= 1
 		if buf, err = procfile.ReadCgroups(dir, status.State == 'Z' && status.Threads > 1, buf); err == nil {
 			process.Cgroups, err = procfile.ParseHostCgroups(buf)
 		}

@@ -101,7 +101,10 @@ func spanOf(maps []observe.Mapping, peek observe.Peek) (span, bool) {
 	return spanAt(maps, peek.Addr, sizeOf(peek))
 }
 
-const pollEntryBytes = 8 // struct pollfd
+const (
+	pollEntryBytes        = 8      // struct pollfd
+	semOpBytes, maxSemOps = 6, 500 // struct sembuf, and SEMOPM
+)
 
 func sizeOf(peek observe.Peek) int {
 	const maxPath, maxUnixAddress, flockBytes, timeBytes = 512, 110, 24, 16
@@ -124,6 +127,8 @@ func sizeOf(peek observe.Peek) int {
 		return libc.MuslMutexBytes
 	case observe.ShapeFlock:
 		return flockBytes
+	case observe.ShapeSemOps:
+		return min(peek.Count, maxSemOps) * semOpBytes
 	default:
 		return timeBytes
 	}
@@ -166,6 +171,8 @@ func parsePeek(peek observe.Peek, data []byte) (value observe.Peeked) {
 		value = lockOwner(libc.MuslMutexOwner(data))
 	case observe.ShapeFlock:
 		value.Lock, value.Known = parseFlock(data)
+	case observe.ShapeSemOps:
+		value.SemOp, value.Known = parseSemOps(data[:sizeOf(peek)])
 	case observe.ShapeTimespec:
 		value.Time, value.Known = parseTime(data, time.Nanosecond)
 	default:
@@ -206,6 +213,20 @@ func parseFlock(data []byte) (lock observe.Lock, known bool) {
 		lock.End = lock.Start + length - 1
 	}
 	return lock, order.Uint16(data[2:]) == 0 && length >= 0
+}
+
+// parseSemOps returns the operation of a semop call that is likeliest to block: the first that takes, or else the first
+// that waits for 0.
+func parseSemOps(data []byte) (op observe.SemOp, blocks bool) {
+	const undo = 0x1000
+	order := binary.NativeEndian
+	for ; len(data) >= semOpBytes; data = data[semOpBytes:] {
+		if change := int16(order.Uint16(data[2:])); change <= 0 && !blocks || change < 0 && op.ForZero {
+			op.Number, op.ForZero, blocks = order.Uint16(data), change == 0, true
+		}
+		op.Undo = op.Undo || order.Uint16(data[4:])&undo != 0
+	}
+	return op, blocks
 }
 
 // parseTime parses whole seconds and a fraction. A time too far off to count stands at the longest that can be.

@@ -8,7 +8,7 @@ import (
 
 // The memory of a target may hold anything, and may end anywhere.
 func FuzzParsePeek(f *testing.F) {
-	for shape := range uint8(12) {
+	for shape := range uint8(observe.ShapeSemOps + 1) {
 		f.Add(shape, uint16(2), []byte("\x02\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00/run/a\x00 and more"))
 		f.Add(shape, uint16(1024), []byte{1})
 	}

@@ -35,8 +35,9 @@ func (j *judge) follow(step Step) Finding {
 	default:
 		f = j.ofRequest(step, wakers)
 	}
-	// Whoever could end the wait will never run again.
-	if f.Outcome <= Waiting && f.Cycle == nil && !j.canWake(step) && step.Wakers.Missing == 0 && (step.Of.PID != wakers[0].PID || !j.isFed(step)) {
+	// Whoever could end the wait will never run again. To wait for a signal is how many programs run, and brings no answer.
+	owed := step.Of.PID != wakers[0].PID && step.Wants >= waits.Answer
+	if f.Outcome <= Waiting && f.Cycle == nil && !j.canWake(step) && step.Wakers.Missing == 0 && (owed || !j.isFed(step)) {
 		f.closed, f.Left = true, max(f.Left, j.a.Progress(step.Wait).Left(progress.Lasting))
 		return blame(f, waits.NothingLeft, f.Ends...)
 	}

@@ -168,7 +168,7 @@ func (j *judge) findWakeable() {
 				g.Any(own, wakers...)
 			}
 			free := unseen || w.Wakers.Outside || w.Wakers.Unknown || w.Wants == waits.Time || j.a.Progress(w).Moved
-			if free || w.Wakers.Timer {
+			if free || w.Wakers.Timer && !j.onlyTicks(w) {
 				awake = append(awake, own)
 			}
 			if free || w.Resource == (waits.Signal{}) {
@@ -177,6 +177,13 @@ func (j *judge) findWakeable() {
 		}
 	}
 	j.live, j.fed = g.Woken(awake), g.Woken(fed)
+}
+
+// onlyTicks reports whether the main thread waits for the others, and was seen to time out and wait again.
+func (j *judge) onlyTicks(w *waits.Wait) bool { return mayTick(w) && j.a.Progress(w).Woke }
+
+func mayTick(w *waits.Wait) bool {
+	return w.Wants == waits.WakeUp && w.Wakers.Timer && w.IsMain() && w.Resource == waits.Futex{}
 }
 
 // wakersOf returns the actors of a wait that the verdict has reached, and whether one that it has not could end it.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/known"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -122,7 +124,8 @@ func (j *judge) handlers(step Step, n *waits.Node, ready *waits.Wait) (handlers 
 		switch {
 		case w.Clients, w.Role == waits.Housekeeping, w.Wants == waits.Work, w.Wants == waits.Unknown, w == step.Wait, keepsListener(w):
 		case w.Role == waits.Optional && (ofChildren && ready != nil && step.Clients || !j.followed[w] || j.leadsBack(w, step)):
-		case ready != nil && (w.Wants == waits.Time || w.Wants == waits.WakeUp && (w.Wakers.Timer || w.IsMain())):
+		case w.Doubt == waits.DoubtRelayed && (step.Clients || step.Loop || w.Wakers.Has(step.Of.PID)):
+		case ready != nil && (w.Wants == waits.Time || w.Wants == waits.WakeUp && (w.Wakers.Timer || w.IsMain() || unused(w))):
 		case ready != nil && len(asked) == 0 && mayRest(w) && w.Wants != waits.Answer:
 		case len(asked) == 0 || len(w.Began) == 0 || w.Fault != waits.NoFault:
 			handlers = append(handlers, w)
@@ -163,11 +166,47 @@ func (j *judge) handlers(step Step, n *waits.Node, ready *waits.Wait) (handlers 
 		}
 	}
 	for _, s := range starts {
-		if first < 0 && s.wait.Wants >= waits.Service {
+		if first < 0 && (s.wait.Wants >= waits.Service || len(later) == 0 && s.wait.Wants >= waits.End && poolIsFull(s.wait)) {
 			handlers = add(handlers, s.wait)
 		}
 	}
 	return handlers
+}
+
+// unused reports whether the threads of a wait were started with their process, and have been asleep ever since.
+func unused(w *waits.Wait) bool {
+	const startTicks = 10
+	return len(w.Threads) > 0 && !slices.ContainsFunc(w.Threads, func(t *observe.Thread) bool {
+		return t.StartTicks > w.Of.StartTicks+startTicks || t.Switches > 1
+	})
+}
+
+// poolIsFull reports whether a waiter is one of several threads that started in one function, none of which is free.
+// A later request then waits for one of them.
+func poolIsFull(w *waits.Wait) bool {
+	startOf := func(t *observe.Thread) (start evidence.Frame) {
+		for _, frame := range known.ProgramFrames(t.UserStack) {
+			if !known.InLibc(frame) {
+				start = frame
+			}
+		}
+		return start
+	}
+	if len(w.Threads) == 0 || startOf(w.Threads[0]).Module == "" {
+		return false
+	}
+	start, busy := startOf(w.Threads[0]), 0
+	for _, other := range w.Of.Waits {
+		for _, t := range other.Threads {
+			if startOf(t) != start {
+				continue
+			}
+			if busy++; other.Wants < waits.End {
+				return false
+			}
+		}
+	}
+	return busy > 1
 }
 
 // leadsBack reports whether a wait is on the very connection that a request came on.

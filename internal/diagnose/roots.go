@@ -42,7 +42,7 @@ func (v *Verdict) Roots() (roots []Root) {
 // sharedPlace names what a wait is on, if other processes can wait on the same.
 func sharedPlace(w *waits.Wait) string {
 	switch r := w.Resource.(type) {
-	case waits.Freezer, waits.MemoryHigh, waits.CPUQuota, waits.KernelLock, waits.Retry:
+	case waits.Freezer, waits.MemoryHigh, waits.MemoryMax, waits.CPUQuota, waits.KernelLock, waits.Retry:
 		return r.ID().Name
 	case waits.FileLock:
 		return r.Path

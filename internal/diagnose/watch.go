@@ -54,6 +54,10 @@ func (a *Analysis) planWatch(order *observe.WatchOrder, v *Verdict, pause time.D
 			case w.Cites(observe.Calls) && w.Waiters[0].Task != 0 && pause > 0: // it must still be failing
 				order.Families = order.Families || n.Has(func(w *waits.Wait) bool { return w.Wants == waits.End && w.Role != waits.Optional })
 				watch(n, 0)
+			case mayTick(w) && v.Outcome == Stuck && v.Cycle != nil && v.involves(n) && n.Readings.Find(observe.Calls) == nil:
+				if a.addSleepers(order, Step{w, n.Main}, budget) { // its timer may be all that keeps the cycle from being proved
+					watch(n, minWatch)
+				}
 			case !open(n) || budget.Pause < minWatch:
 			case cpu.CallsInLoop():
 				watch(n, spinWatch)

@@ -21,6 +21,8 @@ type Descriptor struct {
 	PIDFD      int // the process that a pidfd stands for
 	// EventID is the kernel's number for an eventfd, plus 1. All eventfds have one inode.
 	EventID uint64
+	Ring    *Ring // of an io_uring
+	Faults  int   // of a userfaultfd: those that have not been resolved
 	// Slave is the terminal whose master side this is, as "/dev/pts/3".
 	Slave string
 }

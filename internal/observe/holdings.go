@@ -35,6 +35,9 @@ var (
 	Terminals   = FileKey{Class: "terminal"}
 )
 
+// UserFaults is the key of every userfaultfd, as a thread that faults has no descriptor to go by.
+var UserFaults = FileKey{Class: "userfaultfd"}
+
 // Key returns the key under which the search files a descriptor.
 func (d Descriptor) Key() FileKey {
 	switch {
@@ -42,6 +45,8 @@ func (d Descriptor) Key() FileKey {
 		return FUSEServers
 	case d.IsTerminal() || d.IsTerminalMaster():
 		return Terminals
+	case d.IsAnonymous("[userfaultfd]"):
+		return UserFaults
 	case d.EventID != 0:
 		return FileKey{Inode: d.EventID, Class: "eventfd"}
 	case len(d.Locks) > 0: // older kernels give the inode only there

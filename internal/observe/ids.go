@@ -38,11 +38,13 @@ const (
 	BoundSockets = "process.bound_sockets"
 	RuntimeTasks = "process.runtime"
 	SourceLines  = "process.source_lines"
+	IPC          = "process.ipc"
 	TimersID     = "process.timers"
 
 	NamespaceMembers = "process.namespace_members"
 
 	CgroupCounters = "cgroup.counters"
+	CgroupLimits   = "process.cgroup_limits"
 
 	Locks            = "host.locks"
 	Pressure         = "host.pressure"
@@ -51,6 +53,7 @@ const (
 	Holders          = "host.holders"
 	FUSEChannels     = "host.fuse_channels"
 	Suspended        = "host.suspended_devices"
+	Inotify          = "host.inotify_limits"
 	Causes           = "host.causes"
 	Chain            = "host.chain"
 	Peers            = "process.peers"

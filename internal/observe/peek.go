@@ -22,6 +22,7 @@ const (
 	ShapeRWLock                       // Owner: the writer of a glibc rwlock, or 0 if readers hold it
 	ShapeMuslMutex                    // Owner: that of a mutex of musl, or 0 if its type records none
 	ShapeJoin                         // Owner: the thread that pthread_join waits for, if the futex is in a thread descriptor
+	ShapeSemOps                       // SemOp
 )
 
 // Peek names a value in the memory of a process. Count is the length of one that is a list.
@@ -39,6 +40,7 @@ type Peeked struct {
 	Owner   int
 	Lock    Lock
 	Time    time.Duration
+	SemOp   SemOp
 }
 
 // MarshalText lets a Peek be a key in a recording.

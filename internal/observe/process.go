@@ -23,6 +23,7 @@ type Identity struct {
 	Terminal     string            // its controlling terminal, as "/dev/pts/3"
 	Background   bool              // its process group is not the one that the terminal serves
 	CatchesAlarm bool              // it has a handler for SIGALRM
+	DiscardsTerm bool              // it is the init of a PID namespace, and neither handles nor blocks SIGTERM
 	NSPIDs       []int             // its PID in each namespace, from the collector's inwards
 	Namespaces   map[string]string // "net" to "net:[4026531833]"
 	Cgroups      Cgroups
@@ -62,6 +63,10 @@ type Process struct {
 	Timers      Timers
 	Watched     Watched
 	Children    []Child
+	IPC         map[IPCRef]IPCObject
+	// Limits are those of its cgroups, nearest first. MajorFaults is read with them, if one on memory is reached.
+	Limits      []Limit
+	MajorFaults uint64
 	// NamespaceMembers are the other processes of its PID namespace.
 	NamespaceMembers []NamespaceMember
 	// HostIDs translates IDs of threads from the process's PID namespace into the collector's.

@@ -51,6 +51,7 @@ type Host struct {
 
 	FUSEChannels []FUSEChannel
 	Suspended    []SuspendedDevice
+	Inotify      InotifyLimits
 }
 
 // NewWorld returns a world with no process in it.

@@ -149,9 +149,9 @@ func TestCaps(t *testing.T) {
 			for i in $(seq 12); do rm -f l.held; R=holder hold -s l & await l.held; done` + waitForLock},
 	)
 	t.Run("count", func(t *testing.T) {
-		st := scene{script: `echo 'for i in $(seq 9); do R=child "$@" & done; wait' >fan; R=target bash fan bash fan sleep 600`}.start(t, nil)
+		st := scene{script: `echo 'for i in $(seq 10); do R=child "$@" & done; wait' >fan; R=target bash fan bash fan sleep 600`}.start(t, nil)
 		b, _ := lab.Collect(t, st.one(t, "target"))
-		probes(64)(t, st, b)
+		probes(96)(t, st, b)
 		if !slices.ContainsFunc(b.Unknowns, func(u evidence.Unknown) bool { return strings.HasPrefix(u.ID, "beyond") }) {
 			t.Errorf("no unknown tells of the cap: %+v", b.Unknowns)
 		}

@@ -25,7 +25,7 @@ func TestShells(t *testing.T) {
 		scene{name: "several writers", script: `{ R=other sleep 600 & R=other sleep 600 & } | R=target cat`, kind: pipe, culprits: other, says: "outlived the process for which it was made"},
 		scene{name: "a stopped reader", script: `R=target yes | R=other sh -c 'kill -STOP $$'`, kind: evidence.KindStopped, culprits: other},
 		scene{name: "a script and its command", script: `R=target sh -c 'R=other sleep 600; :'`, kind: child, noSearch: true, says: "no fault was found there"},
-		scene{name: "a script and a command that stands still", script: `R=target sh -c 'R=other $MUTEXES pool 0; :'`, kind: child, culprits: other},
+		scene{name: "a script and a command that is stuck", script: `R=target sh -c 'R=other $MUTEXES dead; :'`, kind: evidence.KindMutex, culprits: other},
 		scene{name: "timeout", tools: []string{"timeout"}, script: `R=holder hold l & await l.held; R=target timeout --foreground 600 env R=a flock l true`,
 			kind: evidence.KindFileLock, culprits: []string{"holder"}},
 		scene{name: "a FIFO that nobody opens", script: `mkfifo f; R=target cat f`, kind: pipe, says: "no process has opened"},
@@ -67,14 +67,14 @@ func TestPython(t *testing.T) {
 			script: `R=target py '` + popen + `subprocess.Popen(["sleep", "600"], stdout=PIPE, stderr=PIPE, env=env).communicate()'`},
 		scene{name: "communicate with a timeout, behind a deadlock", kind: evidence.KindMutex, cycle: true, culprits: other,
 			script: `R=target py '` + popen + `subprocess.run([sys.argv[1], "cycle"], capture_output=True, timeout=600, env=env)' $MUTEXES`},
-		scene{name: "waitpid in a container", root: true, kind: evidence.KindChild, culprits: other, script: `cat >inner <<'END'
-R=target py '` + popen + `rest = [subprocess.Popen(["sleep", "600"], env={}) for _ in range(40)]; subprocess.run([os.environ["MUTEXES"], "pool", "0"], env=env)' $MUTEXES
+		scene{name: "waitpid in a container", root: true, kind: evidence.KindMutex, culprits: other, script: `cat >inner <<'END'
+R=target py '` + popen + `rest = [subprocess.Popen(["sleep", "600"], env={}) for _ in range(40)]; subprocess.run([os.environ["MUTEXES"], "dead"], env=env)' $MUTEXES
 END
 			contained 'bash inner; :'`},
 		scene{name: "select", kind: pipe, awaited: other, script: `R=other sleep 600 | R=target py 'select.select([0], [], [])'`},
 		scene{name: "select for writing", kind: pipe, culprits: other,
 			script: `R=target py 'os.set_blocking(1, False); os.write(1, b"x" * 1000000); select.select([], [1], [])' | R=other sleep 600`},
-		scene{name: "selectors", kind: socket, culprits: server,
+		scene{name: "selectors", kind: socket, awaited: server,
 			script: silentServer + `R=target py 'import selectors; s = selectors.EpollSelector(); s.register(dial(), selectors.EVENT_READ); s.select()'`},
 		scene{name: "an epoll set inside poll", kind: pipe, culprits: other,
 			script: `R=target py 'os.set_blocking(1, False); os.write(1, b"x" * 1000000); e = select.epoll(); e.register(1, select.EPOLLOUT); select.select([e], [], [])' | R=other sleep 600`},
@@ -84,8 +84,8 @@ END
 async def main():
     r, w = await asyncio.open_connection("127.0.0.1", int(until("port"))); w.write(b"hello"); await r.read()
 asyncio.run(main())'`},
-		scene{name: "an asyncio subprocess", kind: evidence.KindChild, culprits: other, script: `R=target py 'import asyncio
-async def main(): await (await asyncio.create_subprocess_exec(sys.argv[1], "pool", "0", env=dict(os.environ, R="other"))).wait()
+		scene{name: "an asyncio subprocess", kind: evidence.KindMutex, culprits: other, script: `R=target py 'import asyncio
+async def main(): await (await asyncio.create_subprocess_exec(sys.argv[1], "dead", env=dict(os.environ, R="other"))).wait()
 asyncio.run(main())' $MUTEXES`},
 		scene{name: "an event loop that reads its child through a socket pair", kind: socket, awaited: other,
 			script: `R=target py '` + popen + `a, b = socket.socketpair(); p = subprocess.Popen(["sleep", "600"], stdout=b, env=env); b.close()
@@ -111,7 +111,7 @@ func TestSockets(t *testing.T) {
 			py 's = listen(); c = s.accept(); fcntl.flock(open("l"), fcntl.LOCK_EX)' & await port; R=target curl -s 127.0.0.1:$(<port)`},
 		scene{name: "IPv6, zero window", kind: socket, culprits: server, says: "is not reading", ready: "set",
 			script: `R=server py 's = listen("::1"); c = s.accept(); signal.pause()' & R=target py '` + fill("::1") + `c.sendall(b"x" * 9000000)'`},
-		scene{name: "IPv4 to a dual-stack server", kind: socket, culprits: server, script: `
+		scene{name: "IPv4 to a dual-stack server", kind: socket, awaited: server, script: `
 			R=server py 's = socket.create_server(("::ffff:127.0.0.1", 0), family=socket.AF_INET6, dualstack_ipv6=True); mark("port", s.getsockname()[1]); c = s.accept(); signal.pause()' &
 			R=target py 'dial().recv(1)'`},
 		scene{name: "a peer past the cap on descriptors", root: true, kind: socket, awaited: server, script: `ulimit -n 10000
@@ -159,7 +159,7 @@ func TestGo(t *testing.T) {
 	play(t,
 		scene{name: "flock", ready: "set", kind: evidence.KindFileLock, culprits: other, script: `R=other hold l & await l.held; R=target $GOWAIT flock l & :` + untilIn + "lock_inode"},
 		scene{name: "flock twice", ready: "set", kind: evidence.KindFileLock, cycle: true, culprits: []string{"target"}, script: `R=target $GOWAIT flock l l & :` + untilIn + "lock_inode"},
-		scene{name: "a command", kind: evidence.KindChild, culprits: other, script: `R=target $GOWAIT run env R=other $MUTEXES pool 0`},
+		scene{name: "a command", kind: evidence.KindMutex, culprits: other, script: `R=target $GOWAIT run env R=other $MUTEXES dead`},
 		scene{name: "an HTTP request", kind: evidence.KindSocket, culprits: server, script: silentServer + `R=target $GOWAIT get $(<port)`},
 	)
 }
@@ -187,4 +187,11 @@ with (lock := threading.RLock()):
     threading.Thread(target=work).start(); sys.stdin.read()"""], stdin=subprocess.PIPE, stderr=subprocess.PIPE, env={"R": "target"})
 threading.Thread(target=helper.stderr.read).start(); listen().accept()'`,
 	})
+}
+
+func TestAProgramThatWaitsForASignalIsNotAtFault(t *testing.T) {
+	play(t,
+		scene{name: "for its parent", kind: evidence.KindIdle, script: `R=target bash -c 'R=app bash -c "py signal.pause\(\)"; :'`},
+		scene{name: "for its logger", kind: evidence.KindPipe, awaited: []string{"app"}, script: `R=app py 'signal.pause()' | R=target cat`},
+	)
 }

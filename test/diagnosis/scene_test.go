@@ -88,7 +88,7 @@ func (s scene) start(t *testing.T, as *syscall.Credential) *stage {
 		}
 		cmd.Env = append(cmd.Env, "PYTHON="+string(path))
 	}
-	for _, program := range []string{"mutexes", "server", "loops"} {
+	for _, program := range []string{"mutexes", "server", "loops", "objects"} {
 		if name := strings.ToUpper(program); strings.Contains(s.script, "$"+name) {
 			cmd.Env = append(cmd.Env, name+"="+lab.Publish(t, lab.Program(t, "waits", program)))
 		}
@@ -216,11 +216,13 @@ func (st *stage) one(t *testing.T, selector string) int {
 // arguments returns the target, and the flags that narrow it to the scene's thread.
 func (s scene) arguments(t *testing.T, st *stage) (pid int, flags []string) {
 	t.Helper()
-	pid = st.one(t, cmp.Or(s.target, "target"))
-	if s.thread == "" {
-		return pid, nil
+	if pid = st.one(t, cmp.Or(s.target, "target")); lab.InVM() { // its processor is emulated
+		flags = []string{"--surface-timeout", "20s", "--timeout", "60s"}
 	}
-	return pid, []string{"--tid", strconv.Itoa(threadNamed(t, pid, s.thread))}
+	if s.thread == "" {
+		return pid, flags
+	}
+	return pid, append(flags, "--tid", strconv.Itoa(threadNamed(t, pid, s.thread)))
 }
 
 func threadNamed(t *testing.T, pid int, name string) int {

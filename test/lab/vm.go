@@ -12,10 +12,13 @@ import (
 // NeedVM skips a test that changes the whole host, unless that host is the guest of `make test-vm`.
 func NeedVM(t testing.TB) {
 	t.Helper()
-	if os.Getenv("PROCWITNESS_TEST_VM") == "" {
+	if !InVM() {
 		Skip(t, "changes the whole host, so it runs only under make test-vm")
 	}
 }
+
+// InVM reports whether this is the test VM.
+func InVM() bool { return os.Getenv("PROCWITNESS_TEST_VM") != "" }
 
 // SetKernel writes a setting of the guest's kernel, and puts the old value back after the test.
 func SetKernel(t testing.TB, path, value string) {

@@ -122,3 +122,20 @@ func TestLocksOfCLibraries(t *testing.T) {
 		})
 	}
 }
+
+func TestAStaticVariableThatNeedsItself(t *testing.T) {
+	const source = `#include <cstdio>
+#include <thread>
+int &registry();
+int load() { std::thread([] { registry(); }).join(); return 1; }
+int &registry() { static int once = load(); return once; }
+int main() { std::puts("ready"); std::fflush(stdout); return registry(); }`
+	program := filepath.Join(t.TempDir(), "plugins")
+	build := exec.Command(lab.NeedTool(t, "g++"), "-pthread", "-o", program, "-xc++", "-")
+	build.Stdin = strings.NewReader(source)
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	pid := startLocks(t, program, "")
+	wantBlamed(t, pid, pid, "guard of a static variable", "registry")
+}

@@ -261,3 +261,13 @@ func TestAPostgresLockClearsWithItsTransaction(t *testing.T) {
 		t.Error("it has not cleared after the commit")
 	}
 }
+
+func TestAClientThatWaitsForItsOwnTransactionIsDeadlocked(t *testing.T) {
+	db := startDatabase(t, systemPostgres(t), 0)
+	outer := db.connect("begin; lock notes;\n\\! "+db.bin+"/psql -Xc 'select * from notes'", inTransaction)
+	b, report := collect(t, db.backendWhere(blocked))
+	if !b.Diagnosis.Cycle || !strings.Contains(report, fmt.Sprintf("psql (%d)", outer.client)) ||
+		!slices.ContainsFunc(b.Related, func(r evidence.Related) bool { return r.PID == outer.client }) {
+		t.Errorf("no deadlock through the client, PID %d: %s", outer.client, b.Diagnosis.Summary)
+	}
+}

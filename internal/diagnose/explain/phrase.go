@@ -66,7 +66,17 @@ func wordsFor(w wait) phrase {
 		return terminalWords(w, r)
 	case waits.Owed:
 		return owedWords(w, r)
-	case waits.Retry, waits.Polled, waits.Command:
+	case waits.SysV:
+		return sysVWords(w, r)
+	case waits.MessageQueue:
+		return messageQueueWords(w, r)
+	case waits.Completion:
+		return completionWords(r)
+	case waits.UserFault:
+		return userFaultWords(w)
+	case waits.MemoryMax:
+		return thrashWords(r)
+	case waits.Retry, waits.Polled, waits.Command, waits.EndOfFile:
 		return loopWords(w)
 	case waits.Listener, waits.Timer, waits.Signal, waits.Events, waits.HiddenTasks, waits.Unread:
 		return restWords(w)
@@ -125,6 +135,8 @@ var doubts = map[waits.Doubt]string{
 	waits.DoubtListenerName: "The path leads to another socket than the listener of that name.",
 	waits.DoubtListeners:    "The connection is in the queue of none of these listeners.",
 	waits.DoubtCandidates:   "None of these tasks has taken the lock.",
+	waits.DoubtUserFault:    "None of these processes handles the faults of this one.",
+	waits.DoubtRelayed:      "The request was passed to none of these, and what they have not read is something else.",
 	waits.DoubtTerminal:     "The two sides belong to terminals of different containers, which have one name.",
 }
 

@@ -11,13 +11,16 @@ import (
 // steps suggests what to do next.
 func (t *teller) steps() (steps []string) {
 	const maxNamed = 3
+	if discardsTerm(t.subject) {
+		steps = append(steps, "If it is meant to stop: it "+noHandler+". Run it under an init, such as tini.")
+	}
 	if t.Outcome < diagnose.Waiting && !t.Fleeting || t.Last.Wait == nil {
 		for i := range t.subject.Threads {
 			if gap, _ := t.subject.Threads[i].Gap(observe.UserStack); t.subject.Threads[i].State == 'R' && !gap.IsOK() && t.subject.Threads[i].UserStack == nil {
-				return []string{fmt.Sprintf("To see where it runs, at the cost of a short pause: procwitness collect %d --ptrace", t.subject.PID)}
+				return append(steps, fmt.Sprintf("To see where it runs, at the cost of a short pause: procwitness collect %d --ptrace", t.subject.PID))
 			}
 		}
-		return nil
+		return steps
 	}
 	if t.Outcome == diagnose.Deadlocked {
 		steps = append(steps, "A deadlock does not clear by itself. Keep this bundle, then end or restart one process in the cycle.")

@@ -36,7 +36,7 @@ func fileLockWords(w wait, lock waits.FileLock) phrase {
 }
 
 func lockWords(w wait, lock waits.Lock) phrase {
-	name, waiter := fmt.Sprintf("%s %#x", lock.Type, lock.Addr), w.subject("waits", "wait")+w.in()
+	name, waiter := fmt.Sprintf("%s %#x%s", lock.Type, lock.Addr, around(" in ", lock.File, "")), w.subject("waits", "wait")+w.in()
 	p := phrase{
 		action: "lock", resource: name, relation: "held by", one: "holds " + name, many: "hold " + name,
 		falsifier: "The futex is not part of a pthread_" + string(lock.Type) + "_t, or the owner's stack shows no sign of holding it.",
@@ -45,8 +45,8 @@ func lockWords(w wait, lock waits.Lock) phrase {
 	case w.Fault == waits.NothingLeft && w.Wakers.Siblings:
 		p.cause = fmt.Sprintf("%s for a %s whose owner, thread %d, has exited or was left behind by fork", waiter, lock.Type, lock.Owner)
 	case w.Fault == waits.NothingLeft:
-		p.cause = fmt.Sprintf("%s for a %s whose owner, thread %d, is in no process that shares it: it has exited, or is in another PID namespace",
-			waiter, lock.Type, lock.Owner)
+		p.cause = fmt.Sprintf("%s for a %s%s whose owner, thread %d, is in no process that shares it: it has exited, or is in another PID namespace",
+			waiter, lock.Type, around(" in ", lock.File, ""), lock.Owner)
 	case lock.Owner != 0:
 	case lock.Type == waits.RWLock:
 		p.cause = waiter + " for " + name + ", which is held by readers that it does not record"

@@ -14,6 +14,13 @@ func loopWords(w wait) phrase {
 	switch r := w.Resource.(type) {
 	case waits.Retry:
 		return retryWords(w, r)
+	case waits.EndOfFile:
+		name := w.named(fmt.Sprintf("descriptor %d, %s", w.FD, r.Name), "")
+		return phrase{
+			action: "spins with " + r.Try.Call + ", at end of file", resource: name,
+			cause:     w.subject("spins", "spin") + w.in() + " on " + name + ", which is at end of file: it calls " + r.Try.Call + " again without a pause",
+			falsifier: "The loop does not poll that descriptor.",
+		}
 	case waits.Command:
 		last := ""
 		if r.Try != nil {
@@ -47,7 +54,7 @@ func loopWords(w wait) phrase {
 func retryWords(w wait, r waits.Retry) phrase {
 	p := phrase{
 		action: retrying(r.Try), resource: w.named(r.Name, "a system call"),
-		cause: fmt.Sprintf("it keeps calling %s%s, which fails with %s", r.Try.Call, around(" on ", r.Name, ""), errorWords(r.Try.Err)),
+		cause: fmt.Sprintf("it keeps calling %s%s, which fails with %s", r.Try.Call, around(" on ", r.Name, ""), errorWords(r.Try.Err)) + limitBehind(w, r),
 	}
 	switch err := r.Try.Err; {
 	case r.Try.Call == "connect" && (err == syscall.ECONNREFUSED || err == syscall.ENOENT):

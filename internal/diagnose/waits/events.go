@@ -19,7 +19,7 @@ type Events struct{ Name string }
 func (e Events) ID() ID { return ID{Kind: evidence.KindUnclassified, Name: "events " + e.Name} }
 
 // eventFiles are the files that a program reads for events, as their descriptors are named.
-var eventFiles = []string{"anon_inode:inotify", "anon_inode:[fanotify]", "/proc/kmsg", "/dev/kmsg", "/dev/input/*", "/dev/net/tun", "/dev/rfkill"}
+var eventFiles = []string{"anon_inode:inotify", "anon_inode:[fanotify]", "anon_inode:[userfaultfd]", "/proc/kmsg", "/dev/kmsg", "/dev/input/*", "/dev/net/tun", "/dev/rfkill"}
 
 func events(v view) []*Wait {
 	d, writing, transfers := v.transfer()
@@ -31,7 +31,7 @@ func events(v view) []*Wait {
 		return v.signal().one()
 	case reads("anon_inode:[timerfd]"):
 		return v.asleep()
-	case d.IsFUSEServer(), reads(eventFiles...), v.calls("msgrcv", "mq_timedreceive", "accept", "accept4"):
+	case d.IsFUSEServer(), reads(eventFiles...), v.calls("accept", "accept4"):
 		return v.wait(Work, Events{d.Target}).fromOutside().one()
 	}
 	return nil

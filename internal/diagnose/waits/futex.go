@@ -86,6 +86,8 @@ type Lock struct {
 	Type  LockType
 	Addr  uint64
 	Owner int // as the lock records it; 0 if it records none
+	// File is the shared memory in which it lies.
+	File string
 }
 
 // ID implements Resource.
@@ -104,6 +106,9 @@ func libcLock(v view) []*Wait {
 	lock, isLock := v.lockAt(c)
 	if !isLock {
 		return nil
+	}
+	if m, _ := observe.MappingAt(v.p.Maps, c.addr); m.Shared && m.Path != "/dev/zero (deleted)" { // which is memory with no file
+		lock.File = m.Path
 	}
 	w := v.wait(Share, lock).timed(c.timed).cite(observe.WaitMemory)
 	if c.waits() {
@@ -126,7 +131,7 @@ func libcLock(v view) []*Wait {
 func (v view) lockAt(c futexCall) (Lock, bool) {
 	read := func(kind LockType, shape observe.Shape, addr uint64) (Lock, bool) {
 		got := v.peek(shape, addr, 0)
-		return Lock{kind, addr, got.Owner}, got.Known
+		return Lock{Type: kind, Addr: addr, Owner: got.Owner}, got.Known
 	}
 	if c.command == futexLockPI || c.command == futexLockPI2 { // the kernel itself takes the word for the owner's TID
 		lock, _ := read(Mutex, observe.ShapeFutexOwner, c.addr)

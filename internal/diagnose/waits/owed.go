@@ -197,3 +197,27 @@ func upstreams(v view) (found []*Wait) {
 	slices.SortStableFunc(found, func(x, y *Wait) int { return cmp.Compare(x.ID().Number, y.ID().Number) })
 	return foldConnections(found)
 }
+
+// DoubtRelayed is for the clients of a relay that have something unread.
+const DoubtRelayed Doubt = "relayed"
+
+// relayed finds the clients to which a bus or a broker may have passed a request on. Any client may leave messages
+// unread, so these are only candidates.
+func relayed(v view) []*Wait {
+	var w *Wait
+	for _, s := range v.sockets() {
+		if reader := v.p.Attends(s.Inode); !s.Accepted || s.PeerRecvQ == 0 || reader == nil || !reader.Loop || v.talksToItself(s) {
+			continue
+		}
+		if w == nil {
+			w = v.ofProcess(v.wait(Answer, Connection{Name: SocketName("", s), Socket: s, State: NotRead})).cite(observe.Sockets)
+			w.as(Optional).guess(DoubtRelayed).Loop = true
+		}
+		w.Stamp.Count += uint64(s.PeerRecvQ)
+		v.search(w, observe.FileKey{Inode: s.Peer}, observe.Descriptor.IsSocket)
+	}
+	if w == nil {
+		return nil
+	}
+	return w.one()
+}

@@ -17,6 +17,9 @@ type Retry struct {
 	Name string
 	// Unopened says that every process was searched for this very lock file, and that none has it open.
 	Unopened bool
+	// Limit or Inotify is set if the call fails for that.
+	Limit   *observe.Limit
+	Inotify *observe.InotifyLimits
 }
 
 // ID implements Resource.
@@ -110,9 +113,12 @@ func (v view) retry(try *observe.Try) *Wait {
 		v.addPortHolders(w, try.Address)
 	case try.Err == syscall.EEXIST:
 		retry.Unopened = v.addFileHolders(w, try)
-		w.Resource = retry
+	case try.Err == syscall.EAGAIN && try.Call != "connect":
+		retry.Limit = v.limit(observe.PIDsController, observe.Limit.Reached)
+	case known.Match(try.Call, "inotify_*") && !v.hostLacks(observe.Inotify):
+		retry.Inotify = &v.Look.Inotify
 	}
-	if w.Fault = FailingCall; len(w.Wakers.Actors)+w.Wakers.Missing == 0 {
+	if w.Resource, w.Fault = retry, FailingCall; len(w.Wakers.Actors)+w.Wakers.Missing == 0 {
 		w.Wants = Resume
 	}
 	return w

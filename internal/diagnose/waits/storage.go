@@ -15,6 +15,8 @@ type Storage struct {
 	Mount observe.Mount // zero if it is not known which
 	// Suspended names the device-mapper device that holds the I/O back.
 	Suspended string
+	// Limit is a cgroup's on the I/O to its device.
+	Limit *observe.Limit
 	// Request is the FUSE request that has no answer.
 	Request *observe.FUSERequest
 }
@@ -46,6 +48,9 @@ func (v view) onDevice(kind evidence.WaitKind, at place) *Wait {
 	}
 	if at.sure && s.Mount.Type == "devtmpfs" {
 		s.Mount = observe.Mount{Source: at.path}
+	}
+	if kind != evidence.KindFrozenFilesystem {
+		s.Limit = v.ioLimit(s.Mount.Device)
 	}
 	return v.halted(s).cite(placeSurfaces...).fromFrames()
 }

@@ -32,6 +32,7 @@ type Stat struct {
 	Flags             uint64
 	Threads           int
 	StartTicks        uint64
+	MajorFaults       uint64
 	CPUTime           time.Duration // in user code and in the kernel
 	// Image is startcode, endcode and startstack, which exec changes.
 	Image [3]uint64
@@ -71,6 +72,8 @@ func ParseStat(data []byte) (Stat, error) {
 			stat.Foreground, err = strconv.Atoi(string(text))
 		case 9:
 			stat.Flags, err = strconv.ParseUint(string(text), 10, 64)
+		case 12:
+			stat.MajorFaults, err = strconv.ParseUint(string(text), 10, 64)
 		case 14, 15:
 			var ticks uint64
 			ticks, err = strconv.ParseUint(string(text), 10, 64)

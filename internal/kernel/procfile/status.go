@@ -25,6 +25,7 @@ type Status struct {
 	CoreDumping           bool
 	Killed                bool   // SIGKILL is pending
 	Caught                uint64 // the signals that it has a handler for: bit 0 is signal 1
+	Blocked               uint64 // those that its first thread blocks
 	Switches              uint64
 	Sleeps                uint64 // the voluntary ones of the switches
 }
@@ -65,6 +66,8 @@ func ParseStatus(data []byte) (Status, error) {
 			status.Killed = number&sigkill != 0
 		case "SigCgt":
 			status.Caught, err = strconv.ParseUint(string(value), 16, 64)
+		case "SigBlk":
+			status.Blocked, err = strconv.ParseUint(string(value), 16, 64)
 		case "Uid":
 			first, _, _ := bytes.Cut(value, []byte("\t"))
 			number, err = strconv.ParseUint(string(first), 10, 32)

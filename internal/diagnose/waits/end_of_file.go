@@ -1,0 +1,53 @@
+package waits
+
+import (
+	"slices"
+
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/known"
+	"github.com/procwitness/procwitness/internal/observe"
+)
+
+// EndOfFile is a descriptor that has nothing more to give, and that a loop keeps asking.
+type EndOfFile struct {
+	Try  *observe.Try
+	Name string
+}
+
+// ID implements Resource.
+func (e EndOfFile) ID() ID { return ID{Kind: evidence.KindRetry, Name: e.Name} }
+
+// endOfFile finds a thread that does no work, and without a pause reads nothing, or polls a connection that its peer
+// has closed.
+func endOfFile(v view) []*Wait {
+	const withoutPause = 100 // calls in the shortest watch
+	for i := range v.p.Watched.Tries {
+		try := &v.p.Watched.Tries[i]
+		t := v.p.byTID[try.TID]
+		if t == nil || t.State != 'R' || try.Err != 0 || try.Count < withoutPause*v.p.Watched.Times || v.p.Round(try.TID).Work != nil {
+			continue
+		}
+		d, basis := v.p.Descriptors[try.FD], Stated
+		switch {
+		case known.Match(try.Call, "read", "readv", "recvfrom", "recvmsg") && try.Returned == 0:
+		case known.Match(try.Call, pollCalls...) && try.Returned >= uint64(try.Count) && len(v.p.tries[try.TID]) == 1:
+			d, basis = v.closedByPeer(), Inferred
+		default:
+			continue
+		}
+		if d.Target != "" {
+			w := v.fromWatch(v.halted(EndOfFile{try, SocketName(d.Target, v.p.Sockets[d.Inode])}), try).infer(basis, "")
+			w.Fault, w.FD = FailingCall, d.FD
+			return w.one()
+		}
+	}
+	return nil
+}
+
+func (v view) closedByPeer() observe.Descriptor {
+	i := slices.IndexFunc(v.sockets(), func(s observe.Socket) bool { return s.State == "close_wait" })
+	if i < 0 {
+		return observe.Descriptor{}
+	}
+	return v.p.byInode[v.sockets()[i].Inode][0]
+}
