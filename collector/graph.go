@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -39,7 +40,7 @@ func newGraph(j *job, reader *surfaces.Reader, host observe.Host, seeds []*seed)
 		job: j, reader: reader, world: observe.NewWorld(host), seeds: seeds,
 		targets: map[int]*surfaces.Target{},
 	}
-	g.world.Collector = os.Getpid()
+	g.world.Collector, g.world.Outputs = os.Getpid(), outputs()
 	for _, s := range seeds {
 		g.world.Seeds = append(g.world.Seeds, s.id())
 		g.add(s.target)
@@ -47,6 +48,20 @@ func newGraph(j *job, reader *surfaces.Reader, host observe.Host, seeds []*seed)
 	}
 	return g
 }
+
+// outputs goes by the links, as stat could wait for a filesystem.
+var outputs = sync.OnceValue(func() (inodes []uint64) {
+	for _, fd := range []string{"1", "2"} {
+		link, _ := os.Readlink("/proc/self/fd/" + fd) // one that is closed has no reader
+		for _, form := range []string{"pipe:[%d]", "socket:[%d]"} {
+			var inode uint64
+			if _, err := fmt.Sscanf(link, form, &inode); err == nil {
+				inodes = append(inodes, inode)
+			}
+		}
+	}
+	return inodes
+})
 
 func (g *graph) add(t *surfaces.Target) {
 	g.targets[t.PID], g.world.Processes[t.PID] = t, t.Process

@@ -187,6 +187,9 @@ func (p *Pin) readEssentials(ctx context.Context) error {
 	process.NSPIDs, process.CoreDumping = status.NSPIDs, status.CoreDumping
 	process.Killed = status.Killed
 	process.CatchesAlarm = status.Caught&(1<<(unix.SIGALRM-1)) != 0
+	const crashes = 1<<(unix.SIGSEGV-1) | 1<<(unix.SIGBUS-1) | 1<<(unix.SIGILL-1) | 1<<(unix.SIGFPE-1) | 1<<(unix.SIGABRT-1)
+	const ofLibc = 7 << 31 // the first real-time signals
+	process.NoHandlers = status.Caught&^(crashes|ofLibc) == 0
 	process.DiscardsTerm = len(status.NSPIDs) > 0 && status.NSPIDs[len(status.NSPIDs)-1] == 1 && (status.Caught|status.Blocked)&(1<<(unix.SIGTERM-1)) == 0
 	if p.stat, err = readFile(ctx, p, observe.Stat, "stat", procfile.ParseStat); err != nil {
 		return err

@@ -9,7 +9,7 @@ recordings: build ## Record the live scenes and the incidents anew for the repla
 	$(RECORD) $(GO_TEST) -p 1 -timeout 30m ./test/diagnosis ./test/kernel ./test/runtimes
 	$(RECORD) $(GO_TEST) -run '^TestScenarios$$' ./test/e2e
 	-test/incidents/run --jobs $(INCIDENT_JOBS) --record $(RECORDINGS) waits runtime kernel healthy zoo
-	-test/incidents/run --jobs $(INCIDENT_JOBS) --record $(RECORDINGS) --triage waits healthy
+	-test/incidents/run --jobs $(INCIDENT_JOBS) --record $(RECORDINGS) --triage waits kernel healthy
 
 test-rules: ## Check that switching off any one rule of the diagnosis fails a replay
 	$(GO_TEST) -run '^TestEveryRuleIsNeeded$$' ./test/replay

@@ -23,9 +23,15 @@ func (j *judge) ofCycle(cycle []Step) Finding {
 		return !slices.ContainsFunc(cycle, func(s Step) bool { return !fits(s) })
 	}
 	lasts := progress.Lasting
-	for i, step := range cycle {
-		if before := cycle[(i+len(cycle)-1)%len(cycle)]; !relays(before, step) {
-			f.Ends = add(f.Ends, step.Waiter.Process())
+	for i, entry := range cycle {
+		at := func(k int) Step { return cycle[(i+k)%len(cycle)] }
+		// The cycle leaves a process by the last of its waits.
+		k := 1
+		for k < len(cycle) && at(k).Wants == waits.End && at(k+1).Of == at(k).Of {
+			k++
+		}
+		if (entry.Wants != waits.End || entry.Of != at(1).Of || len(cycle) == 1) && !relays(entry, at(k)) {
+			f.Ends = add(f.Ends, at(k).Waiter.Process())
 		}
 	}
 	if len(f.Ends) == 0 {
@@ -60,11 +66,12 @@ func (j *judge) ofCycle(cycle []Step) Finding {
 	return f
 }
 
-// relays reports whether a process only passes on the request that the wait before its own stands for.
+// relays reports whether a process only passes on the request that the wait before its own stands for. One that has left
+// it in a queue does not.
 func relays(before, own Step) bool {
 	request := func(s Step) bool {
 		_, connection := s.Resource.(waits.Connection)
 		return connection && (s.Wants == waits.Answer || s.Wants == waits.Service)
 	}
-	return request(before) && (request(own) || own.Clients) && before.Of != own.Of
+	return request(before) && before.Wants == waits.Answer && (request(own) || own.Clients) && before.Of != own.Of
 }

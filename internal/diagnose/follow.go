@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/progress"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 )
@@ -12,8 +13,11 @@ import (
 func (j *judge) follow(step Step) Finding {
 	wakers, own := j.a.Responsible(step.Wait), step.Waiter.Process()
 	f := ending(Waiting, step)
+	listens := func(a waits.Actor) bool { // a daemon that reads its end of a socket pair was meant to keep that
+		return j.a.Node(a.PID) != nil && j.a.Node(a.PID).Attends(step.Peer.Inode) != nil && step.ID().Kind == evidence.KindSocket
+	}
 	switch {
-	case step.Fault == waits.Outlived:
+	case step.Fault == waits.Outlived && !slices.ContainsFunc(wakers, listens):
 		f.Ends = wakers
 		return blame(f, waits.Outlived, wakers...)
 	case step.Fault != waits.NoFault && len(wakers) == 0:
@@ -35,13 +39,23 @@ func (j *judge) follow(step Step) Finding {
 	default:
 		f = j.ofRequest(step, wakers)
 	}
-	// Whoever could end the wait will never run again. To wait for a signal is how many programs run, and brings no answer.
-	owed := step.Of.PID != wakers[0].PID && step.Wants >= waits.Answer
-	if f.Outcome <= Waiting && f.Cycle == nil && !j.canWake(step) && step.Wakers.Missing == 0 && (owed || !j.isFed(step)) {
+	// Whoever could end the wait will never run again.
+	signalHelps := step.Of.PID == wakers[0].PID || slices.ContainsFunc(wakers, func(a waits.Actor) bool { return j.actsOnSignals(a, step.Wants) })
+	if f.Outcome <= Waiting && f.Cycle == nil && !j.canWake(step) && step.Wakers.Missing == 0 && (!signalHelps || !j.isFed(step)) {
 		f.closed, f.Left = true, max(f.Left, j.a.Progress(step.Wait).Left(progress.Lasting))
 		return blame(f, waits.NothingLeft, f.Ends...)
 	}
 	return f
+}
+
+// actsOnSignals reports whether a signal can make a process give what is wanted of it. To wait for one is how many
+// programs run. But without a handler it only ends them, and only an event loop goes on from there to answer.
+func (j *judge) actsOnSignals(a waits.Actor, wanted waits.Want) bool {
+	n := j.a.Node(a.PID)
+	return n == nil || n.Has(func(w *waits.Wait) bool {
+		hears := !n.NoHandlers || w.Wants == waits.End || w.Call != "pause" && w.Resource == waits.Signal{}
+		return w.Wakers.Signal && w.Wants == waits.Work || hears && wanted < waits.Answer
+	})
 }
 
 // withoutWakers judges a wait whose wakers are not known, or are only candidates.
@@ -97,7 +111,9 @@ func (j *judge) ofOwnerless(step Step) Finding {
 
 // leavesProcess reports whether a wait is for what another process, or the kernel, owes its waiter.
 func (j *judge) leavesProcess(w *waits.Wait) bool {
-	return j.followed[w] && w.Role == waits.Foreground && !w.Clients && !j.a.Progress(w).Moved && (w.Wants >= waits.Answer || w.Wants == waits.End) &&
+	owed := w.Wants >= waits.Answer || w.Wants == waits.End || w.Fault == waits.Outlived ||
+		w.Wants == waits.Output && slices.ContainsFunc(w.Wakers.Actors, func(a waits.Actor) bool { return j.a.Descends(a.PID, w.Of.PID) })
+	return j.followed[w] && w.Role <= waits.Background && !w.Clients && !j.a.Progress(w).Moved && owed &&
 		(slices.ContainsFunc(w.Wakers.Actors, func(a waits.Actor) bool { return a.PID != w.Of.PID }) || w.Wakers.Outside)
 }
 
@@ -195,7 +211,9 @@ func (j *judge) ofNeed(step Step, holders []waits.Actor) Finding {
 	case f.Last != step, f.Outcome != Stuck:
 	case step.Doubt == waits.DoubtCandidates && f.Cycle == nil: // none of them need have it
 		f = j.ofOwnerless(step)
-	case j.a.Shared(step.Wait), !step.Wakers.All && slices.ContainsFunc(holders, func(a waits.Actor) bool { return j.works(step, a) }):
+	case j.a.Shared(step.Wait), !step.Wakers.All && slices.ContainsFunc(holders, func(a waits.Actor) bool {
+		return j.works(step, a) && (f.Fault != waits.Spins || !slices.Contains(f.Culprits, a))
+	}):
 		// Where any one holder will do and one is at work, the others owe nothing.
 		f.Outcome, f.Fault, f.Culprits = Waiting, waits.NoFault, nil
 	}
@@ -274,7 +292,7 @@ func keepsListener(w *waits.Wait) bool {
 func (j *judge) passesOn(own Step, holders []waits.Actor) bool {
 	wakers := j.a.Responsible(own.Wait)
 	switch {
-	case !j.followed[own.Wait], own.Role != waits.Foreground, len(wakers) > 0 && !slices.ContainsFunc(wakers, func(a waits.Actor) bool {
+	case !j.followed[own.Wait], own.Role > waits.Background, own.Role == waits.Background && !own.HoldsOthersUp(), len(wakers) > 0 && !slices.ContainsFunc(wakers, func(a waits.Actor) bool {
 		return a.PID != own.Of.PID && !slices.Contains(holders, a)
 	}):
 		return false

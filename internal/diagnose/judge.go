@@ -128,6 +128,8 @@ func (j *judge) ofActor(a waits.Actor, fits func(*waits.Wait) bool) Finding {
 		// A child's trouble is the job's. One that merely waits says more only than a parent which waits as well.
 		if (f.Outcome > Waiting || f.Outcome == Waiting && best.Outcome == Waiting && f.Cycle == nil) && j.leads(f, best) {
 			best = f
+		} else if f.Outcome == Waiting && best.Outcome < CannotTell && f.Cycle == nil && f.Last.Wants >= waits.Data && !f.Last.Clients {
+			j.Aside = add(j.Aside, f.Last)
 		}
 	}
 	if gap := n.Readings.Gap(); gap != nil && best.Outcome < CannotTell && n != j.Node {
@@ -142,10 +144,15 @@ func (j *judge) inProcess(step Step) Finding {
 	if f.Outcome != Waiting || !mayRest(step.Wait) || !j.hasOtherWork(step) || j.isSubject(step.Wait) {
 		return f
 	}
-	if step.Of == j.Node {
+	j.setAside(step)
+	return resting(AtRest, step)
+}
+
+// setAside notes a wait that is taken for rest, if it is the seed's, or the main thread's in a job that the seed waits for.
+func (j *judge) setAside(step Step) {
+	if step.Of == j.Node || step.IsMain() && j.roles[step.Of]&inJob != 0 && !slices.ContainsFunc(j.path, func(s Step) bool { return s.Role == waits.Optional }) {
 		j.Aside = add(j.Aside, step)
 	}
-	return resting(AtRest, step)
 }
 
 func (j *judge) isSubject(w *waits.Wait) bool {
@@ -189,6 +196,7 @@ func (j *judge) rank(f Finding) []int {
 	put(f.Cycle == nil || f.Outcome > Waiting)
 	put(f.Fault == waits.Halted)
 	put(f.Fault == waits.Halted && len(last.Threads) > 0 && last.Threads[0].State == 'D')
+	put(f.Outcome < Stuck || last.Wants != waits.WakeUp) // an idle pool is stuck only because the others are
 	put(len(f.Culprits) > 0)
 	rank = append(rank, int(max(last.Wants, waits.Output)))
 	own := false
@@ -288,10 +296,12 @@ func (j *judge) ofSleep(step Step) Finding {
 
 // sleepsUnseen reports whether a process has sleepers for which a thread of its runtime wakes.
 func sleepsUnseen(n *waits.Node) bool {
-	return n.Language.Callbacks || n.Has(func(w *waits.Wait) bool {
-		_, hidden := w.Resource.(waits.HiddenTasks)
-		return hidden || w.Wants == waits.Time && len(w.Threads) == 0
-	})
+	return n.Language.Callbacks || n.Has(func(w *waits.Wait) bool { return hidesTasks(w) || w.Wants == waits.Time && len(w.Threads) == 0 })
+}
+
+func hidesTasks(w *waits.Wait) bool {
+	_, hidden := w.Resource.(waits.HiddenTasks)
+	return hidden
 }
 
 // ofWork judges a wait for work, which is rest only if there is somewhere for work to come from.
@@ -300,8 +310,8 @@ func (j *judge) ofWork(step Step) Finding {
 		j.sleepers = append(j.sleepers, step)
 	}
 	if step.IsSource() || j.isFed(step) {
-		if step.Of == j.Node && step.IsMain() && step.Task != nil && !step.Wakers.Outside && !step.Loop { // as on a latch
-			j.Aside = add(j.Aside, step)
+		if step.IsMain() && step.Task != nil && !step.Wakers.Outside && !step.Loop { // as on a latch
+			j.setAside(step)
 		}
 		return resting(AtRest, step)
 	}
@@ -318,6 +328,9 @@ func (j *judge) ofWork(step Step) Finding {
 // most waits for work, so one whose purpose it does not know takes a source, and a signal is none for that.
 func (j *judge) hasOtherWork(step Step) bool {
 	n := step.Of
+	if step.Wants == waits.WakeUp && n.Has(hidesTasks) { // it is one of those tasks that waits, for what cannot be told
+		return true
+	}
 	if _, inRuntime := step.Resource.(waits.Object); inRuntime {
 		return takesWork(n)
 	} else if hasSource(n) || step.IsMain() {

@@ -21,6 +21,7 @@ const (
 	inJob   role = 1 << iota // it is the seed, or works for it as a child does
 	asked                    // a request leads to it
 	holding                  // it has what another needs
+	locked                   // any of its threads may have a lock that records no owner
 )
 
 // explore finds the waits that the verdict must consider, nearest first.
@@ -34,6 +35,9 @@ func (j *judge) explore(first *waits.Node, how role) {
 		n, how := queue[0].n, queue[0].how
 		if n.Has(func(w *waits.Wait) bool { return w.Clients && w.Role != waits.Optional }) {
 			how |= asked
+		}
+		if n.Has(func(w *waits.Wait) bool { return w.Wants == waits.Share && w.Wakers.Siblings }) {
+			how |= locked
 		}
 		if j.roles[n] == 0 {
 			j.Reach = append(j.Reach, n)
@@ -101,9 +105,9 @@ func (j *judge) matters(w *waits.Wait, how role) bool {
 		return how&asked != 0
 	case w.Wants == waits.Work && w.IsSource():
 		// A server that has only one client depends on it, as far as anyone else is concerned.
-		return how&^inJob != 0 && !w.Wakers.Outside && !w.Of.Has(func(other *waits.Wait) bool { return other != w && other.IsSource() })
+		return how&(asked|holding) != 0 && !w.Wakers.Outside && !w.Of.Has(func(other *waits.Wait) bool { return other != w && other.IsSource() })
 	}
-	return how&asked != 0 || !mayRest(w) || !hasSource(w.Of) || j.isSubject(w)
+	return how&asked != 0 || how&locked != 0 && w.Wants == waits.Answer || !mayRest(w) || !hasSource(w.Of) || j.isSubject(w)
 }
 
 // takesWork reports whether work can come to a process, or to the children that share its listener.
@@ -125,9 +129,10 @@ func mayRest(w *waits.Wait) bool {
 		_, unattended := w.Resource.(waits.Listener)
 		return !unattended
 	case waits.Output, waits.Data, waits.Person:
-		return !w.IsMain() && !w.Clients
+		return !w.HoldsOthersUp() && !w.Clients
+	default:
+		return w.Role == waits.Background && !w.HoldsOthersUp()
 	}
-	return w.Role == waits.Background && !w.IsMain()
 }
 
 // vertex is a node of the graph: a wait, the actors of a wait together, or an actor.
@@ -171,7 +176,7 @@ func (j *judge) findWakeable() {
 			if free || w.Wakers.Timer && !j.onlyTicks(w) {
 				awake = append(awake, own)
 			}
-			if free || w.Resource == (waits.Signal{}) {
+			if free || w.Resource == (waits.Signal{}) || w.Wakers.Signal && w.Wants == waits.Work {
 				fed = append(fed, own)
 			}
 		}

@@ -66,7 +66,10 @@ func (j *judge) ofPeer(step Step, peer waits.Actor) Finding {
 			return client
 		}
 	}
-	if step.Wants == waits.Data && (ready != nil || hasSource(n)) { // nothing says that it owes anything
+	// Within one tick of the clock, the kernel does not say who spoke last.
+	c, _ := step.Resource.(waits.Connection)
+	tie := c.Socket.TCP.BytesRecv > 0 && c.Socket.TCP.LastSendMS == c.Socket.TCP.LastRecvMS
+	if step.Wants == waits.Data && (ready != nil || hasSource(n) && !tie) { // nothing says that it owes anything
 		f.excused = true
 		return f
 	}
@@ -159,7 +162,10 @@ func (j *judge) handlers(step Step, n *waits.Node, ready *waits.Wait) (handlers 
 	}
 	// Of those, the first that has asked another is taken. A request that is passed to a busy worker waits for
 	// whatever that began before.
-	first := slices.IndexFunc(later, func(s start) bool { return s.wait.Wants >= waits.End })
+	first := slices.IndexFunc(later, func(s start) bool { return s.wait.Wants >= waits.End && s.wait.Wants != waits.Data })
+	if first < 0 {
+		first = slices.IndexFunc(later, func(s start) bool { return s.wait.Wants == waits.Data })
+	}
 	for i, s := range later {
 		if first < 0 || i == first {
 			handlers = add(handlers, s.wait)

@@ -11,7 +11,8 @@ import (
 )
 
 // takesTurns reports whether a lock is only the right to wait for work. Then its holder waits for work, or in turn for
-// such a lock, and is a worker like the waiter: they share a listener, or the code that takes the lock.
+// such a lock, and is a worker like the waiter: two processes share the source of that work, and two threads the
+// code that takes the lock.
 func (j *judge) takesTurns(waiter, holder Step) bool {
 	if holder.Wants == waits.Share {
 		if slices.ContainsFunc(j.path, func(s Step) bool { return s.Wait == holder.Wait }) || !j.followed[holder.Wait] || j.ofWait(holder).Outcome != AtRest {
@@ -20,17 +21,19 @@ func (j *judge) takesTurns(waiter, holder Step) bool {
 	} else if holder.Wants != waits.Work || holder.Role == waits.Housekeeping || holder.Resource == (waits.Signal{}) {
 		return false
 	}
-	if listener, listens := holder.Resource.(waits.Listener); listens && waiter.Of != holder.Of {
-		if _, shares := waiter.Of.Sockets[listener.Inode]; shares && waiter.Of.ExePath == holder.Of.ExePath {
-			return true
-		}
+	if waiter.Of != holder.Of && holder.Wants == waits.Work {
+		return waiter.Of.ExePath == holder.Of.ExePath && waiter.Of.HasOpen(holder.ID().Number)
 	}
 	mine, theirs := waiter.Of.TaskOf(waiter.Waiter), holder.Of.TaskOf(holder.Waiter)
-	if _, inRuntime := waiter.Resource.(waits.Object); inRuntime {
-		return mine != nil && theirs != nil && mine.OwnFrame().Function != "" && mine.OwnFrame().Function == theirs.OwnFrame().Function && !mine.OwnFrame().Library
+	if _, inRuntime := waiter.Resource.(waits.Object); inRuntime || mine != nil && len(mine.Frames) > 0 {
+		if mine == nil || theirs == nil {
+			return false
+		}
+		own, other := mine.OwnFrame(), theirs.OwnFrame()
+		return own.Function != "" && own.Function == other.Function && own.File == other.File && !own.Library
 	}
 	own, other := waiter.Of.Thread(waiter.Waiter.TID), holder.Of.Thread(holder.Waiter.TID)
-	related := waiter.Of == holder.Of || waiter.Of.PPID == holder.Of.PPID
+	related := waiter.Of == holder.Of || waiter.Of.PPID == holder.Of.PPID && waiter.Of.ExePath == holder.Of.ExePath
 	return own != nil && other != nil && related && insideSameCall(known.ProgramFrames(own.UserStack), known.ProgramFrames(other.UserStack))
 }
 

@@ -23,6 +23,7 @@ type Identity struct {
 	Terminal     string            // its controlling terminal, as "/dev/pts/3"
 	Background   bool              // its process group is not the one that the terminal serves
 	CatchesAlarm bool              // it has a handler for SIGALRM
+	NoHandlers   bool              // it has a handler for no signal, but those of a crash
 	DiscardsTerm bool              // it is the init of a PID namespace, and neither handles nor blocks SIGTERM
 	NSPIDs       []int             // its PID in each namespace, from the collector's inwards
 	Namespaces   map[string]string // "net" to "net:[4026531833]"

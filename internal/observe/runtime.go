@@ -9,6 +9,8 @@ type Runtime struct {
 	Tasks   []Task
 	// Covers says that every task that can be stuck is in Tasks. Without it the process is never called idle.
 	Covers bool
+	// NoDeadline says that its settings have no timeout, so that an alarm which it has armed ends no wait.
+	NoDeadline bool
 	// Program names what the process runs, where its own name would only name the runtime: "bank.py".
 	Program string
 }

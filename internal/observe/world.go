@@ -14,6 +14,8 @@ type World struct {
 	Seeds []Seed
 	// Collector is the PID of the process that does the reading.
 	Collector int `json:",omitzero"`
+	// Outputs are the inodes of its standard output and error, where those are pipes or sockets.
+	Outputs []uint64 `json:",omitzero"`
 	// WholeHost says that the seeds are all the suspects of a host, so that none is found through its parent.
 	WholeHost bool `json:",omitzero"`
 	// Asked is the inode of the socket by which the seeds were found, if someone waits at its other end.

@@ -129,7 +129,7 @@ func TestWithoutRoot(t *testing.T) {
 		{name: "flock", script: `R=other hold l &` + waitForLock, kind: evidence.KindFileLock, culprits: other},
 		{name: "a pipeline", script: `R=target yes | cat | R=other sleep 600`, kind: evidence.KindPipe, culprits: other},
 		{name: "a mutex cycle", script: `R=target $MUTEXES cycle`, kind: evidence.KindMutex, culprits: []string{"target"}, cycle: true},
-		{name: "a child", script: `R=target sh -c 'R=other $MUTEXES dead; :'`, kind: evidence.KindMutex, culprits: other},
+		{name: "a child", script: `R=target sh -c 'R=other $MUTEXES pool 0; :'`, kind: evidence.KindChild, culprits: other},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			st := s.start(t, user)

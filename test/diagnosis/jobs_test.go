@@ -24,6 +24,9 @@ func TestDownAJob(t *testing.T) {
 			script: `R=other hold l & await l.held; ` + pool(`fcntl.flock(open("l"), fcntl.LOCK_EX)`) + ` & wait`},
 		scene{name: "the worker that differs", root: true, target: "/master", kind: evidence.KindSocket, says: "worker2",
 			script: `R=server py 'l = listen(); c = l.accept()[0]; c.recv(9); time.sleep(600)' & await port; ` + pool(`s = dial(); s.send(b"ask"); s.recv(9)`) + ` & wait`},
+		scene{name: "a child of a server", root: true, kind: evidence.KindFileLock, culprits: other,
+			script: `R=other hold l & await l.held; R=target py 'import subprocess
+job = subprocess.Popen(["flock", "l", "true"], env={"PATH": os.environ["PATH"]}); listen().accept()' & wait`},
 		scene{name: "a recipe that spins", root: true, tools: []string{"make"}, target: "/make", ready: "set", kind: evidence.KindChild, culprits: []string{"/loops"},
 			says: "spinning", script: `printf 'all: a b\na:\n\tsleep 600\nb:\n\t%s spins\n' $LOOPS >Makefile; make -j2`},
 		scene{name: "a server that a script has left in the background", root: true, kind: evidence.KindIdle, says: "clients on 127.0.0.1",

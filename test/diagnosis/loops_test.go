@@ -114,7 +114,7 @@ func TestWithoutEBPFALoopIsNotCalledIdle(t *testing.T) {
 }
 
 func TestACycleThatATimerEndsIsNoDeadlock(t *testing.T) {
-	const notProved = "which a timer will break"
+	const notProved = "which a timer may break"
 	cycle := func(second string) string {
 		return `(exec 9>x; flock 9; : >x.held; await y.held; R=target exec flock y true) &
 			(exec 9>y; flock 9; : >y.held; await x.held; R=other ` + second + `)`

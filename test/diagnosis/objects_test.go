@@ -48,3 +48,7 @@ func TestUserFault(t *testing.T) {
 		scene{name: "a handler at rest", root: true, script: "$OBJECTS fault-served", target: "/handler", kind: evidence.KindIdle},
 	)
 }
+
+func TestALockThatOnlyFramesShow(t *testing.T) {
+	play(t, scene{name: "of a server that is not read", script: "R=target $OBJECTS backend", kind: evidence.KindRuntimeLock, says: "a lock of PostgreSQL"})
+}

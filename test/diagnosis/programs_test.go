@@ -25,7 +25,7 @@ func TestShells(t *testing.T) {
 		scene{name: "several writers", script: `{ R=other sleep 600 & R=other sleep 600 & } | R=target cat`, kind: pipe, culprits: other, says: "outlived the process for which it was made"},
 		scene{name: "a stopped reader", script: `R=target yes | R=other sh -c 'kill -STOP $$'`, kind: evidence.KindStopped, culprits: other},
 		scene{name: "a script and its command", script: `R=target sh -c 'R=other sleep 600; :'`, kind: child, noSearch: true, says: "no fault was found there"},
-		scene{name: "a script and a command that is stuck", script: `R=target sh -c 'R=other $MUTEXES dead; :'`, kind: evidence.KindMutex, culprits: other},
+		scene{name: "a script and a command that stands still", script: `R=target sh -c 'R=other $MUTEXES pool 0; :'`, kind: child, culprits: other},
 		scene{name: "timeout", tools: []string{"timeout"}, script: `R=holder hold l & await l.held; R=target timeout --foreground 600 env R=a flock l true`,
 			kind: evidence.KindFileLock, culprits: []string{"holder"}},
 		scene{name: "a FIFO that nobody opens", script: `mkfifo f; R=target cat f`, kind: pipe, says: "no process has opened"},
@@ -67,8 +67,8 @@ func TestPython(t *testing.T) {
 			script: `R=target py '` + popen + `subprocess.Popen(["sleep", "600"], stdout=PIPE, stderr=PIPE, env=env).communicate()'`},
 		scene{name: "communicate with a timeout, behind a deadlock", kind: evidence.KindMutex, cycle: true, culprits: other,
 			script: `R=target py '` + popen + `subprocess.run([sys.argv[1], "cycle"], capture_output=True, timeout=600, env=env)' $MUTEXES`},
-		scene{name: "waitpid in a container", root: true, kind: evidence.KindMutex, culprits: other, script: `cat >inner <<'END'
-R=target py '` + popen + `rest = [subprocess.Popen(["sleep", "600"], env={}) for _ in range(40)]; subprocess.run([os.environ["MUTEXES"], "dead"], env=env)' $MUTEXES
+		scene{name: "waitpid in a container", root: true, kind: evidence.KindChild, culprits: other, script: `cat >inner <<'END'
+R=target py '` + popen + `rest = [subprocess.Popen(["sleep", "600"], env={}) for _ in range(40)]; subprocess.run([os.environ["MUTEXES"], "pool", "0"], env=env)' $MUTEXES
 END
 			contained 'bash inner; :'`},
 		scene{name: "select", kind: pipe, awaited: other, script: `R=other sleep 600 | R=target py 'select.select([0], [], [])'`},
@@ -84,8 +84,8 @@ END
 async def main():
     r, w = await asyncio.open_connection("127.0.0.1", int(until("port"))); w.write(b"hello"); await r.read()
 asyncio.run(main())'`},
-		scene{name: "an asyncio subprocess", kind: evidence.KindMutex, culprits: other, script: `R=target py 'import asyncio
-async def main(): await (await asyncio.create_subprocess_exec(sys.argv[1], "dead", env=dict(os.environ, R="other"))).wait()
+		scene{name: "an asyncio subprocess", kind: evidence.KindChild, culprits: other, script: `R=target py 'import asyncio
+async def main(): await (await asyncio.create_subprocess_exec(sys.argv[1], "pool", "0", env=dict(os.environ, R="other"))).wait()
 asyncio.run(main())' $MUTEXES`},
 		scene{name: "an event loop that reads its child through a socket pair", kind: socket, awaited: other,
 			script: `R=target py '` + popen + `a, b = socket.socketpair(); p = subprocess.Popen(["sleep", "600"], stdout=b, env=env); b.close()
@@ -159,7 +159,7 @@ func TestGo(t *testing.T) {
 	play(t,
 		scene{name: "flock", ready: "set", kind: evidence.KindFileLock, culprits: other, script: `R=other hold l & await l.held; R=target $GOWAIT flock l & :` + untilIn + "lock_inode"},
 		scene{name: "flock twice", ready: "set", kind: evidence.KindFileLock, cycle: true, culprits: []string{"target"}, script: `R=target $GOWAIT flock l l & :` + untilIn + "lock_inode"},
-		scene{name: "a command", kind: evidence.KindMutex, culprits: other, script: `R=target $GOWAIT run env R=other $MUTEXES dead`},
+		scene{name: "a command", kind: evidence.KindChild, culprits: other, script: `R=target $GOWAIT run env R=other $MUTEXES pool 0`},
 		scene{name: "an HTTP request", kind: evidence.KindSocket, culprits: server, script: silentServer + `R=target $GOWAIT get $(<port)`},
 	)
 }

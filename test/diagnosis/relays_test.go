@@ -1,10 +1,13 @@
 package diagnosis_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/test/lab"
 )
 
 const broker = `R=broker py 'l = socket.socket(socket.AF_UNIX); l.bind("bus"); l.listen(); mark("up"); clients = []
@@ -59,4 +62,22 @@ func TestAJobThatWantsItsRunnersLock(t *testing.T) {
 		scene{name: "a runner with a deadline", root: true, target: "/runner", kind: evidence.KindFileLock, culprits: []string{"/job"}, unknown: "cycle",
 			script: runner + "500000", ready: "set"},
 	)
+}
+
+// Of two requests that wait for different things, the verdict is about the one on the connection that was asked about.
+func TestAPeerGetsTheVerdictOnItsOwnRequest(t *testing.T) {
+	s := scene{root: true, kind: evidence.KindFileLock, culprits: []string{"second"}, script: `
+R=first hold l1 & await l1.held; R=second hold l2 & await l2.held
+py 'def handle(c, lock): c.recv(9); fcntl.flock(open(lock), fcntl.LOCK_EX)
+l = listen()
+for lock in "l1", "l2", "": threading.Thread(target=handle, args=[l.accept()[0], lock]).start()' & await port
+py 'first = dial(); first.send(b"1"); time.sleep(0.3); c = dial(); c.send(b"2"); time.sleep(0.1); mark("peer", c.getsockname()[1]); c.recv(9)'`, ready: "peer"}
+	st, recorder := s.start(t, nil), lab.NewRecorder(t)
+	port, err := os.ReadFile(filepath.Join(st.dir, "peer"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := lab.Run(t, lab.Command(t, append([]string{"collect", "--json", "--peer", "127.0.0.1:" + string(port)}, recorder.Flags()...)...)).Bundle(t)
+	s.judge(t, st, b)
+	recorder.Keep(t, b, "")
 }

@@ -59,3 +59,14 @@ func TestTheCulpritsEvidenceIsKept(t *testing.T) {
 			}
 		}})
 }
+
+// Since Linux 6.4, a change of settings waits for the lock of a write.
+func TestATerminalWhoseWriterKeepsItsLock(t *testing.T) {
+	play(t, scene{name: "a change of settings", root: true, target: "/setter", kind: evidence.KindKernelLock, culprits: []string{"/writer"},
+		says: "to write to", script: `py 'import pty, termios
+master, slave = pty.openpty()
+if os.fork() == 0: name("writer"); os.write(slave, bytes(1 << 20))
+time.sleep(0.3)
+if os.fork() == 0: name("setter"); mark("set"); termios.tcsendbreak(slave, 0); termios.tcsetattr(slave, termios.TCSADRAIN, termios.tcgetattr(slave))
+time.sleep(600)'`, ready: "set"})
+}

@@ -111,7 +111,7 @@ while job.poll() is None: time.sleep(0.3)'`}.start(t, nil)
 func TestTriageOfAHealthyHostIsOneLine(t *testing.T) {
 	lab.NeedRoot(t, "it makes a PID namespace")
 	triage := lab.Command(t, "triage")
-	const host = `sleep 600 & until [ "$(cat /proc/$!/comm)" = sleep ]; do :; done; "$@"; exit $?`
+	const host = `sleep 600 & until [ "$(cat /proc/$!/comm)" = sleep ]; do :; done; "$@" | cat; exit ${PIPESTATUS[0]}`
 	result := lab.Run(t, exec.Command(lab.NeedTool(t, "unshare"), slices.Concat(
 		[]string{"--pid", "--net", "--kill-child", "--mount-proc", "bash", "-c", host, "host"}, triage.Args)...))
 	if !strings.HasPrefix(result.Stdout, "Nothing is stuck among ") || strings.Count(result.Stdout, "\n") != 1 || result.Code != 0 {

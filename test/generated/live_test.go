@@ -76,9 +76,15 @@ func try(t *testing.T, plan *generated.Plan, hold time.Duration) (generated.Grad
 	run := generated.NewRunning(plan)
 	defer run.Close()
 	err := run.Start()
-	var verdict evidence.Diagnosis
+	var (
+		verdict evidence.Diagnosis
+		flags   []string
+	)
+	if dir := os.Getenv("RECORD"); dir != "" {
+		flags = []string{"--record", fmt.Sprintf("%s/%d.json", dir, plan.Seed)}
+	}
 	if err == nil {
-		verdict, err = collect(t, run.Target())
+		verdict, err = collect(t, run.Target(), flags)
 	}
 	if err == nil {
 		err = run.Check()
@@ -100,8 +106,8 @@ func try(t *testing.T, plan *generated.Plan, hold time.Duration) (generated.Grad
 	return grade, true
 }
 
-func collect(t *testing.T, pid int) (evidence.Diagnosis, error) {
-	result := lab.Run(t, lab.Command(t, "collect", strconv.Itoa(pid), "--json"))
+func collect(t *testing.T, pid int, flags []string) (evidence.Diagnosis, error) {
+	result := lab.Run(t, lab.Command(t, append([]string{"collect", strconv.Itoa(pid), "--json"}, flags...)...))
 	b, err := evidence.Verify([]byte(result.Stdout), evidence.VerifyOptions{})
 	if err != nil {
 		return evidence.Diagnosis{}, fmt.Errorf("collect gave exit %d and no bundle: %w\n%s", result.Code, err, result.Stderr)

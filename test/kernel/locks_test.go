@@ -164,8 +164,10 @@ func TestWithoutBTFNobodyIsBlamed(t *testing.T) {
 	for scenario, pattern := range map[string]string{"position": "holder cannot be seen.*BTF", "lookup": "annot tell which"} {
 		t.Run(scenario, func(t *testing.T) {
 			collect := lab.Command(t, "collect", strconv.Itoa(start(t, scenario).Target), "--json", "--timeout", "3m", "--surface-timeout", "30s")
-			hidden := slices.Concat([]string{"--mount", "sh", "-ec", `mount -t tmpfs none /sys/kernel/btf; exec "$@"`, "sh"}, collect.Args)
+			recorder := lab.NewRecorder(t)
+			hidden := slices.Concat([]string{"--mount", "sh", "-ec", `mount -t tmpfs none /sys/kernel/btf; exec "$@"`, "sh"}, collect.Args, recorder.Flags())
 			b := lab.Run(t, exec.Command("unshare", hidden...)).Bundle(t)
+			recorder.Keep(t, b, "")
 			says(t, b, pattern)
 			if len(b.Diagnosis.Culprits) != 0 || b.Completeness != evidence.Complete || lab.Surface(t, b, "thread.kernel_waits").Reason != "no_btf" {
 				t.Errorf("got %+v, with the gaps %v", b.Diagnosis, lab.Gaps(b))

@@ -67,6 +67,10 @@ func (r Recorder) Keep(t testing.TB, b *evidence.Bundle, says string) {
 	if home := os.Getenv("HOME"); len(home) > 1 {
 		recorded = bytes.ReplaceAll(recorded, []byte(home+"/"), []byte("/opt/user/"))
 	}
+	own, _ := os.ReadFile("/proc/self/cgroup")
+	for _, path := range regexp.MustCompile(`(?m):(/.+/.+)$`).FindAllSubmatch(own, -1) {
+		recorded = bytes.ReplaceAll(recorded, path[1], []byte("/lab"))
+	}
 	answer := AnswerOf(b)
 	answer.Says = says
 	if replayed := Replay(diagnose.Analyse(ReadWorld(t, recorded))); !t.Failed() && !answer.Fits(replayed) {

@@ -69,7 +69,7 @@ func TestWithoutPrivilegeEachReaderSaysWhy(t *testing.T) {
 		t.Errorf("got %+v", run)
 	}
 	time.Sleep(50 * time.Millisecond)
-	if !timed.Timers.Alarm || r.age(timed) == 0 {
+	if !timed.Timers.Hidden || r.age(timed) == 0 {
 		t.Errorf("got %+v, age %v", timed.Timers, timed.Threads[0].Still)
 	}
 }

@@ -86,7 +86,7 @@ func mutexesAs(shape observe.Shape, command, value uint64, at func(uint64) uint6
 			}
 		})
 		if shape != observe.ShapeMutex {
-			maps.DeleteFunc(p.Peeks, func(peek observe.Peek, got observe.Peeked) bool {
+			maps.DeleteFunc(p.Peeks, func(peek observe.Peek, _ observe.Peeked) bool {
 				return peek.Shape == observe.ShapeMutex && p.Peeks[observe.Peek{Shape: shape, Addr: at(peek.Addr)}].Known
 			})
 		}
@@ -199,7 +199,7 @@ func TestTriageGivesTheVerdictOfCollect(t *testing.T) {
 		w := lab.ReadWorld(t, r.text)
 		alone := diagnose.Analyse(w).Verdict(w.Seeds[0])
 		// In a triage the waiter, or the child, is found by itself.
-		if w.WholeHost || alone.Node == nil || alone.Holds || alone.Has(func(s diagnose.Step) bool { return s.Rule == "descendants" }) {
+		if w.WholeHost || w.Asked != 0 || alone.Node == nil || alone.Holds || alone.Has(func(s diagnose.Step) bool { return s.Rule == "descendants" }) {
 			continue
 		}
 		w = lab.ReadWorld(t, r.text)
@@ -257,7 +257,7 @@ func addThreads(count int, call observe.Call, ticks bool) func(*observe.World) {
 }
 
 // An added thread may weaken a proof, as it could release a lock. It must never hide a wait, its line or its recorded
-// holder, and must not bring blame on anybody.
+// holder, and must not bring blame on a bystander.
 func TestAnAddedThreadHidesNothing(t *testing.T) {
 	for name, add := range map[string]func(*observe.World){
 		"a listener":       addThreads(1, observe.Call{Name: "accept", Number: 43}, false),
@@ -272,6 +272,10 @@ func TestAnAddedThreadHidesNothing(t *testing.T) {
 				add(w)
 				a := diagnose.Analyse(w)
 				for _, seed := range w.Seeds {
+					// In a triage, a child whose output a server reads is found by itself.
+					if first := original.Verdict(seed).Chain; w.WholeHost && len(first) > 0 && first[0].Wants == waits.Output && !first[0].IsMain() {
+						continue
+					}
 					if problem := hidden(original.Verdict(seed), a.Verdict(seed)); problem != "" {
 						t.Errorf("%s, PID %d: %s: it was %v, and is %v", r.name, seed.PID, problem, sameOf(original.Verdict(seed)), sameOf(a.Verdict(seed)))
 					}
@@ -282,7 +286,11 @@ func TestAnAddedThreadHidesNothing(t *testing.T) {
 }
 
 func hidden(before, after *diagnose.Verdict) string {
-	if slices.ContainsFunc(blamed(after), func(pid int) bool { return !slices.Contains(blamed(before), pid) }) {
+	// One that keeps what others need is at fault itself, once it no longer depends on another.
+	innocent := func(pid int) bool {
+		return !slices.Contains(blamed(before), pid) && !before.Has(func(s diagnose.Step) bool { return s.Wants.Needs() && s.Wakers.Has(pid) })
+	}
+	if slices.ContainsFunc(blamed(after), innocent) {
 		return "another is blamed"
 	}
 	if before.Outcome < diagnose.Waiting || len(before.Chain) == 0 {
@@ -292,10 +300,11 @@ func hidden(before, after *diagnose.Verdict) string {
 		like := func(other diagnose.Step) bool {
 			return other.Wait != nil && other.Of.PID == step.Of.PID && other.ID() == step.ID()
 		}
-		return after.Has(like) || slices.ContainsFunc(after.Aside, like) || like(after.Doing)
+		return after.Has(like) || slices.ContainsFunc(after.Aside, like) || like(after.Doing) || step.Task != nil && step.Task.Lingers
 	}
 	first := before.Chain[0]
 	switch {
+	case first.Wants == waits.Output && first.Loop && before.Outcome == diagnose.Waiting: // as a server reads its workers
 	case !named(first) && !named(before.Last):
 		return "its wait is not named"
 	case first.Wants >= waits.Answer && first.Role == waits.Foreground && after.Outcome <= diagnose.Moving:

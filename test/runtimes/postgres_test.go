@@ -262,6 +262,14 @@ func TestAPostgresLockClearsWithItsTransaction(t *testing.T) {
 	}
 }
 
+func TestATimeoutOfPostgresBreaksACycle(t *testing.T) {
+	db := startDatabase(t, systemPostgres(t), 0)
+	db.connect("begin; lock notes;\n\\! "+db.bin+"/psql -X -c 'set lock_timeout = 500000' -c 'select * from notes'", inTransaction)
+	if b, _ := collect(t, db.backendWhere(blocked)); b.Diagnosis.Cycle || !strings.Contains(b.Diagnosis.Summary, "a timer may break") {
+		t.Error(b.Diagnosis.Summary)
+	}
+}
+
 func TestAClientThatWaitsForItsOwnTransactionIsDeadlocked(t *testing.T) {
 	db := startDatabase(t, systemPostgres(t), 0)
 	outer := db.connect("begin; lock notes;\n\\! "+db.bin+"/psql -Xc 'select * from notes'", inTransaction)

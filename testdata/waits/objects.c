@@ -149,6 +149,13 @@ static void run(long timeout_ms) {
 	}
 }
 
+// ProcSleep is named as the function in which PostgreSQL waits for a lock.
+__attribute__((noipa)) void ProcSleep(void) {
+	sem_t latch;
+	sem_init(&latch, 1, 0);
+	while (sem_wait(&latch)) {}
+}
+
 int main(int argc, char **argv) {
 	pthread_t thread;
 	mode = argv[1];
@@ -159,6 +166,7 @@ int main(int argc, char **argv) {
 	if (!strncmp(mode, "fault-", 6)) faults();
 	if (is("thrash") || is("cached")) search(atol(argv[argc - 1]));
 	if (is("runner")) run(atol(argv[argc - 1]));
+	if (is("backend")) ProcSleep();
 	if (is("direct")) read_directly();
 	while (is("threads") && !pthread_create(&thread, NULL, rest, NULL)) {}
 	if (is("threads")) set();

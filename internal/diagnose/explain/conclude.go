@@ -112,7 +112,7 @@ func (t *teller) waits(chain []diagnose.Step) []diagnose.Step {
 	for _, n := range t.Reach {
 		for _, w := range n.Waits {
 			step := diagnose.Step{Wait: w, Waiter: w.Waiters[0]}
-			worth := w.Role < waits.Optional && (w.Wants > waits.Answer || n == t.Verdict.Node && w.Wants >= waits.WakeUp) && !n.Zombie
+			worth := w.Role < waits.Optional && (w.Wants > waits.Answer || n == t.Node && w.Wants >= waits.WakeUp) && !n.Zombie
 			if worth && len(all) < maxWaits && !t.Progress(w).Moved && !slices.ContainsFunc(all, inQueueOf(step)) &&
 				!slices.ContainsFunc(chain, func(s diagnose.Step) bool { return s.Wait == w }) {
 				all = append(all, step)

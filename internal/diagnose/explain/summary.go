@@ -33,7 +33,7 @@ func (t *teller) wait(step diagnose.Step) wait { return wait{step, lasted(t.AgeO
 // summary returns the kind of the verdict, and the verdict as one sentence of raw text.
 func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	switch {
-	case len(t.Verdict.Node.WaitsOf(waits.ActorOf(t.subject, t.Seed.TID))) == 0:
+	case len(t.Node.WaitsOf(waits.ActorOf(t.subject, t.Seed.TID))) == 0:
 		return evidence.KindUnclassified, "No thread of " + t.who + " could be read"
 	case (t.Kind() == evidence.KindIdle || t.Kind() == evidence.KindRunning) && partial && t.Fault != waits.Spins:
 		return evidence.KindUnclassified, t.who + " shows no blocked thread in what was read, which does not prove it healthy"
@@ -145,7 +145,7 @@ func (t *teller) cause() string {
 	case t.Cycle != nil && !t.Starved && !t.Fleeting:
 		circle := " in a circle of waits through " + t.inCircle()
 		if slices.ContainsFunc(t.Cycle, func(s diagnose.Step) bool { return s.Wakers.Timer }) {
-			return circle + ", which a timer will break, so it is not proved to be a deadlock"
+			return circle + ", which a timer may break, so it is not proved to be a deadlock"
 		}
 		return circle + ", which is not proved to be a deadlock"
 	case t.cutAt() != 0:

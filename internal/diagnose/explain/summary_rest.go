@@ -21,7 +21,7 @@ func (t *teller) instead() string {
 	task := w.Of.TaskOf(w.Waiter)
 	_, listens := w.Resource.(waits.Listener)
 	_, connection := w.Resource.(waits.Connection)
-	_, terminal := w.Resource.(waits.Terminal)
+	tty, terminal := w.Resource.(waits.Terminal)
 	switch {
 	case w.Wants == waits.Nothing:
 		return busyWords(w)
@@ -46,6 +46,8 @@ func (t *teller) instead() string {
 			text = "is asleep in " + w.where()
 		}
 		return text + t.wakes(w)
+	case tty.Full:
+		return "waits" + w.in() + " to write to " + p.resource
 	case w.Wants == waits.Output, w.Wants == waits.Person:
 		return "waits" + w.in() + " for input on " + p.resource
 	case w.Wants == waits.Unknown || w.Cites(observe.Calls):
@@ -99,20 +101,23 @@ func (t *teller) aside() string {
 	}
 	step := t.Aside[0]
 	for _, other := range t.Aside {
-		if other.IsMain() || other.Clients && !step.IsMain() {
+		if other.IsMain() && (other.Of.PID == t.subject.PID || !step.IsMain()) || other.Clients && !step.IsMain() {
 			step = other
 		}
 	}
 	if step.Clients {
 		return "; " + t.phraseOf(step).cause + ", which is normal for a long poll"
 	}
-	w := t.wait(step)
-	return "; " + w.subject("waits", "wait") + w.in() + " for " + t.phraseOf(step).resource + ", which may be rest too"
+	w, where := t.wait(step), ""
+	if step.Of.PID != t.subject.PID {
+		where = "in " + t.actor(step.Waiter.Process()) + ", "
+	}
+	return "; " + where + w.subject("waits", "wait") + w.in() + " for " + t.phraseOf(step).resource + ", which may be rest too"
 }
 
 // work words what a process does that gets on.
 func (t *teller) work() string {
-	w, own := t.wait(t.Doing), t.Verdict.Node
+	w, own := t.wait(t.Doing), t.Node
 	if through := t.through(); through != "" {
 		return "is running, not blocked: " + through + t.instead()
 	}
@@ -151,7 +156,7 @@ func (t *teller) cannotTell() string {
 	if outcome := last.Of.Readings.Outcome(observe.Calls); last.Wants == waits.Time && outcome.Status != "" && !outcome.IsOK() {
 		seen += "; its calls could not be watched: " + outcome.Detail
 	}
-	for _, w := range t.Verdict.Node.Waits {
+	for _, w := range t.Node.Waits {
 		if cpu, _ := w.Resource.(waits.CPU); cpu.Run != nil {
 			seen = "it " + busyWords(t.wait(diagnose.Step{Wait: w, Waiter: w.Waiters[0]})) + "; " + seen
 			break

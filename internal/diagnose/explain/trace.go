@@ -55,7 +55,7 @@ func (t *teller) wakers(w waits.Wakers) string {
 	for _, other := range []struct {
 		can  bool
 		name string
-	}{{w.Siblings, "another thread"}, {w.Outside, "the outside"}, {w.Timer, "a timer"}, {w.Unknown, "something unseen"}} {
+	}{{w.Siblings, "another thread"}, {w.Outside, "the outside"}, {w.Signal, "a signal"}, {w.Timer, "a timer"}, {w.Unknown, "something unseen"}} {
 		if other.can {
 			all = append(all, other.name)
 		}

@@ -93,15 +93,15 @@ func objectWords(w wait, o waits.Object) phrase {
 		action: "waits for", resource: what, cause: w.subject("waits", "wait") + w.in() + " for " + what,
 		falsifier: "The runtime's own dump shows another holder, or none.",
 	}
-	switch {
-	case w.Wants == waits.End:
+	switch w.Wants {
+	case waits.End:
 		p.relation, p.one, p.many = "namely", "has not ended", "have not ended"
-	case w.Wants == waits.Answer:
+	case waits.Answer:
 		p.relation, p.one, p.many = "owed by", "has not finished it", "have not finished it"
 		if o.Certainty == observe.Candidates && len(o.Holders) > 0 {
 			p.relation = "may depend on"
 		}
-	case w.Wants == waits.Share:
+	case waits.Share:
 		p.relation, p.one, p.many = "held by", "holds "+what, "hold "+what
 		switch {
 		case o.Abandoned:
@@ -114,6 +114,7 @@ func objectWords(w wait, o waits.Object) phrase {
 		default:
 			p.cause += ", whose holder " + o.Runtime + " does not record"
 		}
+	default:
 	}
 	return p
 }

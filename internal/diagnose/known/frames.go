@@ -132,7 +132,8 @@ func ProgramFrames(stack *evidence.Stack) []evidence.Frame {
 
 // InInterpreter reports whether a function is an interpreter's own, and so says nothing of its program.
 func InInterpreter(function string) bool {
-	return Match(function, "Py*", "_Py*", "rb_*", "runtime.*", "os::*", "uv_*", "time_sleep", "signal_*")
+	return Match(function, "Py*", "_Py*", "rb_*", "runtime.*", "os::*", "uv_*", "time_sleep", "signal_*",
+		"Perl_*", "perl_*", "zend_*", "zif_*", "execute_ex", "lua*", "execute_command*")
 }
 
 // ApplicationFrame returns the frame by which a task's place is best told: the innermost that is neither the standard

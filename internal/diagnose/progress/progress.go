@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -235,14 +236,14 @@ func (p pair) afterWaking(before *waits.Wait, t, was *observe.Thread) (change, s
 		return woke, fmt.Sprintf("%s, and the stamp is still %s", switches, w.Stamp)
 	case before != nil && !w.Wakers.Outside && len(w.Wakers.Actors) > 0 && !p.wakersRan():
 		return woke, switches + ", and none of its wakers has run"
-	case !w.Wakers.Timer:
+	case !w.Wakers.Timer && (before == nil || w.ID().Kind != evidence.KindFileLock): // a signal only makes flock start again
 		return moved, switches + " in a wait that has no timeout"
 	}
 	// A timeout that starts again is no progress. Only its calls tell that from the real thing.
 	why := p.work(t, was)
 	_, onPipe := w.Resource.(waits.Pipe)
 	switch {
-	case why != "" && (w.FD < 0 || before == nil):
+	case why != "" && (w.FD < 0 || before == nil || w.Wants == waits.Share):
 		return moved, why
 	case w.Call == "futex" && p.wokenByOthers(t):
 		return moved, switches + ", and was woken more often than it timed out"

@@ -52,7 +52,8 @@ func (s *Survey) leavesToOthers(w *Wait, n *Node, _ []Actor) bool {
 // onlyWaitsForHeir reports whether a process just waits for children, one of which has or wants the same thing.
 func (s *Survey) onlyWaitsForHeir(w *Wait, n *Node, _ []Actor) bool {
 	heir := func(a Actor) bool { return a.PID == w.Of.PID || w.Wakers.Has(a.PID) }
-	return len(n.Current) == 1 && slices.ContainsFunc(n.WaitsOf(n.Main), func(own *Wait) bool {
+	busy := func(own *Wait) bool { return own.Wants == Nothing || own.Wants > End && own.Role != Optional }
+	return (len(n.Current) == 1 || !n.Has(busy)) && slices.ContainsFunc(n.WaitsOf(n.Main), func(own *Wait) bool {
 		return own.Wants == End && slices.ContainsFunc(own.Wakers.Actors, heir)
 	})
 }

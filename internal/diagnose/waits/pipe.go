@@ -102,6 +102,9 @@ func opposite(other observe.Descriptor, writing bool) bool {
 }
 
 func (v view) pipeWait(d observe.Descriptor, writing bool) *Wait {
+	if !writing && slices.Contains(v.World.Outputs, d.Inode) { // it waits for this very report
+		return v.wait(Nothing, CPU{})
+	}
 	w := v.wait(Output, Pipe{Name: d.Target, Inode: d.Inode}).cite(observe.FDs)
 	if w.FD, w.Wakers.Searched = d.FD, true; writing {
 		w.Wants = Room

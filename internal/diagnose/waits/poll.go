@@ -109,6 +109,7 @@ func poll(v view) []*Wait {
 	found = foldConnections(found)
 	for _, w := range found {
 		w.timed(timed).cite(observe.WaitMemory).Loop = loop
+		w.Wakers.Signal = v.hearsSignals(set)
 		w.Wakers.Siblings = w.Wakers.Siblings || set.wakeUps > 0 && w.Role != Housekeeping
 		if w.attends = append(w.attends, set.attends...); loop && w.Wants == Answer && !v.isMain() {
 			w.Role = Background
@@ -142,14 +143,18 @@ func (v view) addWatch(set *pollSet, watch observe.Watch) {
 	}
 }
 
+// hearsSignals reports whether a set has a signalfd, or a pipe to which a handler may write. That is also how an event
+// loop learns of a child's exit.
+func (v view) hearsSignals(set pollSet) bool {
+	return set.signals > 0 || set.wakeUps > 0 && (len(v.p.Current) == 1 || v.p.Language.Callbacks)
+}
+
 // emptySet is the wait of a set that no other process is behind.
 func (v view) emptySet(set pollSet, timed bool) []*Wait {
-	// An event loop learns of a child's exit by a signal, which its handler writes to a pipe of its own.
-	hearsSignals := set.signals > 0 || set.wakeUps > 0 && (len(v.p.Current) == 1 || v.p.Language.Callbacks)
 	switch {
 	case !v.isMain() && set.wakeUps+set.signals > 0, v.p.Main.Task != 0:
 		return v.wakeUp(Futex{}, timed).one()
-	case hearsSignals && len(v.children()) > 0:
+	case v.hearsSignals(set) && len(v.children()) > 0:
 		return v.signalOrChild().one()
 	case timed:
 		return v.asleep()
@@ -226,6 +231,9 @@ func foldConnections(all []*Wait) []*Wait {
 			return false
 		}
 		k := kept.Resource.(Connection)
+		if k.Socket.Inode == c.Socket.Inode { // under another number
+			return true
+		}
 		k.More++
 		kept.Resource, kept.Began = k, append(kept.Began, w.Began...)
 		kept.Stamp.Count, kept.Stamp.Age = kept.Stamp.Count+w.Stamp.Count, min(kept.Stamp.Age, w.Stamp.Age)

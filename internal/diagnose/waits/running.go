@@ -1,7 +1,10 @@
 package waits
 
 import (
+	"time"
+
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/known"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -17,8 +20,9 @@ func (CPU) ID() ID { return ID{Kind: evidence.KindRunning} }
 
 // Computes reports whether the samples show a thread that neither sleeps nor moves data.
 func (c CPU) Computes() bool {
-	const enoughSamples, fewSleeps = 4, 2 // an interpreter hands its lock to a thread that wakes
-	return c.Run != nil && c.Run.Samples >= enoughSamples && c.Run.IOBytes == 0 && c.Run.Sleeps <= fewSleeps
+	// An interpreter hands its lock to a thread that wakes, and Go preempts a goroutine every 10 ms.
+	const enoughSamples, fewSleeps, turn = 4, 2, 8 * time.Millisecond
+	return c.Run != nil && c.Run.Samples >= enoughSamples && c.Run.IOBytes == 0 && int64(c.Run.Sleeps) <= max(fewSleeps, int64(c.Run.CPU/turn))
 }
 
 // CallsInLoop reports whether the thread spends its time in system calls that move no data, as one does that tries
@@ -29,16 +33,38 @@ func (c CPU) CallsInLoop() bool {
 
 func running(v view) []*Wait {
 	task := v.p.taskByTID[v.t.TID]
+	if first := v.p.Process.Thread(v.t.TID); first != nil && v.betweenTurns(first) {
+		return v.onCPU(first.Run).one()
+	}
 	if rechecks := task != nil && task.Wait.Rechecks && task.Wait.State == observe.TaskLocked; rechecks ||
 		v.t.State != 'R' && (v.call.Known || v.t.Activity != evidence.ActivityRan) {
 		return nil
 	}
-	cpu := CPU{Run: v.t.Run}
+	return v.onCPU(v.t.Run).one()
+}
+
+// betweenTurns reports whether a thread that computed was caught while its runtime gave another the turn: it is parked,
+// and has gone on using a CPU.
+func (v view) betweenTurns(first *observe.Thread) bool {
+	const busy = 100 * time.Millisecond
+	return v.p.Language.Hides != known.HidesNothing && v.calls("futex") && CPU{Run: first.Run}.Computes() && v.t.CPU > first.CPU+busy &&
+		v.t.Still < busy
+}
+
+// onCPU is the wait of a thread or a task that runs.
+func (v view) onCPU(run *observe.Run) *Wait {
+	// A runtime moves a task from thread to thread, so its samples may be those of one that is asleep by now.
+	for i := 0; v.p.Language.Hides == known.HidesThreads && !(CPU{Run: run}).Computes() && i < len(v.p.Threads); i++ {
+		if first := &v.p.Threads[i]; (CPU{Run: first.Run}).Computes() && v.p.byTID[first.TID].State != 'R' {
+			run = first.Run
+		}
+	}
+	cpu := CPU{Run: run}
 	cpu.Loops = cpu.Computes() && cpu.Run.OneLoop
 	w := v.wait(Nothing, cpu).cite(observe.Samples)
 	// A spin may call out of its loop, as to yield. That it keeps coming back to the same state is what tells.
 	if cpu.Computes() && cpu.Run.SameRegisters && (cpu.Loops || len(cpu.Run.Spots) <= 2) {
 		w.Fault = Spins
 	}
-	return w.one()
+	return w
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"path"
+	"slices"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
@@ -157,6 +158,9 @@ func (v view) stateOf(s observe.Socket, writing bool) (ConnectionState, Want) {
 }
 
 func (v view) socketWait(d observe.Descriptor, s observe.Socket, writing bool) *Wait {
+	if !writing && s.Local+s.Remote == "" && slices.Contains(v.World.Outputs, s.Peer) { // it waits for this very report
+		return v.wait(Nothing, CPU{})
+	}
 	state, wants := v.stateOf(s, writing)
 	s.Inode = d.Inode
 	w := v.wait(wants, Connection{Name: SocketName(d.Target, s), Socket: s, State: state}).cite(observe.FDs, observe.Sockets)

@@ -51,6 +51,7 @@ type Node struct {
 	Language known.Runtime
 
 	byActor   map[Actor][]*Wait
+	awaited   map[Actor]bool
 	byTID     map[int]*observe.Thread
 	byNSTID   map[int]*observe.Thread
 	byInode   map[uint64][]observe.Descriptor
@@ -78,7 +79,33 @@ func (s *Survey) Node(pid int) *Node {
 			}
 		}
 	}
+	n.awaited = map[Actor]bool{}
+	n.addAwaited(n.Main)
+	for _, w := range n.Waits {
+		for _, holder := range w.Wakers.Actors {
+			if w.Wants == Share && holder.PID == n.PID && !n.awaited[holder] {
+				n.addAwaited(holder)
+			}
+		}
+	}
 	return n
+}
+
+// addAwaited follows the joins of an actor. Where one of those who are joined takes work, that is how a server runs.
+func (n *Node) addAwaited(a Actor) {
+	n.awaited[a] = true
+	for _, w := range n.byActor[a] {
+		if w.Wants != End || w.Wakers.Missing > 0 || slices.ContainsFunc(w.Wakers.Actors, func(joined Actor) bool {
+			return slices.ContainsFunc(n.byActor[joined], func(own *Wait) bool { return own.Wants == Work })
+		}) {
+			continue
+		}
+		for _, joined := range w.Wakers.Actors {
+			if joined.PID == n.PID && !n.awaited[joined] {
+				n.addAwaited(joined)
+			}
+		}
+	}
 }
 
 // Earlier returns a process as the look before its last reading had it, and that look's survey. Both are nil if it was
@@ -165,6 +192,9 @@ func (n *Node) Attends(inode uint64) *Wait { return n.attending[inode] }
 
 // Has reports whether any of the process's waits fits.
 func (n *Node) Has(fits func(*Wait) bool) bool { return slices.ContainsFunc(n.Waits, fits) }
+
+// HasOpen reports whether the process has a descriptor of an inode.
+func (n *Node) HasOpen(inode uint64) bool { return inode != 0 && len(n.byInode[inode]) > 0 }
 
 // opens reports whether the process has a matching descriptor of an inode.
 func (n *Node) opens(inode uint64, match func(observe.Descriptor) bool) bool {

@@ -58,7 +58,11 @@ func runtimeThread(v view) []*Wait {
 	case state == observe.TaskSleeps:
 		return v.asleep()
 	}
-	return v.taskWait(task).one()
+	w := v.taskWait(task)
+	if c, isFutex := v.futexCall(); isFutex && w.Wants <= WakeUp && !v.isPrivate(c) { // as on a queue that processes share
+		w.Wakers.Unknown = true
+	}
+	return w.one()
 }
 
 // runtimeTasks gives each task that has no thread a wait of its own.
@@ -87,7 +91,7 @@ func (v view) taskWait(task *observe.Task) *Wait {
 	}
 	switch tw.State {
 	case observe.TaskRunnable:
-		return v.wait(Nothing, CPU{})
+		return v.onCPU(nil)
 	case observe.TaskChore:
 		w.Wants, w.Role = Work, Housekeeping
 	case observe.TaskAwaitsWork:

@@ -19,8 +19,9 @@ func (v view) addTimers(w *Wait) {
 	direct := w.ID().Kind == evidence.KindSocket && w.FD >= 0 && !v.calls(pollCalls...)
 	sending := w.Wants == Room || v.calls("connect")
 	switch {
-	case v.p.Timers.Alarm, direct && (timeouts.Send && sending || timeouts.Receive && !sending):
+	case v.p.Timers.Alarm && !v.p.Runtime.NoDeadline, direct && (timeouts.Send && sending || timeouts.Receive && !sending):
 		w.timed(true).cite(observe.TimersID)
+	case v.p.Runtime.NoDeadline:
 	case v.p.Timers.Hidden, direct && !isKnown, !reading.IsOK() && v.p.CatchesAlarm: // there may be one
 		w.Wakers.Unknown = true
 	}

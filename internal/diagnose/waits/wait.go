@@ -83,6 +83,7 @@ type Wakers struct {
 
 	Siblings bool // any other thread or task of the waiter's process
 	Outside  bool // a client, a device, a person or another host
+	Signal   bool // one that an event loop listens for
 	Timer    bool // one that is armed
 	Unknown  bool // something that cannot be seen
 }
@@ -209,6 +210,11 @@ func (w *Wait) IsSource() bool {
 
 // IsMain reports whether the thread or task in which the program began is among the waiters.
 func (w *Wait) IsMain() bool { return slices.Contains(w.Waiters, w.Of.Main) }
+
+// HoldsOthersUp reports whether a waiter is the main thread, has a lock that its siblings want, or is joined by such a one.
+func (w *Wait) HoldsOthersUp() bool {
+	return slices.ContainsFunc(w.Waiters, func(a Actor) bool { return w.Of.awaited[a] })
+}
 
 // Cites reports whether the wait rests on a surface.
 func (w *Wait) Cites(surface string) bool { return slices.Contains(w.Surfaces, surface) }

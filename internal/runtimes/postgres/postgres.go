@@ -5,6 +5,7 @@ package postgres
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -56,6 +57,8 @@ type server struct {
 	procGlobal, myProc, myPort, myStart, typeNames uint64
 	myEntry, myWaitEvent                           uint64 // 0 before version 14
 	bss                                            span
+	// timeouts are the settings that end an idle transaction, and then those that end a statement.
+	timeouts [4]uint64
 }
 
 type span struct{ start, end uint64 }
@@ -70,6 +73,8 @@ func (Reader) Attach(t *runtimes.Target) (runtimes.Instance, error) {
 	globals := map[string]*uint64{
 		"ProcGlobal": &s.procGlobal, "MyProc": &s.myProc, "MyProcPort": &s.myPort, "MyStartTimestamp": &s.myStart,
 		"MyBEEntry": &s.myEntry, "my_wait_event_info": &s.myWaitEvent, "LockTagTypeNames": &s.typeNames,
+		"IdleInTransactionSessionTimeout": &s.timeouts[0], "StatementTimeout": &s.timeouts[1], "LockTimeout": &s.timeouts[2],
+		"TransactionTimeout": &s.timeouts[3],
 	}
 	found, err := exe.Exported(func(name []byte) bool { return globals[string(name)] != nil })
 	if err != nil {
@@ -161,6 +166,10 @@ func (s *server) Read(t *runtimes.Target) (observe.Runtime, error) {
 			task.Wait.Turn = task.Wait.Turn ^ session.began | 1
 		}
 	}
+	// It leaves its alarm armed after the reason for that has gone.
+	isSet := func(setting uint64) bool { return setting != 0 && r.mem.I32(setting) != 0 }
+	task.Wait.Timed = task.Wait.State == observe.TaskLocked && slices.ContainsFunc(s.timeouts[1:], isSet)
+	found.NoDeadline = s.timeouts[0] != 0 && !slices.ContainsFunc(s.timeouts[:], isSet)
 	found.Tasks, found.Covers = []observe.Task{task}, true
 	return found, r.mem.Err()
 }

@@ -62,5 +62,5 @@ func TestPIDNamespaceExit(t *testing.T) {
 	awaitFrame(t, outsider, "signal")
 	signal(t, first, syscall.SIGKILL)
 	awaitFrame(t, first, "zap_pid_ns_processes")
-	expect(t, first, verdict{kind: evidence.KindPIDNamespaceExit, culprit: outsider})
+	expect(t, first, verdict{kind: evidence.KindStopped, names: "cannot finish its exit", culprit: outsider})
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
@@ -85,6 +86,11 @@ func TestDirtyLimit(t *testing.T) {
 	lab.SetKernel(t, "/proc/sys/vm/dirty_ratio", "2")
 	pid := d.stall(t, "dd", "if=/dev/zero", "of="+d.node, "bs=64k", "status=none")
 	awaitFrame(t, pid, "balance_dirty_pages")
+	lab.Eventually(t, "it writes no more", func() bool {
+		before := read("/proc/%d/io", pid)
+		time.Sleep(2 * time.Second)
+		return read("/proc/%d/io", pid) == before
+	})
 	expect(t, pid, verdict{kind: evidence.KindWriteback, names: "device dirty is suspended"})
 }
 
