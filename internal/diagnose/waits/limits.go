@@ -43,7 +43,7 @@ func (m MemoryMax) ID() ID { return ID{Kind: evidence.KindMemoryThrottle, Name: 
 // coming back by major faults.
 func memoryThrash(v view) []*Wait {
 	const faultsPerSecond = 100
-	if v.t.State != 'R' && !v.in("filemap_fault", "do_swap_page", "try_charge*") {
+	if v.t.State != 'R' && v.t.Activity != evidence.ActivityRan && !v.in("filemap_fault", "do_swap_page", "try_charge*") {
 		return nil
 	}
 	now := v.limit(observe.MemoryController, observe.Limit.Reached)
@@ -51,7 +51,7 @@ func memoryThrash(v view) []*Wait {
 		then := s.Look.Process(v.p.PID)
 		span, faults := v.p.LookedAt-then.LookedAt, v.p.MajorFaults-then.MajorFaults
 		if span >= ThrashSpan && then.MajorFaults > 0 && slices.ContainsFunc(then.Limits, func(l observe.Limit) bool {
-			// Before Linux 5.19 or so, v1 does not count refaults.
+			// Older kernels count no refaults in v1. There, a quarter of the limit must have been faulted in.
 			return l.File == now.File && l.Cgroup == now.Cgroup && l.Hits < now.Hits && (l.Refaults < now.Refaults || now.Refaults == 0 && faults > now.Max>>14)
 		}) {
 			if rate := faults * uint64(time.Second) / uint64(span); rate >= faultsPerSecond {
