@@ -54,6 +54,9 @@ func TestLoopsThatTryAgain(t *testing.T) {
 		scene{name: "a lock file behind a bind mount", kind: retry, culprits: other,
 			script: `mkdir d e; R=other hold d/l & await d/l.held; R=target unshare -m bash -c 'mount --bind d e; exec $LOOPS create e/l'`},
 		scene{name: "a socket on which nothing listens", kind: retry, says: "connect on db.sock, which fails with ENOENT", script: `R=target $LOOPS connect db.sock`},
+		scene{name: "a worker that does without a local daemon", healthy: true, script: `py 'c = listen().accept()[0]
+while c.recv(9): pass' & R=target py 'c = dial(); mark("set")
+while True: socket.socket(socket.AF_UNIX).connect_ex("helper.sock"); c.send(b"done"); time.sleep(0.1)' & wait`},
 		scene{name: "a port that is taken", kind: retry, culprits: server, check: chainSays("EADDRINUSE"),
 			script: `R=server $SERVER well & await port; R=target $LOOPS bind port`},
 		scene{name: "a file that does not come", kind: retry, unknown: "wait", says: "on ready, which fails with ENOENT", script: `R=target $LOOPS awaits ready`},

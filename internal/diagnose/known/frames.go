@@ -155,7 +155,7 @@ func ApplicationFrame(task *observe.Task) (frame observe.SourceFrame, own bool) 
 
 // Optional reports whether a path is one that C libraries try in passing, and do well without.
 func Optional(name string) bool {
-	return Match(name, "/etc/localtime", "/var/run/nscd/*", "/run/nscd/*", "/run/systemd/*", "/dev/log", "/etc/resolv.conf",
+	return Match(name, "/etc/localtime", "/var/run/nscd/*", "/run/nscd/*", "/run/uuidd/*", "/var/run/uuidd/*", "/run/systemd/*", "/dev/log", "/etc/resolv.conf",
 		"/etc/nsswitch.conf", "/etc/hosts", "/etc/ld.so.*", "/etc/selinux/*", "/sys/fs/selinux", "/selinux", "/usr/share/locale*",
 		"/usr/share/zoneinfo/*", "/usr/lib/locale/*", "/sys/fs/cgroup/*", "/proc/self/*", "/", ".")
 }

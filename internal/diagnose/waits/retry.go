@@ -72,6 +72,8 @@ func (v view) holdsUp(try *observe.Try) bool {
 	switch {
 	case try.Lock != nil:
 		return fails(syscall.EAGAIN, syscall.EACCES)
+	case try.Call == "connect" && v.getsOnWithout(try):
+		return false
 	case try.Call == "connect":
 		return fails(syscall.ECONNREFUSED, syscall.EHOSTUNREACH, syscall.ETIMEDOUT, syscall.EAGAIN, syscall.ENOENT) && !known.Optional(try.Address)
 	case fails(syscall.EEXIST):
@@ -81,6 +83,15 @@ func (v view) holdsUp(try *observe.Try) bool {
 	}
 	return fails(syscall.EADDRINUSE, syscall.EMFILE, syscall.ENFILE, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.ENOMEM,
 		syscall.EIO, syscall.ESTALE, syscall.EBUSY, syscall.ETXTBSY)
+}
+
+// getsOnWithout reports whether a thread does its work though a connect fails. A library tries the socket of a local
+// daemon that may not be installed, and a server goes on with its clients while it cannot deliver its metrics.
+func (v view) getsOnWithout(try *observe.Try) bool {
+	return slices.ContainsFunc(v.p.tries[try.TID], func(other *observe.Try) bool {
+		onTCP := v.p.Sockets[v.p.Descriptors[other.FD].Inode].Protocol == "tcp"
+		return other.Err == 0 && (known.Match(other.Call, "accept*") || try.Err == syscall.ENOENT && onTCP && other.Returned > 0)
+	})
 }
 
 // fromWatch makes a wait that of the loop whose call was watched. A thread that was in it is its waiter too.
