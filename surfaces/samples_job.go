@@ -56,9 +56,9 @@ type sample struct {
 
 // threadCounters is what a thread has used in its life.
 type threadCounters struct {
-	at              time.Time
-	cpu             time.Duration
-	sleeps, ioBytes uint64
+	at                     time.Time
+	cpu                    time.Duration
+	sleeps, ioBytes, reads uint64
 }
 
 // window follows one thread, inside the helper.
@@ -168,7 +168,7 @@ func (w *window) counters() (threadCounters, error) {
 	data, _ := w.read("io") // it is refused to those who may not sample either
 	io, _ := parseIO(data)
 	cpu, err := w.cpu()
-	return threadCounters{time.Now(), cpu, status.Sleeps, io.ReadChars + io.WriteChars}, errors.Join(statusErr, err)
+	return threadCounters{time.Now(), cpu, status.Sleeps, io.ReadChars + io.WriteChars, io.ReadCalls}, errors.Join(statusErr, err)
 }
 
 // check takes in what has happened, and reports whether the window is over.
@@ -220,6 +220,7 @@ func (w *window) finish() sampledThread {
 			// The count of CPU time moves in ticks, so it can be ahead of the clock.
 			Window: length, CPU: min(last.cpu-w.first.cpu, length),
 			Sleeps: last.sleeps - w.first.sleeps, IOBytes: last.ioBytes - min(w.first.ioBytes, last.ioBytes),
+			Reads: last.reads - min(w.first.reads, last.reads),
 		}
 	}
 	if w.sampler != nil {

@@ -11,6 +11,7 @@ import (
 type Run struct {
 	Window, CPU time.Duration
 	IOBytes     uint64 // read and written by the thread meanwhile
+	Reads       uint64 // its calls of read meanwhile
 	Sleeps      uint64 // voluntary context switches meanwhile
 
 	Samples  int

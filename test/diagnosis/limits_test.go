@@ -81,6 +81,7 @@ func TestALoopAtEndOfFile(t *testing.T) {
 	watched(t,
 		scene{name: "a pipe", kind: retry, says: "at end of file", check: chainSays("stdin"), script: `true | R=target py 'mark("set")
 while True: os.read(0, 1)'`},
+		scene{name: "in a shell", kind: retry, says: "at end of file", script: `true | R=target bash -c ': >set; while :; do read -r line; done'`},
 		scene{name: "a connection", kind: retry, says: "descriptor 4, tcp 127.0.0.1", script: `R=target py '` + closed + `while select.select([s], [], []): s.recv(1)'`},
 		scene{name: "a poll alone", kind: retry, says: "descriptor 4, tcp 127.0.0.1", script: `R=target py '` + closed + `p = select.epoll(); p.register(s, select.EPOLLIN)
 while True: p.poll()'`},

@@ -28,7 +28,8 @@ func (c CPU) Computes() bool {
 // CallsInLoop reports whether the thread spends its time in system calls that move no data, as one does that tries
 // again without a pause.
 func (c CPU) CallsInLoop() bool {
-	return c.Run != nil && c.Run.IOBytes == 0 && c.Run.InKernel > 0 && c.Run.InKernel*4 >= c.Run.Samples
+	const manyReads = 100 // an interpreter spends most of such a loop in user space
+	return c.Run != nil && c.Run.IOBytes == 0 && (c.Run.InKernel > 0 && c.Run.InKernel*8 >= c.Run.Samples || c.Run.Reads >= manyReads)
 }
 
 func running(v view) []*Wait {
