@@ -52,7 +52,15 @@ func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 	case t.Outcome == diagnose.Deadlocked:
 		return t.Kind(), t.deadlock() + t.killed()
 	}
-	return t.Kind(), t.who + " " + t.state() + t.cause() + t.throttled() + t.discardsTerm() + t.killed() + t.lingering()
+	return t.Kind(), t.who + " " + t.state() + t.cause() + t.taskAge() + t.throttled() + t.discardsTerm() + t.killed() + t.lingering()
+}
+
+// taskAge says how long a stuck task has waited. The line of a thread in the chain says that itself.
+func (t *teller) taskAge() string {
+	if t.Outcome != diagnose.Stuck || t.Last.Waiter.TID != 0 || t.Last.Task == nil || len(t.Last.Threads) > 0 {
+		return ""
+	}
+	return around("; the wait has lasted ", t.wait(t.Last).age, " or more")
 }
 
 func (t *teller) state() string {
