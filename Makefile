@@ -35,7 +35,8 @@ test: ## Run the unit tests, the replays and one real hang of each kind
 
 # One package at a time: the tests stall real processes and watch real deadlines.
 test-live: ## Run the suites of real hangs, programs and daemons (root)
-	$(GO_TEST) -p 1 -timeout 30m $(LIVE)
+	$(GO_TEST) -p 1 -timeout 30m $(filter-out ./test/diagnosis,$(LIVE))
+	$(GO_TEST) -parallel 5 -timeout 30m ./test/diagnosis
 
 test-race: ## Run the tests of the concurrent packages with the race detector
 	$(GO) test -race -count=1 ./budget ./client ./helper ./identity ./internal/mcp ./internal/service/... ./test/readers

@@ -127,7 +127,8 @@ func killTracer(pid int, delay time.Duration, done <-chan lab.Result) lab.Result
 		}
 		n, _ := status.ReadAt(buf, 0)
 		fields := strings.Fields(string(buf[:n]))
-		if i := slices.Index(fields, "TracerPid:"); i >= 0 && fields[i+1] != "0" {
+		// During a detach the kernel can show the parent, which is on the line before, as the tracer.
+		if i := slices.Index(fields, "TracerPid:"); i > 0 && fields[i+1] != "0" && fields[i+1] != fields[i-1] {
 			tracer, _ := strconv.Atoi(fields[i+1])
 			for until := time.Now().Add(delay); time.Now().Before(until); {
 				runtime.Gosched() // a sleep would outlast the attach
