@@ -34,7 +34,7 @@ func isProgramName(name string) bool {
 // isControlSequence is true of a name that is made to confuse a terminal or a parser. It holds no value, and is evidence.
 func isControlSequence(name string) bool {
 	return strings.ContainsFunc(name, unicode.IsControl) &&
-		!slices.ContainsFunc(strings.FieldsFunc(name, isSign), func(run string) bool { return len(run) > 2 && !isWord(run) })
+		!slices.ContainsFunc(strings.FieldsFunc(name, isSign), func(run string) bool { return utf8.RuneCountInString(run) > 2 && !isWord(run) })
 }
 
 // ThreadName cleans the name that the kernel has for a thread. A thread starts with the name of its process, which

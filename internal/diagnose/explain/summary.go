@@ -65,12 +65,15 @@ func (t *teller) taskAge() string {
 
 func (t *teller) state() string {
 	first := t.Chain[0]
-	switch first.Resource.(type) {
+	switch r := first.Resource.(type) {
 	case waits.Owed:
 		return "keeps clients waiting: " + t.phraseOf(first).cause
 	case waits.Zombie:
 		return "is a zombie"
 	case waits.PIDNamespace:
+		if r.Unreaped && first != t.Last && len(first.Wakers.Actors) == 1 {
+			return "cannot finish its exit, as " + t.actor(first.Wakers.Actors[0]) + " " + t.phraseOf(first).one
+		}
 		return "cannot finish its exit"
 	case waits.Stop, waits.Tracer, waits.Freezer:
 		return "is " + wordsFor(t.wait(first)).action

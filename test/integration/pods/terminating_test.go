@@ -123,7 +123,7 @@ func terminating(t *testing.T, n *node) {
 		_, parent := enter(t, c, "sleep", "600")
 		stop(t, parent)
 		kill(t, c, "zap_pid_ns_processes")
-		wantCause(t, c, evidence.KindPIDNamespaceExit, parent, "has not reaped sleep", "it is stopped")
+		wantCause(t, c, evidence.KindStopped, parent, "cannot finish its exit", "has not reaped sleep", "a stop signal")
 	})
 	t.Run("only zombies", func(t *testing.T) {
 		c := start(t, "zombies")
