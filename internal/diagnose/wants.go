@@ -21,6 +21,8 @@ const (
 	MaxLooks = 7
 	maxInAll = 256 // processes besides the seeds
 	maxAges  = 256 // threads of one process
+	// agesOfOneWait is how many threads of one wait have their age read, unless the verdict may turn on all.
+	agesOfOneWait = 16
 )
 
 // Wants returns what to read next. Each stage is asked only when those before it lack nothing, so what takes time is
@@ -98,7 +100,7 @@ func (a *Analysis) wantEvidence(v *Verdict) {
 		if n.Readings.Find(observe.Ages) != nil || v.Outcome < CannotTell && !v.Fleeting && !sleeps && len(v.Aside) == 0 && (a.World.WholeHost || v.Doing.Wait == nil || v.Doing.Of != n) {
 			continue
 		}
-		ofOneWait, asked := 16, 0
+		ofOneWait, asked := agesOfOneWait, 0
 		if len(n.Current) <= maxAges && v.Outcome >= CannotTell {
 			ofOneWait = maxAges
 		}

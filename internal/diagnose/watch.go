@@ -75,12 +75,15 @@ func (a *Analysis) planWatch(order *observe.WatchOrder, v *Verdict, pause time.D
 // addSleepers adds the threads of a wait that are due to wake while the collection can wait, and reports whether
 // there are any.
 func (a *Analysis) addSleepers(order *observe.WatchOrder, step Step, budget Budget) (due bool) {
-	for _, t := range step.Threads[:min(len(step.Threads), maxSleepers)] {
+	for i, t := range step.Threads[:min(len(step.Threads), maxSleepers)] {
 		at, isKnown := a.Due(step.Of, t)
 		left := max(0, at-a.Look.Clock.Monotonic)
 		if _, ran := step.Of.Changed[t.TID]; ran && (!isKnown || left > budget.Sleep) { // it is likely to run again as soon
 			left, isKnown = minWatch, true
 		}
+		// One that has just run may have been awake when its timeout was read. The shortest watch shows that.
+		justRan := i < agesOfOneWait && step.Wants == waits.Time && step.Of.Readings.Outcome(observe.Ages).IsOK() && t.Still < progress.Proof
+		due = due || justRan && budget.Pause >= minWatch && len(a.World.Earlier) < 2
 		// After the first watch, no other sleeper is waited for longer than all would have been.
 		if first, _ := a.firstDue(step); isKnown && left <= budget.Sleep && budget.Pause >= minWatch && (len(a.World.Earlier) < 2 || first <= progress.Soon) {
 			order.Sleepers = add(order.Sleepers, observe.Seed{PID: step.Of.PID, TID: t.TID})
