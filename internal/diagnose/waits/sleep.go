@@ -78,7 +78,7 @@ func (n *Node) Round(tid int) (r Round) {
 	const wakeUpBytes = 8 // of an eventfd or a timerfd
 	written, sleeps, others := uint64(0), 0, 0
 	for _, try := range n.tries[tid] {
-		if known.Match(try.Call, sleepCalls...) || known.Match(try.Call, pollCalls...) || try.Call == "futex" {
+		if known.Match(try.Call, sleepCalls...) || known.Match(try.Call, pollCalls...) || try.Call == "futex" && try.Returned == 0 { // else it woke another
 			sleeps += try.Count
 		} else {
 			others += try.Count
