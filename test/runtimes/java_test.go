@@ -299,3 +299,13 @@ func TestJavaKeepsValuesOut(t *testing.T) {
 func FuzzJava(f *testing.F) {
 	fuzzMemory(f, hotspot.Reader{}, onceAsleep(f, startJava(f, systemTool(f, "java"), "completionUnderLock")))
 }
+
+func TestJavaIsStillIdleAfterJstack(t *testing.T) {
+	pid := onceAsleep(t, startJava(t, systemTool(t, "java"), "crowd"))
+	if out, err := exec.Command(lab.NeedTool(t, "jstack"), strconv.Itoa(pid)).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %.200s", err, out)
+	}
+	t.Cleanup(func() { _ = os.Remove("/tmp/.java_pid" + strconv.Itoa(pid)) })
+	b, _ := collect(t, pid)
+	wantUnblamed(t, b)
+}

@@ -114,6 +114,9 @@ func ofWaiter(s *waits.Survey, w *waits.Wait, waiter waits.Actor, wakersStill ti
 			wakersStill = 0
 		}
 	}
+	if len(w.Threads) > 0 && waits.Output <= w.Wants && w.Wants <= waits.Person { // whatever came would have woken it
+		wakersStill = age
+	}
 	if r.For = max(r.For, w.Stamp.Age, min(age, wakersStill)); w.Stamp.Limit {
 		r.For = max(r.For, Lasting)
 	}

@@ -62,6 +62,9 @@ func runtimeThread(v view) []*Wait {
 	if c, isFutex := v.futexCall(); isFutex && w.Wants <= WakeUp && !v.isPrivate(c) { // as on a queue that processes share
 		w.Wakers.Unknown = true
 	}
+	if d, isKnown := v.file(); isKnown && v.calls("accept", "accept4") { // as for the tools that attach to a JVM
+		w.attends = []uint64{d.Inode}
+	}
 	return w.one()
 }
 
