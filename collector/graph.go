@@ -181,7 +181,7 @@ func (g *graph) relate(pid int) {
 		return
 	}
 	t := r.Target(ctx, pin)
-	_, engine := g.job.readThreads(r, t) // only a seed has a universe; a failure shows in the thread surfaces
+	engine := g.job.readThreads(r, t, false)
 	t.Stacks.EBPF = func() bool { return engine.fetchesRegisters(g.job, r) }
 	g.add(t)
 	r.Context(ctx, g.world, t)
@@ -211,7 +211,7 @@ func (g *graph) conclude(analysis *diagnose.Analysis, leaks []evidence.LeakedHel
 	g.job.nameWorld(g.world)
 	for _, s := range g.seeds {
 		s.addLeaks(leaks)
-		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.list)
+		s.addProcess(g.world, s.id(), analysis.Related(s.id()), s.target.Listed())
 		if facts, found := explain.Peers(analysis, s.id(), g.asked); found {
 			reading := observe.Reading{ID: observe.Peers, Source: "sock_diag", Outcome: observe.OK}
 			observe.SetFacts(&reading, facts)

@@ -43,18 +43,16 @@ func (j *job) processes(request Request, pids []int, asked observe.Socket) (bund
 	return bundle, nil
 }
 
-// readSeeds reads the seeds, and the host meanwhile. The helper that reads the host goes on to open the binaries, and
-// is not kept for long without a job. So it starts later where the stacks take long to copy.
+// readSeeds reads the seeds, and the host meanwhile. The helper that reads the host goes on to open the binaries.
 func (j *job) readSeeds(reader *surfaces.Reader, seeds []*seed) observe.Host {
-	const slowToCopy = 1500 // threads
-	beginHost := sync.OnceValue(func() func() observe.Host { return reader.Host(j.reading) })
-	if seeds[0].pin.Process.ThreadCount < slowToCopy {
-		beginHost()
+	finishHost := sync.OnceValue(reader.Host(j.reading))
+	if j.options.Engine != EngineProcfs { // even one thread may have a stack that needs a register which /proc lacks
+		reader.BeginEBPF(j.reading)
 	}
 	for _, s := range seeds {
+		s.alone = len(seeds) == 1
 		s.readContext(j, reader)
 	}
-	finishHost := sync.OnceValue(beginHost())
 	if j.options.Timeout < 3*j.options.SurfaceTimeout { // a stall in the rest could leave no time for it
 		finishHost()
 	}

@@ -16,9 +16,9 @@ type seed struct {
 	pin    *identity.Pin
 	thread *observe.Thread // set if the bundle is about one thread
 	ptrace bool
+	alone  bool // one reader reads all of it, and no other seed
 
 	target *surfaces.Target
-	list   observe.Outcome // of its threads
 	engine engineChoice
 
 	stackBytes int
@@ -71,7 +71,7 @@ func (s *seed) id() observe.Seed {
 func (s *seed) readContext(j *job, r *surfaces.Reader) {
 	s.target = r.Target(j.reading, s.pin)
 	s.target.TID = s.id().TID
-	s.list, s.engine = j.readThreads(r, s.target)
+	s.engine = j.readThreads(r, s.target, s.alone)
 	r.Context(j.reading, &observe.World{}, s.target)
 }
 
@@ -90,17 +90,20 @@ func (s *seed) useReader(j *job, r *surfaces.Reader) {
 
 // readThreads reads every thread, even for a seed that is one of them: what that one waits for is often held
 // by another.
-func (j *job) readThreads(r *surfaces.Reader, t *surfaces.Target) (list observe.Outcome, engine engineChoice) {
+func (j *job) readThreads(r *surfaces.Reader, t *surfaces.Target, beginMaps bool) engineChoice {
 	ctx := j.reading
-	r.HoldAddressSpace(ctx, &observe.World{}, t)
-	list = r.ListThreads(ctx, t)
-	engine, useEBPF := j.wantsEBPF(len(t.Threads))
-	if useEBPF && len(t.Threads) > 0 {
+	if r.HoldAddressSpace(ctx, &observe.World{}, t); beginMaps && t.ThreadCount >= ebpfPaysFrom {
+		r.BeginMaps(ctx, t)
+	}
+	engine, useEBPF := j.wantsEBPF(t.ThreadCount)
+	if useEBPF {
 		engine.try(func() observe.Outcome { return r.ThreadsWithEBPF(ctx, t) })
+	} else {
+		r.ListThreads(ctx, t)
 	}
 	r.Threads(ctx, t)
 	t.LookedAt = surfaces.Now().Monotonic
-	return list, engine
+	return engine
 }
 
 // weight is about how many bytes of memory the seed's evidence takes.

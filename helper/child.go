@@ -4,8 +4,6 @@ import (
 	"encoding/gob"
 	"os"
 	"slices"
-	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,11 +19,6 @@ const (
 	slotFD    = 4
 	// ancestorFD is there only for the helpers of ActAsAncestor.
 	ancestorFD = 5
-
-	// Results wait this long, or until there are this many, before they are sent. The timer runs on
-	// another thread, so a read that blocks holds back nothing but itself.
-	flushAfter = 2 * time.Millisecond
-	flushAt    = 256
 )
 
 // Name is what a helper is called in ps.
@@ -111,87 +104,6 @@ func dieWithParent() {
 	_ = unix.Kill(unix.Getpid(), unix.SIGKILL)
 }
 
-// flusher sends the results that have waited for flushAfter. The jobs of a helper share its timer: most take far less
-// than that, and to set a timer wakes another thread.
-type flusher struct {
-	mu    sync.Mutex
-	timer *time.Timer
-	armed bool
-	due   func() // sends what is waiting, or is nil if nothing is
-}
-
-// arm is called with the lock held.
-func (f *flusher) arm() {
-	switch {
-	case f.armed:
-	case f.timer != nil:
-		f.timer.Reset(flushAfter)
-	default:
-		f.timer = time.AfterFunc(flushAfter, func() {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			if f.armed = false; f.due != nil {
-				f.due()
-			}
-		})
-	}
-	f.armed = true
-}
-
-// Stream is a job's way back to the parent.
-type Stream[Rec any] struct {
-	// Files came with the request, and are closed after the job.
-	Files []*os.File
-
-	guard *memoryGuard
-	*flusher
-	wire    *wire
-	pending report[Rec]
-	eager   bool
-	give    []*os.File
-	err     error
-}
-
-// Dir returns one of Files as a directory.
-func (s *Stream[Rec]) Dir(i int) procfile.Dir { return procfile.Dir(s.Files[i].Fd()) }
-
-// Begin names the read that comes next. It counts as progress.
-func (s *Stream[Rec]) Begin(step Step) {
-	s.guard.claim(0)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending.Step = step
-	s.schedule(s.eager)
-}
-
-// Send passes a result on. It must not be changed afterwards.
-func (s *Stream[Rec]) Send(record Rec) {
-	s.guard.claim(0)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending.Records = append(s.pending.Records, record)
-	s.schedule(len(s.pending.Records) >= flushAt)
-}
-
-// Give hands open files to the parent when the job ends. The job closes none of them.
-func (s *Stream[Rec]) Give(files ...*os.File) { s.give = append(s.give, files...) }
-
-func (s *Stream[Rec]) schedule(now bool) {
-	if now {
-		s.flush(nil)
-	} else if s.due == nil {
-		s.due = func() { s.flush(nil) }
-		s.arm()
-	}
-}
-
-func (s *Stream[Rec]) flush(files []*os.File) {
-	if s.due = nil; s.err == nil {
-		s.err = s.wire.send(files, func(enc *gob.Encoder) error { return enc.Encode(&s.pending) })
-	}
-	s.pending.Records = s.pending.Records[:0]
-}
-
 func (j Job[Req, Rec]) name() string { return j.Name }
 
 func (j Job[Req, Rec]) serve(w *wire, files []*os.File, guard *memoryGuard) error {
@@ -200,11 +112,11 @@ func (j Job[Req, Rec]) serve(w *wire, files []*os.File, guard *memoryGuard) erro
 		return err
 	}
 	// In a risky lane the parent must know the step before it starts: a crash is laid at its door.
-	stream := &Stream[Rec]{Files: files, guard: guard, flusher: &w.flusher, wire: w, eager: j.Risky}
+	stream := &Stream[Rec]{Files: files, Bulk: w.bulk(), guard: guard, flusher: &w.flusher, wire: w, eager: j.Risky}
 	outcome := observe.OutcomeOf(j.Run(request, stream))
 	stream.mu.Lock()
 	defer stream.mu.Unlock()
 	stream.pending.Done, stream.pending.Outcome = true, outcome
-	stream.flush(stream.give)
+	stream.flush(stream.give, nil)
 	return stream.err
 }

@@ -47,12 +47,15 @@ type Call[Req, Rec any] struct {
 	Devices []string // the gated filesystems that the job may touch
 	Files   []*os.File
 	Request Req
+	Bulk    []byte // for Stream.Bulk
 	// Resume is sent in place of Request, should the helper that In names still be there.
 	Resume *Req
 	In     int
 	// Keep leaves a risky job's helper running for a while, to be resumed.
 	Keep bool
 	Each func(Rec) // called for each result as it arrives
+	// EachBulk is given the data of each Stream.SendBulk, after the results that were sent before it. It must not keep it.
+	EachBulk func([]byte)
 }
 
 // Result is how a job ended.
@@ -149,7 +152,7 @@ func (j Job[Req, Rec]) converse(ctx context.Context, child *process, patience ti
 	}
 
 	w.patience()
-	err := w.send(call.Files, func(enc *gob.Encoder) error {
+	err := w.sendWith(call.Files, call.Bulk, func(enc *gob.Encoder) error {
 		return errors.Join(enc.Encode(order{j.Name, reserve}), enc.Encode(&call.Request))
 	})
 	for total := 0; err == nil; {
@@ -173,6 +176,9 @@ func (j Job[Req, Rec]) converse(ctx context.Context, child *process, patience ti
 		}
 		for _, record := range got.Records {
 			call.Each(record)
+		}
+		if bulk := w.bulk(); len(bulk) > 0 && call.EachBulk != nil {
+			call.EachBulk(bulk)
 		}
 		if got.Done && got.Outcome.Status == "" {
 			return result, errors.New("it ended without a status")

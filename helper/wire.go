@@ -19,8 +19,9 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// A frame is the magic number, a length and that many bytes of one gob stream. The framing is what
-// tells nonsense from a message that is slow to arrive.
+// A frame is the magic number, a length and that many bytes: a part of one gob stream, and then any bulk data. The
+// framing is what tells nonsense from a message that is slow to arrive. Bulk data is for lists with an entry for each
+// thread, which gob would take field by field and copy three times.
 const (
 	frameMagic  = 0x70776831 // "pwh1"
 	headerBytes = 8
@@ -68,6 +69,10 @@ func newWire(socket *os.File) *wire {
 
 // send writes one frame, whose content encode supplies, and passes files along with it.
 func (w *wire) send(files []*os.File, encode func(*gob.Encoder) error) error {
+	return w.sendWith(files, nil, encode)
+}
+
+func (w *wire) sendWith(files []*os.File, bulk []byte, encode func(*gob.Encoder) error) error {
 	w.out.Reset()
 	w.out.Write(make([]byte, headerBytes))
 	if err := encode(w.enc); err != nil {
@@ -75,7 +80,7 @@ func (w *wire) send(files []*os.File, encode func(*gob.Encoder) error) error {
 	}
 	frame := w.out.Bytes()
 	binary.BigEndian.PutUint32(frame, frameMagic)
-	binary.BigEndian.PutUint32(frame[4:], uint32(len(frame)-headerBytes))
+	binary.BigEndian.PutUint32(frame[4:], uint32(len(frame)-headerBytes+len(bulk)))
 	var rights []byte
 	if len(files) > 0 {
 		fds := make([]int, len(files))
@@ -84,11 +89,18 @@ func (w *wire) send(files []*os.File, encode func(*gob.Encoder) error) error {
 		}
 		rights = unix.UnixRights(fds...)
 	}
+	if err := w.write(frame, rights); err != nil {
+		return err
+	}
+	return w.write(bulk, nil)
+}
+
+func (w *wire) write(data, rights []byte) error {
 	conn, err := w.socket.SyscallConn()
-	for err == nil && len(frame) > 0 {
+	for err == nil && len(data) > 0 {
 		var n int
 		waitErr := conn.Write(func(fd uintptr) bool {
-			n, err = unix.SendmsgN(int(fd), frame, rights, nil, unix.MSG_NOSIGNAL)
+			n, err = unix.SendmsgN(int(fd), data, rights, nil, unix.MSG_NOSIGNAL)
 			return !errors.Is(err, unix.EAGAIN)
 		})
 		switch {
@@ -97,10 +109,15 @@ func (w *wire) send(files []*os.File, encode func(*gob.Encoder) error) error {
 		case errors.Is(err, unix.EINTR):
 			err = nil
 		case err == nil:
-			frame, rights = frame[n:], nil
+			data, rights = data[n:], nil
 		}
 	}
 	return err
+}
+
+// bulk returns what follows the decoded part of the last frame. The next frame overwrites it.
+func (w *wire) bulk() []byte {
+	return w.frame[int(w.in.Size())-w.in.Len() : w.in.Size()]
 }
 
 // receive reads one frame, which dec then decodes, and returns its length.

@@ -133,10 +133,7 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 	if call.Request.Exe == nil && len(snapshots) == 0 {
 		return nil
 	}
-	call.Request.Threads = make(copiedThreads, 0, len(snapshots))
-	for _, s := range snapshots {
-		call.Request.Threads = append(call.Request.Threads, copiedThread{s.regs, s.copies})
-	}
+	call.Bulk = packCopies(snapshots)
 	if call.Files = []*os.File{t.live}; len(snapshots) > 0 {
 		call.Files = append(call.Files, scratch)
 	}
@@ -150,37 +147,22 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 			b.recordSource(record.Source)
 			return
 		}
-		if len(snapshots) == 0 {
-			return
+		stack, count := resolve(record.Stack), min(1+max(record.Repeats, 0), len(snapshots))
+		for _, s := range snapshots[:count] {
+			if b.take(s, stack, record) {
+				done(s, record)
+			} else {
+				again = append(again, s)
+			}
 		}
-		s, stack := snapshots[0], resolve(record.Stack)
-		snapshots = snapshots[1:]
-		// An earlier round, with a smaller copy and more of the budget, may have given more.
-		if had := s.thread.UserStack; had == nil || record.Outcome.Reason != ReasonSizeLimit || len(had.Frames) < len(stack.Frames) {
-			s.thread.UserStack = stack
-		}
-		if s.stoppedShortOf(t.Maps, record.Want) {
-			record.Outcome = observe.Fail(evidence.StatusTruncated, "not_in_memory", "the rest of the stack is not in memory, and was left where it is")
-		}
-		if s.thread.ClearGap(observe.UserStack); !record.Outcome.IsOK() {
-			s.thread.SetGap(observe.UserStack, record.Outcome)
-		}
-		if file := record.WantFile; file != "" && !slices.Contains(b.debugFiles, file) {
-			b.debugFiles = append(b.debugFiles, file)
-		}
-		if record.WantDevice != "" || record.WantFile != "" {
-			b.want(record.WantDevice)
-			again = append(again, s)
-		} else {
-			done(s, record)
-		}
+		snapshots = snapshots[count:]
 	}
 	call.Request.NoSource = t.Glance && !t.Kept
 	opening := b.opening(call.Request)
 	if call.Keep = len(call.Request.Maps) > 0; call.Keep && b.opened == opening {
 		call.In = b.helper
 		call.Resume = &binariesRequest{
-			PID: t.PID, Resume: true, Exe: call.Request.Exe, Threads: call.Request.Threads, Budget: call.Request.Budget, NoSource: call.Request.NoSource,
+			PID: t.PID, Resume: true, Exe: call.Request.Exe, Budget: call.Request.Budget, NoSource: call.Request.NoSource,
 		}
 	}
 	result := ask(ctx, r, t, 0, binariesJob, call)
@@ -209,6 +191,25 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 		b.ruledOut[step.Path] = result.Outcome
 	}
 	return append(again, snapshots...)
+}
+
+// take gives a snapshot its stack, and reports whether it is final: if not, another helper must open more files.
+func (b *binaries) take(s *snapshot, stack *evidence.Stack, record unwound) (final bool) {
+	// An earlier round, with a smaller copy and more of the budget, may have given more.
+	if had := s.thread.UserStack; had == nil || record.Outcome.Reason != ReasonSizeLimit || len(had.Frames) < len(stack.Frames) {
+		s.thread.UserStack = stack
+	}
+	if s.used = record.Used; record.Want != 0 && s.stoppedShortOf(b.target.Maps, record.Want) {
+		record.Outcome = observe.Fail(evidence.StatusTruncated, "not_in_memory", "the rest of the stack is not in memory, and was left where it is")
+	}
+	if s.thread.ClearGap(observe.UserStack); !record.Outcome.IsOK() {
+		s.thread.SetGap(observe.UserStack, record.Outcome)
+	}
+	if file := record.WantFile; file != "" && !slices.Contains(b.debugFiles, file) {
+		b.debugFiles = append(b.debugFiles, file)
+	}
+	b.want(record.WantDevice)
+	return record.WantDevice == "" && record.WantFile == ""
 }
 
 // opening is equal for requests that make a helper open the same files.

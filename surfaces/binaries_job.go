@@ -7,15 +7,17 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
+	"github.com/procwitness/procwitness/internal/native/decode"
 	"github.com/procwitness/procwitness/internal/native/symbols"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/weigh"
 )
 
+// binariesRequest has the result of packCopies as its bulk data.
 type binariesRequest struct {
 	PID        int
-	Resume     bool         // only Exe, Threads, Budget and NoSource are set: the files of the process are open
+	Resume     bool         // only Exe, Budget and NoSource are set: the files of the process are open
 	Exe        *helper.Step // set while the build ID is wanted
 	ExePath    string
 	Devices    []string                   // on which files may be opened
@@ -24,7 +26,6 @@ type binariesRequest struct {
 	RuledOut   map[string]observe.Outcome // by device or path
 	Maps       mappings
 	Mounts     []observe.Mount
-	Threads    copiedThreads
 	Budget     stackBudget
 	NoSource   bool             // the lines of frames are not wanted
 	Data       []unwind.Mapping // files without code that the reader of a runtime needs
@@ -34,17 +35,14 @@ type binariesRequest struct {
 // stackBudget is what newStackDepth needs.
 type stackBudget struct{ Spent, Threads int }
 
-type copiedThread struct {
-	Regs   registers
-	Copies []copied
-}
-
 // unwound is the result for the next thread of a request, or for the executable.
 type unwound struct {
 	IsExe   bool
 	BuildID string
 	Outcome observe.Outcome
 	Stack   stackRef
+	Used    int // as in snapshot
+	Repeats int // how many of the threads that follow have the same result
 	// What would make the stack longer: more memory, all registers, a gated filesystem, or a debug file.
 	Want          uint64
 	NeedRegisters bool
@@ -67,7 +65,7 @@ var binariesJob = helper.Job[binariesRequest, unwound]{Name: "binaries", Risky: 
 		record.Outcome = moduleOutcome(exe.err)
 		out.Send(record)
 	}
-	if err := unwindCopies(files, req.Threads, req.Budget, out); err != nil || req.NoSource {
+	if err := unwindCopies(files, req.Budget, out); err != nil || req.NoSource {
 		return err
 	}
 	if source := takeSource(files.space); source != nil {
@@ -76,16 +74,19 @@ var binariesJob = helper.Job[binariesRequest, unwound]{Name: "binaries", Risky: 
 	return nil
 }}
 
-func unwindCopies(files *moduleFiles, threads []copiedThread, budget stackBudget, out *helper.Stream[unwound]) error {
+func unwindCopies(files *moduleFiles, budget stackBudget, out *helper.Stream[unwound]) error {
 	space := files.space
 	stacks, scratch := stackSender[int]{}, scratchReader{file: out.Files[len(out.Files)-1]}
 	var (
 		buf    []byte
 		copies unwind.Memory
+		regs   registers
+		list   pieces
 	)
-	for _, thread := range threads {
+	for threads := (decode.Cursor{Data: out.Bulk}); len(threads.Data) > 0; {
 		buf, copies = buf[:0], copies[:0]
-		for _, piece := range thread.Copies {
+		regs, list = nextCopy(&threads, list[:0])
+		for _, piece := range list {
 			at := len(buf)
 			buf = slices.Grow(buf, piece.Span.Len)[:at+piece.Span.Len]
 			if _, err := scratch.ReadAt(buf[at:], piece.Offset); err != nil {
@@ -94,10 +95,13 @@ func unwindCopies(files *moduleFiles, threads []copiedThread, budget stackBudget
 			copies = append(copies, unwind.Segment{Addr: piece.Span.Addr, Data: buf[at:]})
 		}
 		space.NewDepth = newStackDepth(budget.Spent, budget.Threads)
-		result := space.Unwind(thread.Regs.unpack(), copies)
+		result := space.Unwind(regs.unpack(), copies)
 		record := unwound{
 			Stack:   stacks.ref(result.ID, func() *evidence.Stack { return new(result.Stack) }),
 			Outcome: stackOutcome(result), Want: result.Want, NeedRegisters: result.NeedRegisters,
+		}
+		if len(copies) == 1 && result.Highest > copies[0].Addr && result.Want == 0 {
+			record.Used = int(result.Highest - copies[0].Addr)
 		}
 		if first := record.Stack.First; first != nil && result.ID >= files.weighed {
 			budget.Spent, files.weighed = budget.Spent+weigh.Stack(first), result.ID+1
@@ -108,7 +112,14 @@ func unwindCopies(files *moduleFiles, threads []copiedThread, budget stackBudget
 		if file, ok := errors.AsType[privilegeError](result.NameErr); ok {
 			record.WantFile = file.path
 		}
-		out.Send(record)
+		out.SendOrMerge(record, func(last *unwound) bool {
+			again := record
+			if again.Repeats = last.Repeats; again != *last {
+				return false
+			}
+			last.Repeats++
+			return true
+		})
 	}
 	return nil
 }

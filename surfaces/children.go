@@ -3,6 +3,7 @@ package surfaces
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -24,10 +25,15 @@ func readChildren(rd *read) observe.Outcome {
 	// With more threads than this, the list of all processes is likely to be the shorter read.
 	const manyThreads = 1024
 	var outcome observe.Outcome
-	byList, level := t.ThreadCount > headroom.Threads(manyThreads), len(t.NSPIDs)-1
+	request := childrenRequest{Level: len(t.NSPIDs) - 1, Some: t.state.knowsParents, TIDs: t.state.parents}
+	threads, level := t.ThreadCount, request.Level
+	if t.state.knowsParents = false; request.Some {
+		threads = len(request.TIDs)
+	}
+	byList := threads > headroom.Threads(manyThreads)
 	if !byList {
-		outcome = run(rd, childrenJob, helper.Call[int, observe.Child]{
-			Request: level, Files: []*os.File{t.pin.Dir},
+		outcome = run(rd, childrenJob, helper.Call[childrenRequest, observe.Child]{
+			Request: request, Files: []*os.File{t.pin.Dir},
 			Each: func(child observe.Child) { t.Children = append(t.Children, child) },
 		}).Outcome
 	}
@@ -51,12 +57,22 @@ func readChildren(rd *read) observe.Outcome {
 	return outcome
 }
 
-// The request is how many PID namespaces lie between the collector and the parent.
-var childrenJob = helper.Job[int, observe.Child]{Name: "children", Run: func(level int, out *helper.Stream[observe.Child]) error {
+type childrenRequest struct {
+	Level int // how many PID namespaces lie between the collector and the parent
+	// Some says that only TIDs had children.
+	Some bool
+	TIDs []int
+}
+
+var childrenJob = helper.Job[childrenRequest, observe.Child]{Name: "children", Run: func(req childrenRequest, out *helper.Stream[observe.Child]) (err error) {
 	if !procfile.Root.Has("/proc/thread-self/children") {
 		return observe.Fail(evidence.StatusUnsupported, "not_in_this_kernel", "this kernel has no children files")
 	}
-	tids, err := out.Dir(0).Numbers("task", MaxThreads)
+	tids, level := slices.Sorted(slices.Values(req.TIDs)), req.Level
+	// A thread that ends leaves its children to another.
+	if !req.Some || slices.ContainsFunc(tids, func(tid int) bool { return !out.Dir(0).Has("task/" + strconv.Itoa(tid)) }) {
+		tids, err = out.Dir(0).Numbers("task", MaxThreads)
+	}
 	var buf []byte
 	for _, tid := range tids {
 		out.Begin(helper.Step{TID: tid})

@@ -1,30 +1,30 @@
 package surfaces
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/bpf"
+	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
-	"github.com/procwitness/procwitness/internal/kernel/syscalls"
-	"github.com/procwitness/procwitness/internal/native/unwind"
+	"github.com/procwitness/procwitness/internal/native/decode"
 	"github.com/procwitness/procwitness/internal/observe"
-	"github.com/procwitness/procwitness/internal/redact"
 )
 
 const ebpfSource = "eBPF task iterator"
 
-// taskRecord is a thread as the iterator saw it.
+// taskRecord is a thread as the iterator, or a scan of /proc, saw it.
 type taskRecord struct {
 	Thread  observe.Thread
-	Stack   stackRef
-	Regs    registers
+	Stack   stackRef       // from /proc only
+	Regs    registers      // from the iterator only
 	Process scannedProcess // in a scan only
 	Frozen  bool
 }
@@ -37,25 +37,53 @@ type tasksRequest struct {
 }
 
 // iterate runs a job of the iterator over a target, or over the host if t is nil.
-func iterate[Rec any](ctx context.Context, r *Reader, t *Target, job helper.Job[tasksRequest, Rec], request tasksRequest, each func(Rec)) observe.Outcome {
+func iterate[Rec any](ctx context.Context, r *Reader, t *Target, job helper.Job[tasksRequest, Rec], call helper.Call[tasksRequest, Rec]) observe.Outcome {
 	files, outcome := r.program.get()
 	if !outcome.IsOK() {
 		return outcome
 	}
 	if t != nil {
-		request.Query.PID, request.Pinned, files = t.PID, true, append([]*os.File{t.pin.Dir}, files...)
+		call.Request.Query.PID, call.Request.Pinned, files = t.PID, true, append([]*os.File{t.pin.Dir}, files...)
 	}
-	result := ask(ctx, r, t, 0, job, helper.Call[tasksRequest, Rec]{Surface: observe.EBPF, Files: files, Request: request, Each: each})
+	call.Surface, call.Files = observe.EBPF, files
+	result := ask(ctx, r, t, 0, job, call)
 	r.program.learn(result)
 	return result.Outcome
 }
 
-func (r *Reader) tasks(ctx context.Context, t *Target, request tasksRequest, each func(*taskRecord)) observe.Outcome {
-	resolve, current := r.stackReceiver(), new(taskRecord)
-	return iterate(ctx, r, t, tasksJob, request, func(record taskRecord) {
-		*current = record
-		current.Thread.KernelStack = resolve(record.Stack)
-		each(current)
+// packedTasks calls each for the tasks that a query selects. It uses the task again for the next call.
+func (r *Reader) packedTasks(ctx context.Context, t *Target, request tasksRequest, each func(*packedTask)) observe.Outcome {
+	var (
+		task    packedTask
+		parents []int
+	)
+	stacks := []*evidence.Stack{nil}
+	outcome := iterate(ctx, r, t, tasksJob, helper.Call[tasksRequest, evidence.Stack]{
+		Request: request,
+		Each:    func(stack evidence.Stack) { stacks = append(stacks, r.intern(&stack)) },
+		EachBulk: func(bulk []byte) {
+			if request.Query.Registers { // they stay in it
+				bulk = bytes.Clone(bulk)
+			}
+			for packed := (decode.Cursor{Data: bulk}); task.unpack(&packed, stacks); {
+				if each(&task); task.HasChildren {
+					parents = append(parents, task.TID)
+				}
+			}
+		},
+	})
+	if t != nil && request.Query.TID == 0 {
+		t.state.parents, t.state.knowsParents = parents, outcome.IsOK()
+	}
+	return outcome
+}
+
+// tasks is packedTasks, with each task in the shape that the /proc engine gives it.
+func (r *Reader) tasks(ctx context.Context, t *Target, query bpf.Query, each func(*taskRecord)) observe.Outcome {
+	var record taskRecord
+	return r.packedTasks(ctx, t, tasksRequest{Query: query}, func(task *packedTask) {
+		record = recordOf(task, query.Stacks)
+		each(&record)
 	})
 }
 
@@ -64,39 +92,52 @@ func (r *Reader) LoadEBPF(ctx context.Context) observe.Outcome {
 	if r.program.Loaded() {
 		return observe.OK
 	}
-	return r.tasks(ctx, nil, tasksRequest{LoadOnly: true}, func(*taskRecord) {})
+	return r.packedTasks(ctx, nil, tasksRequest{LoadOnly: true}, func(*packedTask) {})
 }
 
-// ThreadsWithEBPF reads the listed threads in one pass. Any that it leaves unread are for Threads.
+// ThreadsWithEBPF lists the threads, and reads them in the same pass. Any that it leaves unread are for Threads.
 func (r *Reader) ThreadsWithEBPF(ctx context.Context, t *Target) observe.Outcome {
-	started := time.Now()
-	query := bpf.Query{Registers: true, Stacks: true}
-	if len(t.Threads) == 1 {
-		query.TID = t.Threads[0].TID
-	}
-	t.state.fullRegs = make(map[int]registers, len(t.Threads))
-	outcome := r.tasks(ctx, t, tasksRequest{Query: query}, func(record *taskRecord) {
-		if thread := t.Thread(record.Thread.TID); thread != nil {
-			*thread, t.state.fullRegs[thread.TID] = record.Thread, record.Regs
+	started, most := time.Now(), headroom.Threads(MaxThreads)
+	found := make([]observe.Thread, 0, min(t.ThreadCount, most))
+	t.state.fullRegs = make(map[int]registers, cap(found))
+	outcome := r.tasks(ctx, t, bpf.Query{Registers: true, Stacks: true}, func(record *taskRecord) {
+		if len(found) < most {
+			found, t.state.fullRegs[record.Thread.TID] = append(found, record.Thread), record.Regs
 		}
 	})
 	if t.state.viaEBPF = outcome.IsOK(); !t.state.viaEBPF {
 		// The iterator goes by PID. Only its last word says that the PID was still the pinned process.
-		for i, thread := range t.Threads {
-			t.Threads[i] = observe.Thread{PID: t.PID, TID: thread.TID, NSTID: thread.TID}
-		}
-		clear(t.state.fullRegs)
+		found, t.state.fullRegs = nil, nil
 	}
 	t.state.took += time.Since(started)
+	if t.Threads = inOrder(found); len(t.Threads) == t.ThreadCount && t.Thread(t.PID) != nil {
+		t.state.list = observe.OK
+		return outcome
+	}
+	read := observe.Process{Threads: t.Threads} // threads have come or gone, so /proc says which there are
+	r.ListThreads(ctx, t)
+	for i, listed := range t.Threads {
+		if thread := read.Thread(listed.TID); thread != nil {
+			t.Threads[i] = *thread
+		}
+	}
 	return outcome
 }
 
-var tasksJob = helper.Job[tasksRequest, taskRecord]{Name: "tasks", Heavy: true, Run: func(req tasksRequest, out *helper.Stream[taskRecord]) error {
-	stacks := stackSender[*bpf.Stack]{}
-	return sendTasks(req, out, func(task *bpf.Task) taskRecord { return recordOf(task, req.Query, stacks) })
-}}
+// inOrder sorts threads by PID and TID, and leaves one of each.
+func inOrder(threads []observe.Thread) []observe.Thread {
+	for i := 1; i < len(threads); i++ { // they mostly are, and are too large to pass to a function one by one
+		if a, b := &threads[i-1], &threads[i]; cmp.Or(a.PID-b.PID, a.TID-b.TID) >= 0 {
+			slices.SortFunc(threads, func(a, b observe.Thread) int { return cmp.Or(a.PID-b.PID, a.TID-b.TID) })
+			return slices.CompactFunc(threads, func(a, b observe.Thread) bool { return a.TID == b.TID })
+		}
+	}
+	return threads
+}
 
-func sendTasks[Rec any](req tasksRequest, out *helper.Stream[Rec], convert func(*bpf.Task) Rec) error {
+// The job's records are the distinct kernel stacks, and its bulk data the tasks.
+var tasksJob = helper.Job[tasksRequest, evidence.Stack]{Name: "tasks", Heavy: true, Run: func(req tasksRequest, out *helper.Stream[evidence.Stack]) error {
+	const sendAt = 32 << 10
 	files := out.Files
 	if req.Pinned {
 		files = files[1:]
@@ -105,17 +146,22 @@ func sendTasks[Rec any](req tasksRequest, out *helper.Stream[Rec], convert func(
 	if err != nil || req.LoadOnly {
 		return err
 	}
-	if err := program.Tasks(req.Query, func(task *bpf.Task) error {
-		out.Send(convert(task))
+	packer := taskPacker{stacks: map[*bpf.Stack]int{}, send: out.Send}
+	err = program.Tasks(req.Query, func(task *bpf.Task) error {
+		if packer.add(task); len(packer.packed) >= sendAt {
+			out.SendBulk(packer.packed)
+			packer.packed = packer.packed[:0]
+		}
 		return nil
-	}); err != nil {
+	})
+	switch out.SendBulk(packer.packed); {
+	case err != nil:
 		return observe.Fail(evidence.StatusIOError, "iterator_failed", err.Error())
-	}
-	if req.Pinned && !out.Dir(0).Has("status") {
+	case req.Pinned && !out.Dir(0).Has("status"):
 		return observe.Fail(evidence.StatusNotFound, observe.ReasonExited, "the process exited")
 	}
 	return nil
-}
+}}
 
 func openProgram(files []*os.File, give func(...*os.File)) (*bpf.Program, error) {
 	if !procfile.Native() {
@@ -124,7 +170,11 @@ func openProgram(files []*os.File, give func(...*os.File)) (*bpf.Program, error)
 	if len(files) > 0 {
 		return bpf.Adopt(files)
 	}
-	program, err := bpf.Load()
+	load := bpf.Load
+	if begun := begunLoad.Swap(nil); begun != nil {
+		load = *begun
+	}
+	program, err := load()
 	if err != nil {
 		return nil, ebpfOutcome(err)
 	}
@@ -142,61 +192,4 @@ func ebpfOutcome(err error) observe.Outcome {
 
 func errForeignProc() error {
 	return observe.Fail(evidence.StatusUnsupported, "foreign_proc", "/proc was mounted in another PID namespace, so its PIDs mean nothing to system calls here")
-}
-
-// recordOf gives a task the shape that the /proc engine gives it.
-func recordOf(task *bpf.Task, query bpf.Query, stacks stackSender[*bpf.Stack]) (record taskRecord) {
-	t := &record.Thread
-	t.TID, t.State, t.Switches = task.TID, task.State, task.Voluntary+task.Involuntary
-	if task.OnCPU && task.State != 'R' && !t.Dead() { // on its way to sleep
-		t.Activity = evidence.ActivityRan
-	}
-	t.PID, t.NSTID, t.StartTicks, t.Name, t.TracerPID = task.PID, task.InnerTID, task.StartTicks, redact.Name(task.Comm), task.TracerPID
-	if task.Comm != task.LeaderComm {
-		t.Name = redact.TaskName(t.Name)
-	}
-	t.Kernel, record.Frozen = procfile.NoUserSide(uint64(task.Flags), task.Comm), task.Frozen
-	if query.PID == 0 {
-		record.Process = scannedProcess{task.ProcessStartTicks, redact.Name(task.LeaderComm), task.UID, task.PPID}
-	}
-	applies := func(surface string) bool {
-		reason, skip := doesNotApply(t, surface)
-		if !skip && t.Activity != "" {
-			reason, skip = observe.ReasonRunning, true
-		}
-		if skip {
-			t.SetGap(surface, observe.Empty(reason))
-		}
-		return !skip
-	}
-	if applies(observe.Syscall) {
-		t.Call = observe.Call{Known: true, Number: task.Syscall, Name: syscalls.Name(task.Syscall, task.Is32Bit), Compat: task.Is32Bit, Args: task.Args}
-		if task.HasRegs {
-			t.Call.SP, t.Call.PC, record.Regs = task.Regs.SP(unwind.Native()), task.Regs.PC, pack(&task.Regs)
-		}
-	}
-	switch hasWchan := applies(observe.Wchan); {
-	case !applies(observe.KernelStack) || !hasWchan || !query.Stacks:
-	case task.Stack == nil || len(*task.Stack) == 0:
-		// The kernel gives none for a thread that woke just now. The /proc engine settles which it was.
-		t.State = 0
-	default:
-		record.Stack = stacks.ref(task.Stack, func() *evidence.Stack { return stackOf(*task.Stack) })
-		t.Wchan = (*task.Stack)[0].Function // both skip the scheduler's own frames
-	}
-	return record
-}
-
-func stackOf(stack bpf.Stack) *evidence.Stack {
-	frames := make([]evidence.Frame, len(stack))
-	for i, f := range stack {
-		frames[i] = evidence.Frame{Module: "kernel", Offset: fmt.Sprintf("%#x", f.Offset)}
-		if !strings.HasPrefix(f.Function, "0x") { // a bundle must not give kernel addresses away
-			frames[i].Function = evidence.EscapeText(f.Function)
-		}
-		if f.Module != "" {
-			frames[i].Module = evidence.EscapeText(f.Module)
-		}
-	}
-	return kernelStack(frames)
 }

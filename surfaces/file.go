@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
@@ -28,14 +29,14 @@ func (file processFile) source(when occasion) *source {
 	return &source{
 		id: file.id, from: "/proc/PID/" + file.name, when: when, blocks: file.needs, userOnly: file.userOnly, whyEmpty: "empty_file",
 		read: func(rd *read) observe.Outcome {
-			got := rd.fetch(rd.ctx, rd.target, file.needs, file.id, file.limit, file.name)[0]
-			if rd.out.Artifact = got.Data; len(got.Data) == 0 {
-				return got.Outcome
+			outcome := rd.fetchArtifact(file.needs, file.limit, file.name)
+			if len(rd.out.Artifact) == 0 {
+				return outcome
 			}
 			if err := file.parse(rd.target.Process, &rd.out); err != nil {
-				return worse(got.Outcome, observe.OutcomeOf(fmt.Errorf("%s: %w", file.name, err)))
+				return worse(outcome, observe.OutcomeOf(fmt.Errorf("%s: %w", file.name, err)))
 			}
-			return got.Outcome
+			return outcome
 		},
 	}
 }
@@ -43,18 +44,34 @@ func (file processFile) source(when occasion) *source {
 type filesRequest struct {
 	Names []string // relative to the target, or absolute
 	Limit int      // for each
+	// Begun, if set, is when the helper was told to begin on the first.
+	Begun time.Duration
 }
 
 type fileContent struct {
 	Data    []byte
 	Outcome observe.Outcome
+	// For a read that was begun early: when it ended, and how long it took.
+	At, Took time.Duration
+}
+
+// fetchArtifact makes one file the artifact of a read.
+func (rd *read) fetchArtifact(needs lock, limit int, name string) observe.Outcome {
+	got := rd.fetch(rd.ctx, rd.target, needs, rd.id, limit, name)[0]
+	rd.out.Artifact, rd.out.At, rd.out.Duration = got.Data, got.At, got.Took
+	return got.Outcome
 }
 
 // fetch returns the content of each named file, in order.
 func (r *Reader) fetch(ctx context.Context, t *Target, needs lock, surface string, limit int, names ...string) []fileContent {
 	var files []fileContent
+	request := filesRequest{Names: names, Limit: limit}
+	if len(names) == 1 {
+		request.Begun = r.begun[begunFile{t, names[0]}]
+		delete(r.begun, begunFile{t, names[0]})
+	}
 	result := ask(ctx, r, t, needs, filesJob, helper.Call[filesRequest, fileContent]{
-		Surface: surface, Request: filesRequest{names, limit},
+		Surface: surface, Request: request,
 		Each: func(file fileContent) { files = append(files, file) },
 	})
 	for len(files) < len(names) {
@@ -69,20 +86,28 @@ var filesJob = helper.Job[filesRequest, fileContent]{Name: "files", Run: func(re
 		dir = out.Dir(0)
 	}
 	for _, name := range req.Names {
-		data, err := dir.ReadWatched(name, nil, req.Limit, func() { out.Begin(helper.Step{Path: name}) })
-		switch {
-		case errors.Is(err, procfile.ErrTooLong):
-			out.Send(fileContent{data, truncated(fmt.Sprintf("only the first %d KiB were read", req.Limit>>10))})
-		case name == mountsFileName && errors.Is(err, syscall.EINVAL):
-			out.Send(fileContent{nil, observe.Fail(evidence.StatusNotFound, "exiting", "the process has left its mount namespace")})
-		case err != nil:
-			out.Send(fileContent{nil, observe.OutcomeOf(err)})
-		default:
-			out.Send(fileContent{data, observe.OK})
+		progress := func() { out.Begin(helper.Step{Path: name}) }
+		if begun := takeBegun(name, req.Begun); begun != nil {
+			out.Send(begun.wait(progress))
+		} else {
+			out.Send(readFile(dir, name, req.Limit, progress))
 		}
 	}
 	return nil
 }}
+
+func readFile(dir procfile.Dir, name string, limit int, progress func()) fileContent {
+	switch data, err := dir.ReadWatched(name, nil, limit, progress); {
+	case errors.Is(err, procfile.ErrTooLong):
+		return fileContent{Data: data, Outcome: truncated(fmt.Sprintf("only the first %d KiB were read", limit>>10))}
+	case name == mountsFileName && errors.Is(err, syscall.EINVAL):
+		return fileContent{Outcome: observe.Fail(evidence.StatusNotFound, "exiting", "the process has left its mount namespace")}
+	case err != nil:
+		return fileContent{Outcome: observe.OutcomeOf(err)}
+	default:
+		return fileContent{Data: data, Outcome: observe.OK}
+	}
+}
 
 // count is the facts of a surface that is a list.
 type count struct {

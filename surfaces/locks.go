@@ -1,17 +1,10 @@
 package surfaces
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"math"
 	"strings"
-	"sync/atomic"
-	"time"
 
-	"github.com/procwitness/procwitness/helper"
-	"github.com/procwitness/procwitness/internal/kernel/headroom"
-	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
@@ -20,15 +13,12 @@ type locksFacts struct {
 	Waiting int `json:"waiting"`
 }
 
-const locksPath = "/proc/locks"
+const locksPath, locksLimit = "/proc/locks", 4 << 20
 
 var locksSource = source{
-	id: observe.Locks, from: locksPath, jobs: []helper.Servable{beginLocksJob, locksJob}, whyEmpty: "no_lock_held",
+	id: observe.Locks, from: locksPath, whyEmpty: "no_lock_held",
 	read: func(rd *read) observe.Outcome {
-		outcome := run(rd, locksJob, helper.Call[time.Duration, lockList]{Request: rd.locksBegun, Each: func(list lockList) {
-			rd.out.Artifact, rd.out.At, rd.out.Duration = list.Text, list.At, list.Took
-		}}).Outcome
-		rd.locksBegun = 0
+		outcome := rd.fetchArtifact(0, locksLimit, locksPath)
 		locks, err := parseLines(rd.out.Artifact, parseLock)
 		var facts locksFacts
 		for _, lock := range locks {
@@ -43,72 +33,6 @@ var locksSource = source{
 		return worse(outcome, observe.OutcomeOf(err))
 	},
 }
-
-// lockList is /proc/locks, and when its read ended.
-type lockList struct {
-	Text     []byte
-	At, Took time.Duration
-}
-
-// locksRead is a read of /proc/locks that is under way in a helper.
-type locksRead struct {
-	asked    time.Duration // when the collector asked for it, which tells it from one that an earlier reader left behind
-	progress chan struct{} // closed once the rest is set
-	list     lockList
-	err      error
-}
-
-// begunLocks is the read that beginLocksJob has left for locksJob.
-var begunLocks atomic.Pointer[locksRead]
-
-const locksLimit = 4 << 20
-
-func beginLocksRead(asked time.Duration) *locksRead {
-	r, began := &locksRead{asked: asked, progress: make(chan struct{}, 1)}, time.Now()
-	go func() {
-		defer close(r.progress)
-		r.list.Text, r.err = procfile.Root.ReadWatched(locksPath, nil, locksLimit, func() {
-			select {
-			case r.progress <- struct{}{}:
-			default:
-			}
-		})
-		r.list.At, r.list.Took = Now().Monotonic, time.Since(began)
-	}()
-	return r
-}
-
-// beginLocks has the helper read /proc/locks while it does other jobs: the kernel first waits for an RCU grace period,
-// which takes as long as all the reads of a small process.
-func (r *Reader) beginLocks(ctx context.Context) {
-	if !headroom.Tight() {
-		r.locksBegun = Now().Monotonic
-		// If this fails, locksJob tries again and reports what is wrong.
-		_ = ask(ctx, r, nil, 0, beginLocksJob, helper.Call[time.Duration, bool]{Surface: observe.Locks, Request: r.locksBegun})
-	}
-}
-
-var beginLocksJob = helper.Job[time.Duration, bool]{Name: "begin_locks", Heavy: true, Run: func(asked time.Duration, _ *helper.Stream[bool]) error {
-	begunLocks.Store(beginLocksRead(asked))
-	return nil
-}}
-
-var locksJob = helper.Job[time.Duration, lockList]{Name: "locks", Run: func(asked time.Duration, out *helper.Stream[lockList]) error {
-	r := begunLocks.Swap(nil)
-	if r == nil || r.asked != asked {
-		r = beginLocksRead(asked)
-	}
-	for range r.progress {
-		out.Begin(helper.Step{Path: locksPath})
-	}
-	if errors.Is(r.err, procfile.ErrTooLong) {
-		r.err = truncated(fmt.Sprintf("only the first %d KiB were read", locksLimit>>10))
-	} else if r.err != nil {
-		return r.err
-	}
-	out.Send(r.list)
-	return r.err
-}}
 
 // parseLock parses a row of /proc/locks (fs/locks.c):
 //

@@ -54,12 +54,13 @@ type lookFacts struct {
 
 var secondLookSource = source{
 	id: observe.SecondLook, from: "/proc/PID/task/*/status", whyEmpty: "no_thread_ran",
-	jobs: []helper.Servable{procCountersJob, countersJob, changedThreadsJob}, read: readChangedThreads,
+	jobs: []helper.Servable{procCountersJob, changedThreadsJob}, read: readChangedThreads,
 }
 
 // readChangedThreads reads every thread's count of context switches, and the whole of those that have run or started.
 func readChangedThreads(rd *read) observe.Outcome {
 	t, before, began := rd.target, rd.target.Current(), Now().Monotonic
+	t.state.knowsParents = false
 	var tids []int
 	for i := range before {
 		if before[i].State != 0 && !before[i].Dead() {

@@ -21,6 +21,19 @@ var mapsFile = processFile{
 	},
 }
 
+// outgrewMaps reports whether a thread is on a stack or in code that the memory map lacks, as the map may be the older.
+func (t *Target) outgrewMaps() bool {
+	for i := range t.Threads {
+		if call := &t.Threads[i].Call; call.SP != 0 {
+			_, hasStack := observe.MappingAt(t.Maps, call.SP)
+			if _, hasCode := observe.MappingAt(t.Maps, call.PC); !hasStack || !hasCode {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // redactMaps cleans the paths in the text, and in the list. There a file with code keeps its path, to be opened by.
 func redactMaps(maps []observe.Mapping, text []byte) []byte {
 	cleaned, hasCode := map[string]string{}, map[string]bool{}

@@ -1,12 +1,10 @@
 package surfaces
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
-	"io"
-	"os"
 
+	"github.com/procwitness/procwitness/internal/native/decode"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 )
 
@@ -14,9 +12,8 @@ import (
 // threads is a tenth of the collection.
 
 type (
-	pieces        []copied
-	copiedThreads []copiedThread
-	mappings      []unwind.Mapping
+	pieces   []copied
+	mappings []unwind.Mapping
 )
 
 const (
@@ -28,7 +25,7 @@ var errShortList = errors.New("a packed list is cut short")
 
 func appendWords(packed []byte, words ...uint64) []byte {
 	for _, word := range words {
-		packed = binary.NativeEndian.AppendUint64(packed, word)
+		packed = binary.LittleEndian.AppendUint64(packed, word)
 	}
 	return packed
 }
@@ -40,7 +37,7 @@ func wordOf(set bool) uint64 {
 	return 0
 }
 
-func wordAt(packed []byte, i int) uint64 { return binary.NativeEndian.Uint64(packed[i*wordBytes:]) }
+func wordAt(packed []byte, i int) uint64 { return binary.LittleEndian.Uint64(packed[i*wordBytes:]) }
 
 func (list pieces) appendTo(packed []byte) []byte {
 	for _, piece := range list {
@@ -65,32 +62,24 @@ func (list *pieces) GobDecode(packed []byte) error {
 	return nil
 }
 
-func (list copiedThreads) GobEncode() ([]byte, error) {
+// packCopies gives the registers and the pieces of each snapshot, for nextCopy.
+func packCopies(snapshots []*snapshot) []byte {
 	size := 0
-	for _, t := range list {
-		size += 2*wordBytes + len(t.Regs) + len(t.Copies)*pieceBytes
+	for _, s := range snapshots {
+		size += 2*wordBytes + len(s.regs) + len(s.copies)*pieceBytes
 	}
 	packed := make([]byte, 0, size)
-	for _, t := range list {
-		packed = appendWords(packed, uint64(len(t.Regs)), uint64(len(t.Copies)*pieceBytes))
-		packed = pieces(t.Copies).appendTo(append(packed, t.Regs...))
+	for _, s := range snapshots {
+		packed = appendWords(packed, uint64(len(s.regs)), uint64(len(s.copies)*pieceBytes))
+		packed = pieces(s.copies).appendTo(append(packed, s.regs...))
 	}
-	return packed, nil
+	return packed
 }
 
-func (list *copiedThreads) GobDecode(packed []byte) error {
-	var all pieces
-	packed = bytes.Clone(packed) // the registers stay in it
-	for len(packed) >= 2*wordBytes {
-		regs, copies, rest := wordAt(packed, 0), wordAt(packed, 1), packed[2*wordBytes:]
-		if regs > uint64(len(rest)) || copies > uint64(len(rest))-regs {
-			return errShortList
-		}
-		first := len(all)
-		all = all.appendFrom(rest[regs : regs+copies])
-		*list, packed = append(*list, copiedThread{rest[:regs], all[first:]}), rest[regs+copies:]
-	}
-	return nil
+// nextCopy appends the pieces of the next snapshot to a list.
+func nextCopy(packed *decode.Cursor, list pieces) (registers, pieces) {
+	regs, copies := packed.Fixed(wordBytes), packed.Fixed(wordBytes)
+	return packed.Take(regs), list.appendFrom(packed.Take(copies))
 }
 
 const mappingWords = 7
@@ -119,27 +108,4 @@ func (list *mappings) GobDecode(packed []byte) error {
 		packed = rest[path+device:]
 	}
 	return nil
-}
-
-// scratchReader reads pieces of the scratch file a chunk at a time.
-type scratchReader struct {
-	file  *os.File
-	start int64
-	chunk []byte
-}
-
-func (s *scratchReader) ReadAt(buf []byte, offset int64) (int, error) {
-	if len(buf) > scratchChunk/4 {
-		return s.file.ReadAt(buf, offset)
-	}
-	if offset < s.start || offset+int64(len(buf)) > s.start+int64(len(s.chunk)) {
-		if s.chunk == nil {
-			s.chunk = make([]byte, scratchChunk)
-		}
-		n, err := s.file.ReadAt(s.chunk[:scratchChunk], offset)
-		if s.start, s.chunk = offset, s.chunk[:n]; n < len(buf) {
-			return 0, errors.Join(io.ErrUnexpectedEOF, err)
-		}
-	}
-	return copy(buf, s.chunk[offset-s.start:]), nil
 }

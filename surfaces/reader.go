@@ -37,13 +37,13 @@ type Reader struct {
 	// sockets has what was just read for several targets at once.
 	sockets *foundSockets
 	shared  sharedFiles
-	// locksBegun is when a helper was told to begin on the host's locks, until they have been read.
-	locksBegun time.Duration
+	// begun has the files that a helper was told to begin on, and when, until they have been read.
+	begun map[begunFile]time.Duration
 }
 
 // NewReader returns a reader that runs its reads in a session.
 func NewReader(session *helper.Session, host identity.Host, program *Program, doing func(string)) *Reader {
-	return &Reader{session: session, host: host, program: program, doing: doing, stacks: map[string]*evidence.Stack{}}
+	return &Reader{session: session, host: host, program: program, doing: doing, stacks: map[string]*evidence.Stack{}, begun: map[begunFile]time.Duration{}}
 }
 
 // lock is a set of the target's locks that a read can wait on.

@@ -76,8 +76,10 @@ func (r *Reader) Refresh(ctx context.Context, w *observe.World, t *Target, order
 func (r *Reader) refreshThreads(ctx context.Context, t *Target, useEBPF, sample bool, found *Refreshed) {
 	reread := func(keeps func(then, now *observe.Thread) bool) {
 		before := observe.Process{Threads: t.Threads}
-		if _ = r.ListThreads(ctx, t); useEBPF && len(t.Threads) > 0 {
+		if useEBPF {
 			_ = r.ThreadsWithEBPF(ctx, t) // what it leaves unread is read from /proc
+		} else {
+			r.ListThreads(ctx, t)
 		}
 		r.Threads(ctx, t)
 		for i := range t.Threads {
@@ -119,10 +121,7 @@ func (r *Reader) Stacks(ctx context.Context, t *Target, tids []int, found *Refre
 	if len(tids) == 0 {
 		return
 	}
-	if slices.ContainsFunc(tids, func(tid int) bool {
-		_, mapped := observe.MappingAt(t.Maps, t.Thread(tid).Call.SP)
-		return !mapped && t.Thread(tid).Call.SP != 0
-	}) {
+	if t.outgrewMaps() {
 		r.Read(ctx, &observe.World{}, t, observe.Need{Surface: observe.Maps})
 	}
 	scratch, err := newScratch()
@@ -181,7 +180,7 @@ func (r *Reader) findMoved(ctx context.Context, t *Target, found *Refreshed) {
 	switch { // a thread that cannot be read counts as moved
 	case len(tids) == 0:
 	case t.state.viaEBPF:
-		_ = r.tasks(ctx, t, tasksRequest{Query: bpf.Query{Registers: true, Brief: true}}, func(record *taskRecord) { take(&record.Thread) })
+		_ = r.tasks(ctx, t, bpf.Query{Registers: true, Brief: true}, func(record *taskRecord) { take(&record.Thread) })
 	default:
 		slices.Sort(tids)
 		_ = ask(ctx, r, t, execLock, threadsJob, helper.Call[threadsRequest, threadRecord]{

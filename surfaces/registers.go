@@ -12,12 +12,15 @@ import (
 type registers []byte
 
 func pack(regs *unwind.Regs) registers {
-	packed := make(registers, 0, 16+8*bits.OnesCount32(regs.Known))
-	packed = binary.NativeEndian.AppendUint64(binary.NativeEndian.AppendUint64(packed, regs.PC), uint64(regs.Known))
-	for n := range regs.R {
-		if value, known := regs.Get(n); known {
-			packed = binary.NativeEndian.AppendUint64(packed, value)
-		}
+	return appendRegisters(make([]byte, 0, packedSize(regs)), regs)
+}
+
+func packedSize(regs *unwind.Regs) int { return (2 + bits.OnesCount32(regs.Known)) * wordBytes }
+
+func appendRegisters(packed []byte, regs *unwind.Regs) []byte {
+	packed = appendWords(packed, regs.PC, uint64(regs.Known))
+	for known := regs.Known; known != 0; known &= known - 1 {
+		packed = appendWords(packed, regs.R[bits.TrailingZeros32(known)])
 	}
 	return packed
 }
@@ -27,10 +30,10 @@ func (packed registers) unpack() (regs unwind.Regs) {
 	if len(packed) < 16 {
 		return regs
 	}
-	regs.PC = binary.NativeEndian.Uint64(packed)
-	known, words := uint32(binary.NativeEndian.Uint64(packed[8:])), packed[16:]
+	regs.PC = binary.LittleEndian.Uint64(packed)
+	known, words := uint32(binary.LittleEndian.Uint64(packed[8:])), packed[16:]
 	for ; known != 0 && len(words) >= 8; known, words = known&(known-1), words[8:] {
-		regs.Set(bits.TrailingZeros32(known), binary.NativeEndian.Uint64(words))
+		regs.Set(bits.TrailingZeros32(known), binary.LittleEndian.Uint64(words))
 	}
 	return regs
 }

@@ -1,7 +1,6 @@
 package surfaces
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -62,7 +61,7 @@ func (s *Scan) add(record *taskRecord) {
 // returns nil if the iterator could not do that.
 func (r *Reader) ScanWithEBPF(ctx context.Context, states string) (*Scan, observe.Outcome) {
 	scan := newScan()
-	outcome := r.tasks(ctx, nil, tasksRequest{Query: bpf.Query{States: states, Stacks: true}}, func(record *taskRecord) {
+	outcome := r.tasks(ctx, nil, bpf.Query{States: states, Stacks: true}, func(record *taskRecord) {
 		if thread := &record.Thread; thread.State == 0 { // it woke as its stack was taken
 			thread.State, thread.Activity = 'R', evidence.ActivityRan
 			for _, surface := range []string{observe.Wchan, observe.KernelStack} {
@@ -116,8 +115,7 @@ func (r *Reader) ScanWithProc(ctx context.Context, states string) *Scan {
 // FinishScan adds the cgroups of the processes that were found, and the scan's readings.
 func (r *Reader) FinishScan(ctx context.Context, scan *Scan) {
 	took := time.Since(scan.started)
-	slices.SortFunc(scan.Threads, func(a, b observe.Thread) int { return cmp.Or(a.PID-b.PID, a.TID-b.TID) })
-	scan.Threads = slices.CompactFunc(scan.Threads, func(a, b observe.Thread) bool { return a.TID == b.TID })
+	scan.Threads = inOrder(scan.Threads)
 	scan.Readings = sumUp(scan.Threads, "/proc/*/task/*/", scan.viaEBPF, took, scan.Outcome)
 
 	var pids []int

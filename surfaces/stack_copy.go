@@ -2,18 +2,13 @@ package surfaces
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/kernel/bpf"
 	"github.com/procwitness/procwitness/internal/kernel/headroom"
-	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -42,6 +37,7 @@ type snapshot struct {
 	size     int
 	also     []uint64 // other stacks that the frames lead to, as from a signal stack
 	copies   []copied
+	used     int  // the bytes of its copy that the unwinder needed, or 0 if that is not known
 	grew     bool // the last round showed that a larger copy would help
 }
 
@@ -62,14 +58,6 @@ func (s *snapshot) spans(maps []observe.Mapping) (spans []span) {
 		}
 	}
 	return spans
-}
-
-func newScratch() (*os.File, error) {
-	fd, err := unix.MemfdCreate("procwitness-stacks", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, observe.Fail(evidence.StatusSelfError, "no_scratch_file", "memfd_create: "+err.Error())
-	}
-	return os.NewFile(uintptr(fd), "stacks"), nil
 }
 
 // copyStacks returns the snapshots whose copy is sound: the thread's switch counters prove that it
@@ -159,7 +147,7 @@ func (r *Reader) reread(ctx context.Context, t *Target, snapshots []*snapshot, u
 		if len(tids) == 1 {
 			query.TID = tids[0]
 		}
-		outcome = r.tasks(ctx, t, tasksRequest{Query: query}, func(record *taskRecord) { take(&record.Thread, record.Regs) })
+		outcome = r.tasks(ctx, t, query, func(record *taskRecord) { take(&record.Thread, record.Regs) })
 	} else {
 		slices.Sort(tids)
 		outcome = ask(ctx, r, t, execLock, threadsJob, helper.Call[threadsRequest, threadRecord]{
@@ -182,46 +170,4 @@ func (s *snapshot) setRegs(at *observe.Thread, full registers) {
 		}
 		s.regs = pack(&regs)
 	}
-}
-
-// The job's one record has the length that each piece came to.
-var copyJob = helper.Job[pieces, []int]{Name: "copy", Run: func(plan pieces, out *helper.Stream[[]int]) error {
-	mem, err := memory.Open(out.Dir(0))
-	if err != nil {
-		return err
-	}
-	defer mem.Close()
-	// The collector only waits meanwhile, so a large process is copied in two halves at once.
-	const fewestToSplit = 128
-	var second errgroup.Group
-	lengths, half := make([]int, len(plan)), len(plan)
-	if len(plan) > fewestToSplit && !headroom.Tight() {
-		half /= 2
-		second.Go(func() error { return copyPieces(mem, plan[half:], lengths[half:], out) })
-	}
-	if err := errors.Join(copyPieces(mem, plan[:half], lengths, out), second.Wait()); err != nil {
-		return observe.Fail(evidence.StatusSelfError, "no_scratch_space", err.Error())
-	}
-	out.Send(lengths)
-	return nil
-}}
-
-// scratchChunk is how much of the scratch file is written or read at once. The pieces follow one another in it.
-const scratchChunk = 128 << 10
-
-func copyPieces(mem *memory.Process, plan pieces, lengths []int, out *helper.Stream[[]int]) error {
-	var buf []byte
-	for i, piece := range plan {
-		at := len(buf)
-		buf = slices.Grow(buf, piece.Span.Len)[:at+piece.Span.Len]
-		lengths[i] = len(piece.Span.read(mem, buf[at:]))
-		if len(buf) >= scratchChunk || i == len(plan)-1 {
-			if _, err := out.Files[1].WriteAt(buf, piece.Offset-int64(at)); err != nil {
-				return err
-			}
-			buf = buf[:0]
-			out.Begin(helper.Step{Surface: observe.UserStack})
-		}
-	}
-	return nil
 }

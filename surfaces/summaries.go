@@ -46,7 +46,9 @@ func (r *Reader) Pass(ctx context.Context, useEBPF bool, pass *observe.Pass) {
 	}
 	end, outcome := stopwatch(observe.HostSummary, ebpfSource), observe.Outcome{Detail: "the engine is procfs"}
 	if useEBPF {
-		outcome = iterate(ctx, r, nil, summaryJob, tasksRequest{Query: bpf.Query{Registers: true, Brief: true}}, keep)
+		outcome = iterate(ctx, r, nil, summaryJob, helper.Call[tasksRequest, passPart]{
+			Request: tasksRequest{Query: bpf.Query{Registers: true, Brief: true}}, Each: keep,
+		})
 	}
 	if !outcome.IsOK() {
 		pass.Processes, pass.Threads, pass.Slow = pass.Processes[:0], pass.Threads[:0], outcome.Detail

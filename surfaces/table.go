@@ -14,8 +14,7 @@ import (
 // sources is the table of surfaces, in the order read. A new surface is one file and one line here.
 var sources []*source
 
-// A helper takes over here rather than in main, so that it does not pay for the start-up of the
-// packages that only servers use, and so that any program which can collect is its own helper.
+// A helper takes over here rather than in main, so that any program which can collect is its own helper.
 func init() {
 	sources = []*source{
 		&addressSpaceSource,
@@ -54,7 +53,7 @@ func init() {
 		&secondLookSource,
 	}
 	// The threads and the list of processes are what the surfaces are read for.
-	jobs := []helper.Servable{filesJob, openJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob,
+	jobs := []helper.Servable{filesJob, beginFileJob, beginLoadJob, openJob, threadListJob, threadsJob, tasksJob, processesJob, scanJob,
 		summaryJob, procSummaryJob, samplerJob, waitedFilesJob, hostSocketsJob, peerSocketsJob, ownersJob, tcpDetailsJob, containersJob, diskContainersJob}
 	for _, s := range sources {
 		jobs = append(jobs, s.jobs...)
@@ -222,6 +221,9 @@ func (r *Reader) Maps(ctx context.Context, t *Target) {
 
 // Seed reads the rest of what there is to know of a process that a bundle is about.
 func (r *Reader) Seed(ctx context.Context, w *observe.World, t *Target) {
+	if r.Maps(ctx, t); t.Readings.Outcome(observe.Maps).IsOK() && t.outgrewMaps() {
+		r.Read(ctx, w, t, observe.Need{Surface: observe.Maps})
+	}
 	r.readAll(ctx, w, t, forSeeds)
 }
 
@@ -242,7 +244,7 @@ func (r *Reader) Host(ctx context.Context) (finish func() observe.Host) {
 	wait := r.session.Beside(ctx, func(session *helper.Session) {
 		NewReader(session, r.host, r.program, func(string) {}).HostHealth(ctx, &health)
 	})
-	r.beginLocks(ctx)
+	r.beginFile(ctx, nil, observe.Locks, locksPath, locksLimit) // the kernel first waits for an RCU grace period
 	return func() observe.Host {
 		r.Locks(ctx, &w)
 		wait()

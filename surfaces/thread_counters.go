@@ -22,17 +22,13 @@ var procCountersJob = helper.Job[countersRequest, observe.ThreadCounters]{Name: 
 	return nil
 }}
 
-var countersJob = helper.Job[tasksRequest, observe.ThreadCounters]{Name: "counters", Heavy: true, Run: func(req tasksRequest, out *helper.Stream[observe.ThreadCounters]) error {
-	return sendTasks(req, out, func(task *bpf.Task) observe.ThreadCounters {
-		return observe.ThreadCounters{TID: task.TID, Running: task.State == 'R' || task.OnCPU, State: task.State, Switches: task.Voluntary + task.Involuntary}
-	})
-}}
-
 // counters reads the switch counters of threads again, with the engine that suits their number.
 func (r *Reader) counters(ctx context.Context, t *Target, surface string, tids []int) (map[int]observe.ThreadCounters, observe.Outcome) {
 	counted := make(map[int]observe.ThreadCounters, len(tids))
 	if t.state.viaEBPF && len(tids) > len(t.Threads)/8 {
-		if !iterate(ctx, r, t, countersJob, tasksRequest{Query: bpf.Query{Brief: true}}, func(g observe.ThreadCounters) { counted[g.TID] = g }).IsOK() {
+		if !r.packedTasks(ctx, t, tasksRequest{Query: bpf.Query{Brief: true}}, func(task *packedTask) {
+			counted[task.TID] = observe.ThreadCounters{TID: task.TID, Running: task.State == 'R' || task.OnCPU, State: task.State, Switches: task.Switches}
+		}).IsOK() {
 			clear(counted)
 		}
 	}

@@ -25,13 +25,16 @@ type threadState struct {
 	ran      bool // a thread ran between the last two looks
 	took     time.Duration
 	fullRegs map[int]registers // by TID, where more is known than SP and PC
+	// parents are the threads that had child processes at the last pass of the iterator in this look, if there was one.
+	parents      []int
+	knowsParents bool
 	// A process that is refreshed has the last stack at each place, and the threads to which that was lent.
 	stackAt  map[uint64]*evidence.Stack
 	borrowed map[int]bool
 }
 
 // ListThreads fixes the threads to read: all that exist now.
-func (r *Reader) ListThreads(ctx context.Context, t *Target) observe.Outcome {
+func (r *Reader) ListThreads(ctx context.Context, t *Target) {
 	var tids []int
 	t.state.list = ask(ctx, r, t, 0, threadListJob, helper.Call[bool, []int]{
 		Surface: observe.ThreadState, Files: []*os.File{t.pin.Dir}, Each: func(got []int) { tids = got },
@@ -43,8 +46,10 @@ func (r *Reader) ListThreads(ctx context.Context, t *Target) observe.Outcome {
 	for i, tid := range tids {
 		t.Threads[i] = observe.Thread{PID: t.PID, TID: tid, NSTID: tid}
 	}
-	return t.state.list
 }
+
+// Listed says whether the list of its threads is whole.
+func (t *Target) Listed() observe.Outcome { return t.state.list }
 
 var threadListJob = helper.Job[bool, []int]{Name: "thread_list", Run: func(_ bool, out *helper.Stream[[]int]) error {
 	most := headroom.Threads(MaxThreads)

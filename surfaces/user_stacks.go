@@ -45,7 +45,7 @@ func readUserStacks(rd *read) observe.Outcome {
 		binaries.outcome, running = observe.OutcomeOf(err), nil
 	} else {
 		defer scratch.Close()
-		r.unwindBlocked(ctx, t, binaries, scratch, pending, options.EBPF)
+		r.unwindAlike(ctx, t, binaries, scratch, pending, options.EBPF)
 		running = unwindAwake(rd, binaries, scratch, running, pending)
 	}
 	if options.Ptrace {
@@ -127,6 +127,33 @@ func unwindAwake(rd *read, b *binaries, scratch *os.File, running, blocked []*sn
 	}
 	rd.unwindBlocked(rd.ctx, rd.target, b, scratch, pending, rd.target.Stacks.EBPF)
 	return slices.DeleteFunc(running, func(s *snapshot) bool { return s.thread.Call.Known && s.thread.UserStack != nil })
+}
+
+// unwindAlike is unwindBlocked for a process that may have many threads in the same place. One of each is read first,
+// which tells how much to copy of the others. One that needs more after all is copied again, as usual.
+func (r *Reader) unwindAlike(ctx context.Context, t *Target, b *binaries, scratch *os.File, pending []*snapshot, mayUseEBPF func() bool) {
+	const manyThreads, leastAlike, margin = 256, 8, 64
+	type place struct{ pc, depth uint64 }
+	var first, rest, like []*snapshot
+	firstAt := map[place]*snapshot{}
+	for _, s := range pending {
+		stack, _ := observe.MappingAt(t.Maps, s.sp)
+		if at := (place{s.pc, stack.End - s.sp}); firstAt[at] == nil {
+			firstAt[at], first = s, append(first, s)
+		} else {
+			rest, like = append(rest, s), append(like, firstAt[at])
+		}
+	}
+	if len(pending) >= manyThreads && len(first)*leastAlike <= len(pending) {
+		r.unwindBlocked(ctx, t, b, scratch, first, mayUseEBPF)
+		for i, s := range rest {
+			if used := like[i].used; used > 0 {
+				s.size = min(used+margin, maxStackBytes)
+			}
+		}
+		pending = rest
+	}
+	r.unwindBlocked(ctx, t, b, scratch, pending, mayUseEBPF)
 }
 
 func (r *Reader) unwindBlocked(ctx context.Context, t *Target, b *binaries, scratch *os.File, pending []*snapshot, mayUseEBPF func() bool) {

@@ -70,8 +70,8 @@ func (r *rig) pin(pid int) *surfaces.Target {
 	target := r.Target(r.ctx, must(r.lane.Pin(r.ctx, r.host, pid, time.Minute)))
 	r.t.Cleanup(target.Close)
 	r.world.Processes[pid] = target.Process
-	if list := r.ListThreads(r.ctx, target); !list.IsOK() {
-		r.t.Fatal(list)
+	if r.ListThreads(r.ctx, target); !target.Listed().IsOK() {
+		r.t.Fatal(target.Listed())
 	}
 	r.Threads(r.ctx, target)
 	r.Context(r.ctx, r.world, target)

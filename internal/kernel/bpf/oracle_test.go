@@ -3,11 +3,9 @@ package bpf
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -60,19 +58,6 @@ func procStat(pid, tid int) (string, []string) {
 	return text[strings.IndexByte(text, '(')+1 : end], append(make([]string, 3), strings.Fields(text[end+1:])...)
 }
 
-func cgroupID(pid, tid int) uint64 {
-	_, path, _ := strings.Cut(procFile(pid, tid, "cgroup"), "0::")
-	mounts, _ := os.ReadFile("/proc/self/mounts")
-	for line := range strings.Lines(string(mounts)) {
-		if fields := strings.Fields(line); fields[2] == "cgroup2" {
-			if info, err := os.Stat(filepath.Join(fields[1], strings.TrimSpace(path))); err == nil {
-				return info.Sys().(*syscall.Stat_t).Ino
-			}
-		}
-	}
-	return 0
-}
-
 // fromProc returns got with every field that /proc states replaced by what /proc states.
 func fromProc(got Task) Task {
 	want, pid, tid := got, got.PID, got.TID
@@ -93,9 +78,7 @@ func fromProc(got Task) Task {
 	want.State, want.Flags, want.StartTicks = stat[3][0], uint32(number(stat[9])), number(stat[22])
 	want.LeaderComm, stat = procStat(pid, pid)
 	want.ProcessStartTicks = number(stat[22])
-	if id := cgroupID(pid, tid); id != 0 && want.State != 'Z' {
-		want.CgroupID = id
-	}
+	want.HasChildren = procFile(pid, tid, "children") != ""
 
 	want.Stack = &Stack{}
 	for line := range strings.Lines(procFile(pid, tid, "stack")) {

@@ -27,7 +27,7 @@ type Task struct {
 	Voluntary, Involuntary uint64
 	OnCPU                  bool
 	Frozen                 bool // held by the cgroup v2 freezer
-	CgroupID               uint64
+	HasChildren            bool // child processes, zombies included
 
 	// The rest is a snapshot only while the task does not run.
 
@@ -83,7 +83,7 @@ func (d *decoder) next(output *[]byte) error {
 		State: stateLetters[bits.TrailingZeros16(r.State)], Flags: r.Flags,
 		StartTicks: r.StartNs / nanosPerTick, ProcessStartTicks: r.LeaderStartNs / nanosPerTick,
 		Voluntary: r.Voluntary, Involuntary: r.Involuntary,
-		OnCPU: marked(tasksMarkMARK_ON_CPU), Frozen: marked(tasksMarkMARK_FROZEN), CgroupID: r.CgroupId,
+		OnCPU: marked(tasksMarkMARK_ON_CPU), Frozen: marked(tasksMarkMARK_FROZEN), HasChildren: marked(tasksMarkMARK_PARENT),
 		Syscall: -1,
 	}
 	d.last = marked(tasksMarkMARK_LAST)

@@ -33,6 +33,7 @@ const (
 	tasksMarkMARK_FROZEN      tasksMark = 2
 	tasksMarkMARK_COMPAT_CALL tasksMark = 4
 	tasksMarkMARK_LAST        tasksMark = 8
+	tasksMarkMARK_PARENT      tasksMark = 16
 )
 
 type tasksRecord struct {
@@ -41,7 +42,6 @@ type tasksRecord struct {
 	LeaderStartNs uint64
 	Voluntary     uint64
 	Involuntary   uint64
-	CgroupId      uint64
 	Pid           uint32
 	Tid           uint32
 	Ppid          uint32

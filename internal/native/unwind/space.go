@@ -60,6 +60,8 @@ type Result struct {
 	NameErr error
 	// Cut says that the stack ends in depth_limit because of NewDepth.
 	Cut bool
+	// Highest is the end of the highest word that was read from the copy.
+	Highest uint64
 }
 
 // Space unwinds the threads of one process, and caches what they share. It is not safe for
@@ -87,6 +89,8 @@ type Space struct {
 	// Buffers that every call reuses.
 	steps []step
 	key   []byte
+
+	highest uint64 // for Result.Highest
 }
 
 // New returns the address space that mappings describe. They must include those of the stacks.
@@ -104,6 +108,7 @@ func New(arch Arch, mappings []Mapping, files Files) *Space {
 // Unwind returns the stack of a thread. It has at least one frame, and says how it ended.
 func (s *Space) Unwind(regs Regs, mem Memory) Result {
 	w := walker{space: s, mem: mem, regs: regs, interrupted: true, steps: s.steps[:0]}
+	s.highest = 0
 	end := w.walk()
 	missing := end == evidence.EndMissingRegister
 	if end == evidence.EndMissingRegister && !s.NoScan && w.scan() {
@@ -113,12 +118,12 @@ func (s *Space) Unwind(regs Regs, mem Memory) Result {
 	if s.NewDepth > 0 && len(w.steps) > s.NewDepth {
 		if _, seen := s.lookUp(w.steps, end); !seen {
 			result := s.intern(w.steps[:s.NewDepth], evidence.EndDepthLimit)
-			result.Cut = true
+			result.Cut, result.Highest = true, s.highest
 			return result
 		}
 	}
 	result := s.intern(w.steps, end)
-	result.Want, result.NeedRegisters = w.want, missing && !w.hadAll(regs)
+	result.Want, result.NeedRegisters, result.Highest = w.want, missing && !w.hadAll(regs), s.highest
 	return result
 }
 

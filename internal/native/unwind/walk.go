@@ -165,7 +165,7 @@ func (w *walker) register(n uint8) (uint64, evidence.StackEnd) {
 func (w *walker) load(addr, size uint64) (uint64, evidence.StackEnd) {
 	for _, s := range w.mem {
 		if at := addr - s.Addr; at < uint64(len(s.Data)) && size <= uint64(len(s.Data))-at {
-			if size == 8 {
+			if w.space.highest = max(w.space.highest, addr+size); size == 8 {
 				return le.Uint64(s.Data[at:]), goOn
 			}
 			c := newCursor(s.Data[at:], 0)

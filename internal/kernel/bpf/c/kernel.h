@@ -78,18 +78,6 @@ struct cred {
 	} uid;
 };
 
-struct kernfs_node {
-	__u64 id;
-};
-
-struct cgroup {
-	struct kernfs_node *kn;
-};
-
-struct css_set {
-	struct cgroup *dfl_cgrp;
-};
-
 struct timespec64 {
 	__s64 tv_sec;
 	long tv_nsec;
@@ -137,6 +125,7 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct list_head thread_node;
+	struct list_head children;
 	struct kthread *worker_private;
 	unsigned long nvcsw;
 	unsigned long nivcsw;
@@ -145,7 +134,7 @@ struct task_struct {
 	char comm[16];
 	struct nsproxy *nsproxy;
 	struct signal_struct *signal;
-	struct css_set *cgroups;
+	void *cgroups;
 	struct files_struct *files;
 };
 

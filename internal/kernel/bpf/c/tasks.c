@@ -27,6 +27,7 @@ enum mark {
 	MARK_FROZEN = 2,
 	MARK_COMPAT_CALL = 4, /* the system call follows the i386 convention */
 	MARK_LAST = 8,        /* the last thread of its process */
+	MARK_PARENT = 16,     /* it has child processes */
 };
 
 enum limit {
@@ -40,7 +41,6 @@ enum limit {
 struct record {
 	__u64 start_ns, leader_start_ns;
 	__u64 voluntary, involuntary;
-	__u64 cgroup_id;
 	__u32 pid, tid, ppid, tracer, inner_tid, uid, flags;
 	__u16 state; /* bit n for letter n of "RSDTtXZPI" */
 	__u16 marks;
@@ -104,7 +104,8 @@ static __always_inline __u16 marks_of(struct task_struct *task)
 {
 	struct signal_struct *signal = BPF_CORE_READ(task, signal);
 	__u64 end = (__u64)signal + bpf_core_field_offset(signal->thread_head);
-	__u16 marks = 0;
+	__u64 no_child = (__u64)task + bpf_core_field_offset(task->children);
+	__u16 marks = unless_zero((__u64)BPF_CORE_READ(task, children.next) ^ no_child) & MARK_PARENT;
 
 	if (bpf_core_field_exists(task->on_cpu))
 		marks |= BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) & MARK_ON_CPU;
@@ -176,7 +177,6 @@ static __always_inline void describe(struct record *r, struct task_struct *task,
 	offset = boottime_offset(self);
 	r->start_ns = task->start_boottime + offset;
 	r->leader_start_ns = BPF_CORE_READ(leader, start_boottime) + offset;
-	r->cgroup_id = bpf_core_field_exists(task->cgroups) ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : 0;
 	bpf_core_read(r->comm, sizeof(r->comm), &task->comm);
 	bpf_core_read(r->leader_comm, sizeof(r->leader_comm), &leader->comm);
 }
