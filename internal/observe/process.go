@@ -98,17 +98,20 @@ func (p *Process) Current() []Thread {
 }
 
 // Thread returns the thread with a TID, or nil.
-func (p *Process) Thread(tid int) *Thread {
-	low, high := 0, len(p.Threads)
+func (p *Process) Thread(tid int) *Thread { return FindThread(p.Threads, tid) }
+
+// FindThread returns the thread with a TID among some that are in order, or nil.
+func FindThread(threads []Thread, tid int) *Thread {
+	low, high := 0, len(threads)
 	for low < high {
-		if mid := (low + high) / 2; p.Threads[mid].TID < tid {
+		if mid := (low + high) / 2; threads[mid].TID < tid {
 			low = mid + 1
 		} else {
 			high = mid
 		}
 	}
-	if low < len(p.Threads) && p.Threads[low].TID == tid {
-		return &p.Threads[low]
+	if low < len(threads) && threads[low].TID == tid {
+		return &threads[low]
 	}
 	return nil
 }

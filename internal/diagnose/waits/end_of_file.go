@@ -22,7 +22,7 @@ func (e EndOfFile) ID() ID { return ID{Kind: evidence.KindRetry, Name: e.Name} }
 func endOfFile(v view) []*Wait {
 	for i := range v.p.Watched.Tries {
 		try := &v.p.Watched.Tries[i]
-		t := v.p.byTID[try.TID]
+		t := v.p.Thread(try.TID)
 		if t == nil || t.State != 'R' || try.Err != 0 || try.Count < withoutPause*v.p.Watched.Times {
 			continue
 		}

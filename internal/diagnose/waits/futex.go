@@ -54,13 +54,13 @@ func (t Thread) ID() ID { return ID{Kind: evidence.KindFutex, Number: uint64(t.T
 
 func join(v view) []*Wait {
 	c, isCall := v.futexCall()
-	if !isCall || !c.waits() || c.value != contended && (c.private || v.p.byNSTID[int(c.value)] == nil) {
+	if !isCall || !c.waits() || c.value != contended && (c.private || v.p.threadKnownAs(int(c.value)) == nil) {
 		return nil
 	}
 	descriptor := v.peek(observe.ShapeJoin, c.addr, 0)
-	joined := v.p.byNSTID[descriptor.Owner]
+	joined := v.p.threadKnownAs(descriptor.Owner)
 	if !descriptor.Known && c.value != contended { // older glibc sleeps on the word that holds the thread's ID
-		joined = v.p.byNSTID[int(c.value)]
+		joined = v.p.threadKnownAs(int(c.value))
 	}
 	if joined == nil || joined == v.t {
 		return nil
@@ -114,7 +114,7 @@ func libcLock(v view) []*Wait {
 	if c.waits() {
 		w.infer(Inferred, "")
 	}
-	switch owner := v.p.byNSTID[lock.Owner]; {
+	switch owner := v.p.threadKnownAs(lock.Owner); {
 	case lock.Owner == 0:
 		w.Wakers.Siblings, w.Wakers.Unknown = true, !v.isPrivate(c)
 		return w.one()
@@ -146,7 +146,7 @@ func (v view) lockAt(c futexCall) (Lock, bool) {
 	}
 	if c.command == futexWaitBitset && (c.value == contended || c.value == rwlockWaited) {
 		// Without frames that say so, it takes a thread's ID in the right place to tell it from any other futex.
-		if lock, found := read(RWLock, observe.ShapeRWLock, libc.RWLockAt(c.addr)); found && (byFrames || v.p.byNSTID[lock.Owner] != nil) {
+		if lock, found := read(RWLock, observe.ShapeRWLock, libc.RWLockAt(c.addr)); found && (byFrames || v.p.threadKnownAs(lock.Owner) != nil) {
 			return lock, true
 		}
 	}

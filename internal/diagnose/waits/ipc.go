@@ -96,7 +96,7 @@ func messageQueue(v view) []*Wait {
 	}
 	// A client's own request lies in the queue, or it takes only messages whose type is its PID.
 	queue := SysV{IPCObject: v.ipcObject(observe.QueueRef(uint32(args[0])))}
-	if own := v.p.byNSTID[int(args[3])]; own != nil && args[3] > 1 || queue.LastSender == v.p.PID && queue.Value > 0 && queue.LastUser != v.p.PID {
+	if own := v.p.threadKnownAs(int(args[3])); own != nil && args[3] > 1 || queue.LastSender == v.p.PID && queue.Value > 0 && queue.LastUser != v.p.PID {
 		return v.onSysV(Answer, queue).fromOutside().one()
 	}
 	return v.wait(Work, queue).cite(observe.IPC).fromOutside().one()

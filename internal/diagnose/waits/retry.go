@@ -121,7 +121,7 @@ func (v view) fromWatch(w *Wait, try *observe.Try) *Wait {
 	w.Age = v.Look.Clock.Monotonic - v.p.Watched.Began
 	if try != nil {
 		w.Call, w.FD, w.Age = try.Call, try.FD, w.Age-try.First
-		if t := v.p.byTID[try.TID]; t != nil && try.Child == "" {
+		if t := v.p.Thread(try.TID); t != nil && try.Child == "" {
 			w.Threads, w.Task = []*observe.Thread{t}, v.p.taskByTID[t.TID]
 			actor := ActorOf(v.p.Process, t.TID)
 			v.p.byActor[actor] = append(v.p.byActor[actor], w)

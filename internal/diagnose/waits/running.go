@@ -61,7 +61,7 @@ func (v view) betweenTurns(first *observe.Thread) bool {
 // runOfSleeper returns the samples of a thread that computed and is asleep by now, or nil.
 func (n *Node) runOfSleeper() *observe.Run {
 	for i := range n.Threads {
-		if first := &n.Threads[i]; (CPU{Run: first.Run}).Computes() && n.byTID[first.TID].State != 'R' {
+		if first := &n.Threads[i]; (CPU{Run: first.Run}).Computes() && n.Thread(first.TID).State != 'R' {
 			return first.Run
 		}
 	}

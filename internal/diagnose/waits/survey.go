@@ -52,8 +52,7 @@ type Node struct {
 
 	byActor   map[Actor][]*Wait
 	awaited   map[Actor]bool
-	byTID     map[int]*observe.Thread
-	byNSTID   map[int]*observe.Thread
+	byNSTID   map[int]*observe.Thread // made when it is first needed
 	byInode   map[uint64][]observe.Descriptor
 	attending map[uint64]*Wait
 	taskByID  map[observe.TaskID]*observe.Task
@@ -125,17 +124,11 @@ func (s *Survey) Earlier(pid int) (*Node, *Survey) {
 func newNode(p *observe.Process) *Node {
 	n := &Node{
 		Process: p, Current: p.Current(), Main: ActorOf(p, p.PID), Language: known.RuntimeOf(p),
-		byActor: map[Actor][]*Wait{}, byTID: map[int]*observe.Thread{}, byNSTID: map[int]*observe.Thread{},
+		byActor: make(map[Actor][]*Wait, len(p.Threads)),
 		byInode: map[uint64][]observe.Descriptor{}, attending: map[uint64]*Wait{}, tries: map[int][]*observe.Try{},
 		taskByID: map[observe.TaskID]*observe.Task{}, taskByTID: map[int]*observe.Task{}, byClient: map[uint64]*observe.Task{},
 	}
-	for i := range n.Current {
-		t := &n.Current[i]
-		if n.byTID[t.TID] = t; !t.Dead() {
-			n.byNSTID[cmp.Or(t.NSTID, t.TID)] = t
-		}
-	}
-	if first := n.byTID[p.PID]; first == nil || first.Dead() { // the oldest that is left stands for it
+	if first := n.Thread(p.PID); first == nil || first.Dead() { // the oldest that is left stands for it
 		if i := slices.IndexFunc(n.Current, func(t observe.Thread) bool { return !t.Dead() }); i >= 0 {
 			n.Main.TID = n.Current[i].TID
 		}
@@ -188,7 +181,20 @@ func (n *Node) WaitsOf(a Actor) []*Wait {
 }
 
 // Thread returns a thread as this look has it, or nil.
-func (n *Node) Thread(tid int) *observe.Thread { return n.byTID[tid] }
+func (n *Node) Thread(tid int) *observe.Thread { return observe.FindThread(n.Current, tid) }
+
+// threadKnownAs returns the living thread that has an ID in the process's own PID namespace, or nil.
+func (n *Node) threadKnownAs(nstid int) *observe.Thread {
+	if n.byNSTID == nil {
+		n.byNSTID = make(map[int]*observe.Thread, len(n.Current))
+		for i := range n.Current {
+			if t := &n.Current[i]; !t.Dead() {
+				n.byNSTID[cmp.Or(t.NSTID, t.TID)] = t
+			}
+		}
+	}
+	return n.byNSTID[nstid]
+}
 
 // TaskOf returns the task that an actor is or runs, or nil.
 func (n *Node) TaskOf(a Actor) *observe.Task {
@@ -275,18 +281,23 @@ func (v view) likeness() likeness {
 }
 
 func (s *Survey) classifyThreads(n *Node) {
-	alike := map[likeness][]*Wait{}
+	var (
+		alike = map[likeness][]*Wait{}
+		last  likeness
+		waits []*Wait
+	)
 	for i := range n.Current {
 		t := &n.Current[i]
 		if t.State == 0 || t.Dead() && !n.Zombie {
 			continue
 		}
 		v, actor := s.view(n, t), ActorOf(n.Process, t.TID)
-		key := v.likeness()
-		waits := alike[key] // the key is large, so it is looked up once
+		if key := v.likeness(); key != last { // the key is large, and mostly that of the thread before
+			last, waits = key, alike[key]
+		}
 		if waits == nil {
 			waits = v.classify()
-			alike[key] = waits
+			alike[last] = waits
 			for _, w := range waits {
 				w.Task = n.taskByTID[t.TID]
 				w.Chore = v.meaning() == known.Housekeeping || w.Task != nil && w.Task.Wait.State == observe.TaskChore
