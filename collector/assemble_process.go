@@ -8,6 +8,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -66,7 +67,7 @@ func describe(p *observe.Process) evidence.Process {
 	out := processOf(p.Identity)
 	out.Redacted = p.Redacted
 	for _, arg := range p.Cmdline {
-		out.Cmdline = append(out.Cmdline, evidence.EscapeText(arg))
+		out.Cmdline = append(out.Cmdline, text.Escape(arg))
 	}
 	return out
 }
@@ -94,8 +95,8 @@ func (a *assembly) addUniverse(selector string, list observe.Outcome, threads []
 
 func processOf(id observe.Identity) evidence.Process {
 	return evidence.Process{
-		PID: id.PID, StartTicks: id.StartTicks, UID: id.UID, PPID: id.PPID, Name: evidence.EscapeText(id.Name), Kernel: id.Kernel,
-		Cgroup: evidence.EscapeText(id.Cgroups.Path()), Unit: evidence.EscapeText(id.Cgroups.Unit()), ContainerID: evidence.EscapeText(id.Cgroups.ContainerID()),
+		PID: id.PID, StartTicks: id.StartTicks, UID: id.UID, PPID: id.PPID, Name: text.Escape(id.Name), Kernel: id.Kernel,
+		Cgroup: text.Escape(id.Cgroups.Path()), Unit: text.Escape(id.Cgroups.Unit()), ContainerID: text.Escape(id.Cgroups.ContainerID()),
 	}
 }
 
@@ -105,7 +106,7 @@ func (a *assembly) threadsOf(p *observe.Process, threads []observe.Thread) []evi
 	for i := range threads {
 		t, o := &threads[i], &out[i]
 		*o = evidence.Thread{
-			PID: t.PID, TID: t.TID, StartTicks: t.StartTicks, Name: evidence.EscapeText(t.Name), Wchan: evidence.EscapeText(t.Wchan),
+			PID: t.PID, TID: t.TID, StartTicks: t.StartTicks, Name: text.Escape(t.Name), Wchan: text.Escape(t.Wchan),
 			Syscall: a.syscallOf(p, t), Switches: t.Switches, Activity: t.Activity, PauseUS: t.PauseUS,
 			KernelStack: a.stackIndex(t.KernelStack), UserStack: a.stackIndex(t.UserStack),
 		}
@@ -148,7 +149,7 @@ func (a *assembly) syscallOf(p *observe.Process, t *observe.Thread) *evidence.Sy
 	if known := a.syscalls[key]; known != nil {
 		return known
 	}
-	out := &evidence.Syscall{Name: call.Name, Number: call.Number, Path: evidence.EscapeText(key.path)}
+	out := &evidence.Syscall{Name: call.Name, Number: call.Number, Path: text.Escape(key.path)}
 	for _, arg := range args {
 		out.Args = append(out.Args, "0x"+strconv.FormatUint(arg, 16))
 	}

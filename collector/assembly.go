@@ -8,6 +8,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/internal/version"
 )
 
@@ -46,7 +47,7 @@ func (a *assembly) addLeaks(leaks []evidence.LeakedHelper) {
 
 func (a *assembly) addSurface(r observe.Reading) {
 	surface := evidence.Surface{
-		ID: r.ID, Source: r.Source, Authority: "kernel", Status: r.Status, Reason: r.Reason, Detail: evidence.EscapeText(r.Detail),
+		ID: r.ID, Source: r.Source, Authority: "kernel", Status: r.Status, Reason: r.Reason, Detail: text.Escape(r.Detail),
 		DurationUS: r.Duration.Microseconds(), DeadlineUS: max(1, a.deadline.Microseconds()), Facts: r.Facts,
 	}
 	switch r.ID {
@@ -67,7 +68,7 @@ func (a *assembly) addSurface(r observe.Reading) {
 // ended is the outcome that cut the work short, if any did.
 func (a *assembly) setUniverse(selector string, expected *int, observed int, ended observe.Outcome, covers ...string) {
 	u := &a.bundle.Universe
-	u.Selector, u.ExpectedCount, u.ObservedCount = evidence.EscapeText(selector), expected, observed
+	u.Selector, u.ExpectedCount, u.ObservedCount = text.Escape(selector), expected, observed
 	u.CoverageSurfaces = slices.Concat(evidence.BuiltinContract().Coverage(a.bundle.Subject.Kind), covers)
 	switch {
 	case ended.IsOK():
@@ -82,7 +83,7 @@ func (a *assembly) setUniverse(selector string, expected *int, observed int, end
 		u.TerminationReason = evidence.Failed
 	}
 	if expected == nil {
-		u.ExpectedCountReason = "the listing was cut short: " + evidence.EscapeText(ended.Detail)
+		u.ExpectedCountReason = "the listing was cut short: " + text.Escape(ended.Detail)
 	}
 }
 

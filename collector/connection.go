@@ -11,6 +11,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -109,7 +110,7 @@ func (j *job) connection(request Request) (*evidence.Bundle, error) {
 		c, problem = reader.Connection(j.reading, target, c.Inode)
 	}
 	if problem != "" {
-		return nil, noTarget(what + " " + evidence.EscapeText(problem))
+		return nil, noTarget(what + " " + text.Escape(problem))
 	}
 	b, p, listed := a.bundle, pin.Process, []surfaces.Listed{listedOf(pin.Process.Identity)}
 	if c.Reading.IsOK() {

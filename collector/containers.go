@@ -11,6 +11,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/containers"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -133,7 +134,7 @@ func (n *names) sharePods() {
 func (n *names) of(pid int) (container evidence.Container) {
 	if found := n.byPID[pid]; found != nil {
 		container = found.Container
-		container.ID = evidence.EscapeText(container.ID) // that of LXC is any text
+		container.ID = text.Escape(container.ID) // that of LXC is any text
 	}
 	return container
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -74,7 +75,7 @@ func (j *job) listUnmet(parties []*evidence.Party) []surfaces.Listed {
 	session, reader := j.newReader()
 	list, _ := reader.Processes(j.reading, slices.Sorted(maps.Keys(unmet))) // one that is missed only lacks its names
 	j.names.leaks = append(j.names.leaks, session.Close()...)
-	return slices.DeleteFunc(list, func(p surfaces.Listed) bool { return evidence.EscapeText(p.Name) != unmet[p.PID] })
+	return slices.DeleteFunc(list, func(p surfaces.Listed) bool { return text.Escape(p.Name) != unmet[p.PID] })
 }
 
 // Containers returns the containers that have a process on this host, with their PIDs. problem says why some may be
@@ -98,7 +99,7 @@ func (c *Collector) Containers(ctx context.Context, options Options) (list []evi
 	if !listed.IsOK() {
 		outcome = listed
 	}
-	return list, evidence.EscapeText(outcome.Detail), nil
+	return list, text.Escape(outcome.Detail), nil
 }
 
 func (j *job) containersOf(all []surfaces.Listed) ([]evidence.Container, observe.Outcome) {

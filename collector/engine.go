@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -55,7 +55,7 @@ func (e *engineChoice) fetchesRegisters(j *job, r *surfaces.Reader) bool {
 }
 
 func (e *engineChoice) record(a *assembly) {
-	a.bundle.Collector.Engine, a.bundle.Collector.EngineReason = string(e.used), evidence.EscapeText(e.reason)
+	a.bundle.Collector.Engine, a.bundle.Collector.EngineReason = string(e.used), text.Escape(e.reason)
 	if e.reading != nil {
 		a.addSurface(*e.reading)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/monitor"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // One analysis takes this many suspects, or fewer if their evidence weighs this much.
@@ -156,5 +157,5 @@ func (s *hostAnalysis) joinParents() {
 }
 
 func partyOf(p *observe.ProcessSummary) evidence.Party {
-	return evidence.Party{PID: p.PID, StartTicks: p.StartTicks, Name: evidence.EscapeText(p.Name)}
+	return evidence.Party{PID: p.PID, StartTicks: p.StartTicks, Name: text.Escape(p.Name)}
 }

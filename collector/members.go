@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/holds"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 const (
@@ -120,7 +121,7 @@ func (m *members) hand(b *evidence.Bundle, p *observe.Process) error {
 	m.facts.Collected = append(m.facts.Collected, subject.PID)
 	if evidence.BuiltinContract().Completeness(b) == evidence.Partial {
 		m.facts.Partial = append(m.facts.Partial, subject.PID)
-		m.causes.Unjudged(evidence.Party{PID: p.PID, StartTicks: p.StartTicks, Name: evidence.EscapeText(p.Name)}, "its bundle is partial")
+		m.causes.Unjudged(evidence.Party{PID: p.PID, StartTicks: p.StartTicks, Name: text.Escape(p.Name)}, "its bundle is partial")
 	}
 	if err == nil && digest != "" {
 		m.host.bundle.Links = append(m.host.bundle.Links, evidence.Link{Relation: "member", Digest: digest, Subject: subject})

@@ -41,13 +41,6 @@ type monitorHost struct {
 	helper  atomic.Int64 // its PID
 }
 
-// MonitorHost serves procwitness's own daemon, and may change in any release. It returns the reader for the daemon's
-// monitor, which uses the options of the moment, and a function that ends its helper.
-func (c *Collector) MonitorHost(options func() Options) (host monitor.Host, closeHost func()) {
-	h := &monitorHost{collector: c, options: options}
-	return h, h.close
-}
-
 // close ends the helper of the passes.
 func (h *monitorHost) close() {
 	if h.session != nil {

@@ -22,13 +22,13 @@ func validPod(pod string) bool {
 
 // containerSelector chooses the processes of a pod, of a container, or of a container in a pod.
 func (j *job) containerSelector(request Request, all []surfaces.Listed) (selector, error) {
-	var text, flags []string
+	var labels, flags []string
 	for _, part := range [][2]string{{"pod", request.Pod}, {"container", request.Container}} {
 		if part[1] != "" {
-			text, flags = append(text, part[0]+"="+part[1]), append(flags, "--"+part[0]+" "+explain.Quote(part[1]))
+			labels, flags = append(labels, part[0]+"="+part[1]), append(flags, "--"+part[0]+" "+explain.Quote(part[1]))
 		}
 	}
-	s := selector{text: strings.Join(text, " "), flag: strings.Join(flags, " ")}
+	s := selector{text: strings.Join(labels, " "), flag: strings.Join(flags, " ")}
 	running, outcome := j.containersOf(all)
 	chosen := running
 	if request.Pod != "" {
@@ -43,7 +43,7 @@ func (j *job) containerSelector(request Request, all []surfaces.Listed) (selecto
 		}
 	}
 	if !outcome.IsOK() {
-		s.hint += "; not every container could be named: " + evidence.EscapeText(outcome.Detail)
+		s.hint += "; not every container could be named: " + text.Escape(outcome.Detail)
 	}
 	keys, members := map[int]string{}, map[int]bool{}
 	for _, p := range all {

@@ -6,17 +6,18 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/monitor"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
-// ListThreads samples the threads in the requested states. It serves the daemon.
-func (c *Collector) ListThreads(ctx context.Context, request ScanRequest) (monitor.ThreadList, error) {
+// listThreads samples the threads in the requested states, without making a bundle.
+func (c *Collector) listThreads(ctx context.Context, request ScanRequest) (monitor.ThreadList, error) {
 	j, err := c.beginScan(ctx, request)
 	if err != nil {
 		return monitor.ThreadList{}, err
 	}
 	defer j.cancel()
 	s := j.scan(request.States)
-	listed := monitor.ThreadList{Status: s.Outcome.Status, Reason: evidence.EscapeText(s.Outcome.Detail)}
+	listed := monitor.ThreadList{Status: s.Outcome.Status, Reason: text.Escape(s.Outcome.Detail)}
 	var (
 		names   = map[*evidence.Stack][]string{}
 		guesses = waits.Guesses{}
@@ -42,7 +43,7 @@ func (c *Collector) ListThreads(ctx context.Context, request ScanRequest) (monit
 		container := j.names.of(t.PID)
 		listed.Samples = append(listed.Samples, monitor.Sample{
 			PID: t.PID, TID: t.TID, StartTicks: process.StartTicks, ThreadStartTicks: t.StartTicks, UID: process.UID,
-			Name: evidence.EscapeText(t.Name), Process: process.Name, State: string(rune(t.State)), Wchan: evidence.EscapeText(t.Wchan),
+			Name: text.Escape(t.Name), Process: process.Name, State: string(rune(t.State)), Wchan: text.Escape(t.Wchan),
 			Syscall: t.Call.Name, KernelStack: names[t.KernelStack], Switches: t.Switches, Kernel: process.Kernel,
 			Frozen: kind == evidence.KindFrozenCgroup, Cgroup: process.Cgroup, Unit: process.Unit, Kind: kind,
 			ContainerID: container.ID, Pod: container.Pod, Container: container.Name, Image: container.Image,

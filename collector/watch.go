@@ -9,6 +9,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/internal/watch"
 	"github.com/procwitness/procwitness/surfaces"
 )
@@ -106,7 +107,7 @@ func (j *job) watch(ctx context.Context, request Request) (*evidence.Bundle, err
 	a.setUniverse("watch "+target.selector, countIf(reading.Outcome, facts.Processes), facts.Processes, reading.Outcome, evidence.WatchSurface)
 	j.noteLimits(a)
 	a.finish()
-	kind, summary := watch.Summary(&facts, evidence.EscapeText(target.name))
+	kind, summary := watch.Summary(&facts, text.Escape(target.name))
 	explain.ConcludeWith(kind, "", "procwitness watch "+target.flag, a.bundle)
 	a.bundle.Diagnosis.Summary += summary
 	return a.bundle, nil

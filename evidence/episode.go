@@ -2,7 +2,7 @@ package evidence
 
 import "time"
 
-// Episode is one root cause over time, as a daemon saw it. Its text is escaped as by EscapeText, and came from targets.
+// Episode is one root cause over time, as a daemon saw it. Its text is escaped like that of a Process, and came from targets.
 type Episode struct {
 	ID     string `json:"id"`
 	Host   string `json:"host"`

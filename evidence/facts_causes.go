@@ -71,14 +71,3 @@ type Unjudged struct {
 	Party
 	Why string `json:"why"`
 }
-
-// Unanswered returns one of the waits for an answer that end at each process, the oldest first.
-func (f *CausesFacts) Unanswered() (oldest []Waiting) {
-	seen := map[int]bool{}
-	for _, w := range f.Waiting {
-		if w.Answer && !seen[w.EndsAt] {
-			seen[w.EndsAt], oldest = true, append(oldest, w)
-		}
-	}
-	return oldest
-}

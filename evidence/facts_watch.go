@@ -1,6 +1,9 @@
 package evidence
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // WatchSurface is the ID of the surface that has WatchFacts.
 const WatchSurface = "host.watch"
@@ -132,7 +135,10 @@ func (f *WatchFacts) Chain(index *int) []WatchStep {
 	return f.Chains[*index]
 }
 
-// Percent returns the share of the active time that some milliseconds are.
-func (f *WatchFacts) Percent(ms int64) int {
-	return int((200*ms/max(f.ActiveMS, 1) + 1) / 2)
+// What says what a step was doing, and where: "sleeping in compact (store.c:14)". It is empty if that was not seen.
+func (s WatchStep) What() string {
+	if s.Place.Function == "" {
+		return s.Doing
+	}
+	return strings.TrimSpace(s.Doing + " in " + s.Place.String())
 }

@@ -2,7 +2,8 @@ package evidence
 
 import "time"
 
-// Process describes a process. Its strings, like all text from a target, are escaped as by EscapeText.
+// Process describes a process. In its strings, as in all text from a target, \xNN stands for a backslash or for a
+// byte that is not valid UTF-8.
 type Process struct {
 	PID         int      `json:"pid"`
 	StartTicks  uint64   `json:"start_ticks"`

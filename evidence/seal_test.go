@@ -248,33 +248,6 @@ func TestEqualContentIsStoredOnce(t *testing.T) {
 	}
 }
 
-func FuzzEscapeText(f *testing.F) {
-	for _, seed := range []string{"", "plain", `a\x41`, "half \xe2\x82", "\ufffd", "a) Z 9\n(b"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, s string) {
-		escaped := EscapeText(s)
-		parts := strings.Split(escaped, `\x`)
-		back := []byte(parts[0])
-		for _, part := range parts[1:] {
-			var c byte
-			must(fmt.Sscanf(part[:2], "%02x", &c))
-			back = append(append(back, c), part[2:]...)
-		}
-		if string(back) != s || strings.ToValidUTF8(escaped, "") != escaped {
-			t.Fatalf("%q became %q", s, escaped)
-		}
-	})
-}
-
-func TestEscapeTextLeavesCleanTextAlone(t *testing.T) {
-	const clean = "naïve\n\x1b\ufffd"
-	var got string
-	if allocs := testing.AllocsPerRun(10, func() { got = EscapeText(clean) }); allocs != 0 || got != clean {
-		t.Errorf("%q with %v allocations", got, allocs)
-	}
-}
-
 func TestAClockStepDuringACollectionDoesNotStopTheSeal(t *testing.T) {
 	b := stuck(1)
 	b.StartedAt = time.Now()

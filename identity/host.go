@@ -11,6 +11,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 const bootIDPath = "/proc/sys/kernel/random/boot_id"
@@ -39,10 +40,10 @@ func (l *Lane) Host(ctx context.Context, limit time.Duration) (Host, error) {
 		host := Host{
 			Subject: evidence.Subject{
 				Kind:   evidence.SubjectHost,
-				Host:   evidence.EscapeText(unix.ByteSliceToString(names.Nodename[:])),
+				Host:   text.Escape(unix.ByteSliceToString(names.Nodename[:])),
 				BootID: id,
 			},
-			Kernel: evidence.EscapeText(unix.ByteSliceToString(names.Release[:])),
+			Kernel: text.Escape(unix.ByteSliceToString(names.Release[:])),
 		}
 		if host.Subject.Host == "" {
 			host.Subject.Host = "(none)"
@@ -66,5 +67,5 @@ func readBootID() (string, error) {
 	if data = bytes.TrimSpace(data); len(data) == 0 {
 		return "", errors.New(bootIDPath + " is empty")
 	}
-	return evidence.EscapeText(string(data)), nil
+	return text.Escape(string(data)), nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/runtimes"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // maxBinariesHelpers caps the helpers that one batch of stacks may go through.
@@ -97,7 +98,7 @@ func (b *binaries) recordExe(buildID string, outcome observe.Outcome) {
 	attach(&reading, reading.Artifact, "no_build_id")
 	mount, _ := b.target.MountByDevice(b.exeDevice)
 	observe.SetFacts(&reading, exeFacts{
-		evidence.EscapeText(redact.Path(b.target.ExePath)), evidence.EscapeText(buildID), evidence.EscapeText(redact.Path(mount.Point)),
+		text.Escape(redact.Path(b.target.ExePath)), text.Escape(buildID), text.Escape(redact.Path(mount.Point)),
 	})
 	b.target.Readings.Put(reading)
 	b.exeDone = true

@@ -15,6 +15,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/redact"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 const (
@@ -125,9 +126,9 @@ func describeCalls(reading *observe.Reading, watched observe.Watched) {
 	})
 	for _, try := range failing[:min(len(failing), maxFailingCalls)] {
 		call := evidence.FailingCall{
-			TID: try.TID, Child: evidence.EscapeText(try.Child), Call: try.Call, Count: try.Count,
+			TID: try.TID, Child: text.Escape(try.Child), Call: try.Call, Count: try.Count,
 			Error: cmp.Or(unix.ErrnoName(try.Err), strconv.Itoa(int(try.Err))),
-			Path:  evidence.EscapeText(try.Path), Address: evidence.EscapeText(try.Address),
+			Path:  text.Escape(try.Path), Address: text.Escape(try.Address),
 		}
 		if try.Lock != nil {
 			call.Inode = try.Lock.Inode

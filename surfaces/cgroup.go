@@ -11,6 +11,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // cgroupFiles names what to read in one hierarchy: in the process's own cgroup, and, since a limit or
@@ -52,11 +53,11 @@ var cgroupSource = source{
 	id: observe.CgroupCounters, from: "cgroup filesystems", when: forEvery, changes: whenItRuns, whyEmpty: "root_cgroup",
 	read: func(rd *read) observe.Outcome {
 		t := rd.target
-		levels, text, outcome := rd.readCgroups(rd.ctx, t, rd.id, cgroupPlan)
-		t.Control, rd.out.Artifact = interpretCgroups(levels), text
+		levels, raw, outcome := rd.readCgroups(rd.ctx, t, rd.id, cgroupPlan)
+		t.Control, rd.out.Artifact = interpretCgroups(levels), raw
 		observe.SetFacts(&rd.out, evidence.CgroupFacts{
-			Cgroup: evidence.EscapeText(t.Cgroups.Path()), FrozenBy: evidence.EscapeText(t.Control.FrozenBy),
-			MemoryHighBy: evidence.EscapeText(t.Control.MemoryHighBy), Files: bytes.Count(rd.out.Artifact, []byte(" <==\n")),
+			Cgroup: text.Escape(t.Cgroups.Path()), FrozenBy: text.Escape(t.Control.FrozenBy),
+			MemoryHighBy: text.Escape(t.Control.MemoryHighBy), Files: bytes.Count(rd.out.Artifact, []byte(" <==\n")),
 			Stalls: t.Control.Stalls,
 		})
 		return outcome

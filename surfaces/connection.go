@@ -82,7 +82,7 @@ func (r *Reader) lookAtConnection(ctx context.Context, t *Target, inode uint64) 
 	s := found[0]
 	c = Connection{Socket: s, Facts: evidence.ConnectionFacts{
 		State: s.State, Inode: s.Inode, Translated: s.Translated, RecvQueue: s.RecvQ, SendQueue: s.SendQ,
-		PeerInode: s.Peer, PeerRecvQueue: s.PeerRecvQ, PeerSendQueue: s.PeerSendQ, TCP: evidence.TCPSummary(s.TCP),
+		PeerInode: s.Peer, PeerRecvQueue: s.PeerRecvQ, PeerSendQueue: s.PeerSendQ, TCP: s.TCP,
 	}}
 	if s.Protocol == "tcp" && s.Remote != "" { // no verdict rests on the details, so they may be absent
 		_ = ask(ctx, r, t, 0, tcpDetailsJob, helper.Call[uint64, evidence.TCPDetails]{

@@ -15,6 +15,7 @@ import (
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/kernel/waits"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 type kernelWaitRecord struct {
@@ -108,15 +109,15 @@ func kernelWaitsFacts(p *observe.Process) (facts evidence.KernelWaitsFacts) {
 }
 
 func kernelWaitEntry(p *observe.Process, w observe.KernelWait) evidence.KernelWait {
-	entry := evidence.KernelWait{Lookup: evidence.EscapeText(w.Path)}
+	entry := evidence.KernelWait{Lookup: text.Escape(w.Path)}
 	if w.Page != nil {
-		entry.Page = evidence.EscapeText(p.NameOf(*w.Page))
+		entry.Page = text.Escape(p.NameOf(*w.Page))
 	}
 	if r := w.Request; r != nil {
 		entry.FUSE = &evidence.FUSERequest{Device: r.Device, Opcode: r.Opcode, Taken: r.Taken}
 	}
 	if l := w.Lock; l != nil {
-		object := evidence.EscapeText(cmp.Or(l.Variable, p.NameOf(l.File)))
+		object := text.Escape(cmp.Or(l.Variable, p.NameOf(l.File)))
 		entry.Lock = &evidence.KernelLock{Guards: string(l.Guards), Object: object, Waiters: l.Waiters, Readers: l.Readers}
 		if l.Readers == 0 {
 			entry.Lock.OwnerPID, entry.Lock.OwnerTID = l.Owner.PID, l.Owner.TID

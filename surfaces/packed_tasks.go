@@ -13,6 +13,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/redact"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // packedTask is a task of the iterator, as it comes from a helper.
@@ -134,10 +135,10 @@ func stackOf(stack bpf.Stack) *evidence.Stack {
 	for i, f := range stack {
 		frames[i] = evidence.Frame{Module: "kernel", Offset: fmt.Sprintf("%#x", f.Offset)}
 		if !strings.HasPrefix(f.Function, "0x") { // a bundle must not give kernel addresses away
-			frames[i].Function = evidence.EscapeText(f.Function)
+			frames[i].Function = text.Escape(f.Function)
 		}
 		if f.Module != "" {
-			frames[i].Module = evidence.EscapeText(f.Module)
+			frames[i].Module = text.Escape(f.Module)
 		}
 	}
 	return kernelStack(frames)

@@ -16,6 +16,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/identity"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // Reader reads the surfaces of one collection. It is not safe for concurrent use.
@@ -188,7 +189,6 @@ func truncated(detail string) observe.Outcome {
 }
 
 // cell writes text from a target as one field of a line in an artifact.
-func cell(text string) string {
-	text = evidence.EscapeText(text)
-	return strings.ReplaceAll(strings.ReplaceAll(text, "\n", `\x0a`), "\t", `\x09`)
+func cell(s string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text.Escape(s), "\n", `\x0a`), "\t", `\x09`)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/redact"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // The caps on what a runtime may report.
@@ -91,7 +92,7 @@ func (f foundRuntime) unpack() observe.Runtime {
 func runtimeFacts(r *observe.Runtime) evidence.RuntimeFacts {
 	const taskBytes, holderBytes, frameBytes = 130, 50, 70
 	facts := evidence.RuntimeFacts{
-		Runtime: r.Name, Version: evidence.EscapeText(r.Version), Program: evidence.EscapeText(r.Program),
+		Runtime: r.Name, Version: text.Escape(r.Version), Program: text.Escape(r.Program),
 		HeapScan: map[observe.Scan]string{observe.ScanWhole: "whole", observe.ScanPartial: "partial"}[r.Scan],
 	}
 	matters := map[observe.TaskID]bool{}
@@ -134,9 +135,9 @@ func runtimeFacts(r *observe.Runtime) evidence.RuntimeFacts {
 func taskFact(task *observe.Task) evidence.Task {
 	wait := task.Wait
 	fact := evidence.Task{
-		ID: uint64(task.ID), TID: task.TID, Name: evidence.EscapeText(task.Name), Count: 1 + task.Alike, OwnsThread: task.OwnsThread,
+		ID: uint64(task.ID), TID: task.TID, Name: text.Escape(task.Name), Count: 1 + task.Alike, OwnsThread: task.OwnsThread,
 		Runtime: task.Runtime, Unreachable: wait.Unreachable, Queued: task.Queued, TransactionMS: task.Session.TransactionAge.Milliseconds(),
-		Waits: evidence.EscapeText(wait.What), Remark: evidence.EscapeText(task.Remark), WaitedMS: wait.Age.Milliseconds(),
+		Waits: text.Escape(wait.What), Remark: text.Escape(task.Remark), WaitedMS: wait.Age.Milliseconds(),
 	}
 	for _, holder := range wait.Holders[:min(len(wait.Holders), maxTaskHolders)] {
 		fact.Holders = append(fact.Holders, evidence.TaskHolder{PID: holder.PID, Task: uint64(holder.Task)})
@@ -148,7 +149,7 @@ func frameFacts(frames []observe.SourceFrame) []evidence.SourceFrame {
 	facts := make([]evidence.SourceFrame, len(frames))
 	for i, f := range frames {
 		facts[i] = evidence.SourceFrame{
-			Function: evidence.EscapeText(f.Function), File: evidence.EscapeText(f.File), Line: f.Line, Inlined: f.Inlined, Library: f.Library,
+			Function: text.Escape(f.Function), File: text.Escape(f.File), Line: f.Line, Inlined: f.Inlined, Library: f.Library,
 		}
 	}
 	return facts

@@ -7,6 +7,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/kernel/syscalls"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // maxKernelFrames is the kernel's own limit for /proc/PID/stack.
@@ -40,7 +41,7 @@ func parseSyscall(data []byte) (observe.Call, error) {
 // parseKernelStack parses /proc/PID/stack, whose lines are "[<0>] function+0xOFFSET/0xSIZE [module]".
 func parseKernelStack(data []byte) (*evidence.Stack, error) {
 	frames, err := parseLines(data, func(line string) (evidence.Frame, error) {
-		fields := strings.Fields(evidence.EscapeText(line))
+		fields := strings.Fields(text.Escape(line))
 		if len(fields) < 2 || !strings.HasPrefix(fields[0], "[<") {
 			return evidence.Frame{}, errors.New("not a frame")
 		}

@@ -135,7 +135,7 @@ func (c *Client) nameFrom(ctx context.Context, id string, frames []use, lines ma
 		}
 		// A damaged table leaves the frame as it was.
 		function, _ := module.Name(addr, addr)
-		f.Function = evidence.EscapeText(text.Clip(function, maxName))
+		f.Function = text.Escape(text.Clip(function, maxName))
 		if source, _ := module.Source(addr, budget); len(source) > 0 {
 			lines[f.bundle] = append(lines[f.bundle], unwind.SourceLineOf(*f.Frame, source))
 		}

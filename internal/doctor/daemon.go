@@ -10,6 +10,7 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // daemonPatience is how long a daemon gets to tell its status, which it has in memory.
@@ -37,6 +38,6 @@ func CheckDaemon(ctx context.Context, daemon *client.Client) Check {
 	default:
 		check.Status, check.Detail, check.Remedy = evidence.StatusOK, fmt.Sprintf("version %s, %d bundles stored", status.Version, status.Store.Bundles), ""
 	}
-	check.Detail = evidence.EscapeText(check.Detail)
+	check.Detail = text.Escape(check.Detail)
 	return check
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/collectorinternal"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // Check is one thing that works, or does not.
@@ -51,13 +53,13 @@ const ifFailing = "see 'procwitness leaks', and whether the host is out of memor
 func Run(ctx context.Context, config collector.Config) Report {
 	c, err := collector.New(config)
 	if err != nil {
-		return Report{Checks: []Check{{"leak budget", evidence.StatusSelfError, evidence.EscapeText(err.Error()), "give a directory of your own, best on tmpfs, with --runtime-dir"}}}
+		return Report{Checks: []Check{{"leak budget", evidence.StatusSelfError, text.Escape(err.Error()), "give a directory of your own, best on tmpfs, with --runtime-dir"}}}
 	}
 	defer c.Close()
 	report := Report{Checks: []Check{checkBudget(c)}}
 	self, err := collect(ctx, c, collector.Request{PID: ownPID(), Options: collector.Options{Engine: collector.EngineProcfs}})
 	if err != nil {
-		report.Checks = append(report.Checks, Check{"/proc", evidence.StatusNotFound, evidence.EscapeText(err.Error()), "mount it: mount -t proc proc /proc"})
+		report.Checks = append(report.Checks, Check{"/proc", evidence.StatusNotFound, text.Escape(err.Error()), "mount it: mount -t proc proc /proc"})
 		return report
 	}
 	report.CanCollect = len(self.Threads) > 0
@@ -124,7 +126,7 @@ func checkBudget(c *collector.Collector) Check {
 	check := Check{Name: "leak budget", Status: evidence.StatusOK, Detail: fmt.Sprintf("%d of %d helpers leaked", len(leaks.Leaked), leaks.Budget)}
 	switch {
 	case err != nil:
-		check.Status, check.Detail = evidence.StatusSelfError, evidence.EscapeText(err.Error())
+		check.Status, check.Detail = evidence.StatusSelfError, text.Escape(err.Error())
 	case len(leaks.Leaked) > 0:
 		check.Status, check.Remedy = evidence.StatusUnreapedHelper, "revive or abort the filesystems that 'procwitness leaks' names"
 	}
@@ -135,7 +137,7 @@ func checkEBPF(ctx context.Context, c *collector.Collector) Check {
 	n := need{name: "eBPF engine", surface: observe.EBPF}
 	b, err := collect(ctx, c, collector.Request{PID: ownPID(), Options: collector.Options{Engine: collector.EngineEBPF}})
 	if err != nil {
-		return Check{Name: n.name, Status: evidence.StatusSelfError, Detail: evidence.EscapeText(err.Error())}
+		return Check{Name: n.name, Status: evidence.StatusSelfError, Detail: text.Escape(err.Error())}
 	}
 	for _, s := range b.Surfaces {
 		switch {
@@ -160,7 +162,7 @@ func checkEBPF(ctx context.Context, c *collector.Collector) Check {
 func checkSockets(ctx context.Context, c *collector.Collector) Check {
 	n := need{"sockets", observe.Connection, "load the modules unix_diag and tcp_diag", "CAP_SYS_PTRACE"}
 	untried := func(err error) Check {
-		return Check{n.name, evidence.StatusProviderAmbiguous, "could not be tried: " + evidence.EscapeText(err.Error()), ""}
+		return Check{n.name, evidence.StatusProviderAmbiguous, "could not be tried: " + text.Escape(err.Error()), ""}
 	}
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -188,7 +190,7 @@ func checkSockets(ctx context.Context, c *collector.Collector) Check {
 func checkView(ctx context.Context, c *collector.Collector, self *evidence.Bundle) Check {
 	const hostPIDNamespace = "pid:[4026531836]" // PROC_PID_INIT_INO
 	check := Check{Name: "other processes", Status: evidence.StatusOK}
-	listed, _ := c.ListThreads(ctx, collector.ScanRequest{States: "X", Options: collector.Options{Engine: collector.EngineProcfs}})
+	listed, _ := collectorinternal.ListThreads(ctx, c, collector.ScanRequest{States: "X", Options: collector.Options{Engine: collector.EngineProcfs}})
 	switch {
 	case listed.Status == evidence.StatusPermissionDenied:
 		check.Status, check.Detail, check.Remedy = listed.Status, listed.Reason, withPrivilege("CAP_SYS_PTRACE")

@@ -12,6 +12,7 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/redact"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/internal/version"
 )
 
@@ -37,7 +38,7 @@ func (c Chain) Bundle(deadline time.Duration) *evidence.Bundle {
 		DeadlineUS: deadline.Microseconds(), Artifact: b.Attach([]byte(last.Subject.BootID+"\n"), false),
 	}, {
 		ID: observe.Chain, Source: "the daemons", Authority: "collector", Status: chain.Status, Reason: chain.Reason,
-		Detail: evidence.EscapeText(chain.Detail), Facts: chain.Facts,
+		Detail: text.Escape(chain.Detail), Facts: chain.Facts,
 		DurationUS: b.FinishedAt.Sub(b.StartedAt).Microseconds(), DeadlineUS: deadline.Microseconds(),
 	}}
 	b.Universe = evidence.Universe{

@@ -14,6 +14,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/origin"
 	"github.com/procwitness/procwitness/internal/redact"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/internal/textfile"
 )
 
@@ -102,8 +103,8 @@ func (d *Draft) attach(a Attach, revision string) (*evidence.Surface, error) {
 	content, marks := r.clean(append(identifiers(d.b), revision))
 	attached := &evidence.Attachment{From: r.From, At: d.now().UTC(), ExitCode: r.ExitCode, Redacted: marks}
 	s := evidence.Surface{
-		ID: id, Source: evidence.EscapeText(r.Source), Authority: authority, Status: r.Status, Reason: r.Reason,
-		Detail:     evidence.EscapeText(redact.Message(r.Detail)),
+		ID: id, Source: text.Escape(r.Source), Authority: authority, Status: r.Status, Reason: r.Reason,
+		Detail:     text.Escape(redact.Message(r.Detail)),
 		DurationUS: r.Took.Microseconds(), DeadlineUS: max(1, r.Deadline.Microseconds()),
 		Facts: factsOf(evidence.AttachmentFacts{Attached: attached}),
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/procwitness/procwitness/internal/holds"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // maxReadAgain caps the processes that a follow-up reads besides its subject. A cause with others does not clear.
@@ -47,7 +48,7 @@ func (f *followUp) checkCulprits(ctx context.Context, plan request.Plan, source 
 		var again request.Plan
 		again.Options, again.PIDs = plan.Options, pids[:min(len(pids), maxReadAgain)]
 		if err := f.readAgain(ctx, again, source, &later); err != nil {
-			failure = "; " + evidence.EscapeText(err.Error())
+			failure = "; " + text.Escape(err.Error())
 		}
 	}
 	for _, i := range quiet {

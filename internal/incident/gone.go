@@ -11,6 +11,7 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/origin"
 	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 const bootSurface = observe.BootID
@@ -58,7 +59,7 @@ func (f *followUp) gone(witness *evidence.Bundle, why string) *evidence.Bundle {
 	if witness.Seal != nil {
 		b.Links = append(b.Links, linkTo("witnessed_by", witness))
 	}
-	why = evidence.EscapeText(why)
+	why = text.Escape(why)
 	missing := evidence.Surface{
 		ID: observe.Stat, Source: "/proc", Authority: "kernel", Status: evidence.StatusNotFound,
 		Reason: "gone", Detail: why, DeadlineUS: 1,

@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 func must[T any](value T, err error) T {
@@ -60,7 +61,7 @@ func FuzzUnescape(f *testing.F) {
 	f.Add("a\\x2d\xff\\")
 	f.Add(`\x\x+1\x4`)
 	f.Fuzz(func(t *testing.T, s string) {
-		if _, got := unescape(s), unescape(evidence.EscapeText(s)); got != s {
+		if _, got := unescape(s), unescape(text.Escape(s)); got != s {
 			t.Errorf("%q came back as %q", s, got)
 		}
 	})

@@ -78,7 +78,7 @@ func startTicksOf(b *evidence.Bundle, pid int) *uint64 {
 	return nil
 }
 
-// unescape is the inverse of evidence.EscapeText.
+// unescape is the inverse of text.Escape.
 func unescape(s string) string {
 	parts := strings.Split(s, `\x`)
 	for i := 1; i < len(parts); i++ {

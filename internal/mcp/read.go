@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // part names what the read tool can return.
@@ -192,9 +193,9 @@ func linesOf(content []byte) (lines []string) {
 			for end > maxLine-utf8.UTFMax && !utf8.RuneStart(line[end]) {
 				end--
 			}
-			lines, line = append(lines, evidence.EscapeText(line[:end])+`\`), line[end:]
+			lines, line = append(lines, text.Escape(line[:end])+`\`), line[end:]
 		}
-		lines = append(lines, evidence.EscapeText(line))
+		lines = append(lines, text.Escape(line))
 	}
 	return lines
 }

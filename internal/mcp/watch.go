@@ -8,6 +8,7 @@ import (
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/describe"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -42,14 +43,14 @@ func (s *server) watch(ctx context.Context, a watchArgs) (watched, error) {
 		return watched{}, err
 	}
 	f, _ := evidence.FactsOf[evidence.WatchFacts](c.last.Bundle, evidence.WatchSurface)
-	out := watched{ID: c.last.ID(), Warning: c.warning(), UnseenPercent: f.UnseenPercent()}
+	out := watched{ID: c.last.ID(), Warning: c.warning(), UnseenPercent: describe.UnseenPercent(&f)}
 	if d := c.last.Diagnosis; d != nil {
 		out.Summary = text.Clip(d.Summary, 2*mostLine)
 	}
 	line := func(lead string, step evidence.WatchStep, chain *int) string {
 		lead += ": " + step.Name + " " + step.What()
 		for _, holder := range f.Chain(chain) {
-			lead += "; behind " + holder.Who() + " " + holder.What()
+			lead += "; behind " + describe.Who(holder) + " " + holder.What()
 		}
 		return text.Clip(lead, mostLine)
 	}
@@ -58,7 +59,7 @@ func (s *server) watch(ctx context.Context, a watchArgs) (watched, error) {
 		if len(r.Holders) > 0 {
 			chain = &r.Holders[0].Chain
 		}
-		out.Rows = append(out.Rows, line(fmt.Sprintf("%d%% %s", f.Percent(r.MS), r.Class), r.WatchStep, chain))
+		out.Rows = append(out.Rows, line(fmt.Sprintf("%d%% %s", describe.ActivePercent(&f, r.MS), r.Class), r.WatchStep, chain))
 	}
 	for _, g := range f.StallGroups[:min(len(f.StallGroups), mostStalls)] {
 		lead := fmt.Sprintf("%d of up to %d ms", g.Count, g.LongestMS)

@@ -75,7 +75,7 @@ const (
 	Unconfirmed              // nobody waits, and no reading could show whether its culprit has let go
 )
 
-// Doubt is the state of a cause. Why is escaped as by evidence.EscapeText.
+// Doubt is the state of a cause. Why is escaped as by text.Escape.
 type Doubt struct {
 	State State
 	Why   string

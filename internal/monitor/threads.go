@@ -1,8 +1,10 @@
 package monitor
 
-import "github.com/procwitness/procwitness/evidence"
+import (
+	"github.com/procwitness/procwitness/evidence"
+)
 
-// Sample is one thread in a ThreadList. Its text is escaped as by evidence.EscapeText.
+// Sample is one thread in a ThreadList. Its text is escaped as by text.Escape.
 type Sample struct {
 	PID, TID         int
 	StartTicks       uint64 // of the process

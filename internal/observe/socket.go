@@ -3,6 +3,8 @@ package observe
 import (
 	"net/netip"
 	"time"
+
+	"github.com/procwitness/procwitness/evidence"
 )
 
 // Socket is what sock_diag says about a socket and its other end.
@@ -46,7 +48,7 @@ type Socket struct {
 	// as inodes by name. The kernel does not say which of them it is connecting to.
 	FullListeners map[string]uint64
 
-	TCP TCPInfo
+	TCP evidence.TCPSummary
 }
 
 // Ends are the addresses of a connection.
@@ -61,21 +63,6 @@ func IsForeign(address string) bool {
 // LeavesHost reports whether the other end of a connection was not found on this host, and may be on another.
 func (s Socket) LeavesHost() bool {
 	return s.Protocol != "unix" && s.Peer == 0 && len(s.Candidates) == 0 && IsForeign(s.Remote)
-}
-
-// TCPInfo is the part of struct tcp_info that tells a stalled connection from a quiet one.
-type TCPInfo struct {
-	ZeroWindow   bool   `json:"zero_window"`
-	Retransmits  uint8  `json:"retransmits"` // of the segment now outstanding
-	Backoff      uint8  `json:"backoff"`
-	Unacked      uint32 `json:"unacked_segments"`
-	TotalRetrans uint32 `json:"total_retransmits"`
-	RTTUS        uint32 `json:"rtt_us"`
-	Cwnd         uint32 `json:"congestion_window"`
-	LastSendMS   uint32 `json:"last_send_ms"`
-	LastRecvMS   uint32 `json:"last_receive_ms"`
-	BytesAcked   uint64 `json:"bytes_acked,string"`
-	BytesRecv    uint64 `json:"bytes_received,string"`
 }
 
 // AwaitsAnswer reports whether this is the client's end of a TCP connection, and the client spoke last.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/describe"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/text"
 )
@@ -95,7 +96,7 @@ func (v *view) waiting() (lines []string, others int) {
 			others--
 		}
 	}
-	return each(facts.Unanswered(), func(w evidence.Waiting) string { return sentence(w.Summary) }), others
+	return each(describe.Unanswered(facts.Waiting), func(w evidence.Waiting) string { return sentence(w.Summary) }), others
 }
 
 func (r *textReport) writeWaiting() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/describe"
 )
 
 // What the text of a watch lists without Options.All.
@@ -31,7 +32,7 @@ func milliseconds(ms int64) string {
 }
 
 func stepWords(s evidence.WatchStep) string {
-	return sentence(join(" ", map[bool]string{true: "probably"}[s.Candidate], join(": ", s.Who(), s.What())))
+	return sentence(join(" ", map[bool]string{true: "probably"}[s.Candidate], join(": ", describe.Who(s), s.What())))
 }
 
 // stackWords gives the innermost frames of the program's own, or else the innermost.
@@ -50,7 +51,7 @@ type watchLine struct {
 
 func (w *watchView) rows(all bool) (lines []watchLine, more int) {
 	for _, r := range w.Rows {
-		if !all && (len(lines) == watchRows || w.Percent(r.MS) < 1 && len(lines) > 0) {
+		if !all && (len(lines) == watchRows || describe.ActivePercent(&w.WatchFacts, r.MS) < 1 && len(lines) > 0) {
 			more++
 			continue
 		}
@@ -58,7 +59,7 @@ func (w *watchView) rows(all bool) (lines []watchLine, more int) {
 		if r.Threads > 1 {
 			who += ", " + plural(r.Threads, "thread")
 		}
-		line := watchLine{Cells: []string{fmt.Sprintf("%3d%%", w.Percent(r.MS)), milliseconds(r.MS), spaced(r.Class), who, sentence(r.What())}}
+		line := watchLine{Cells: []string{fmt.Sprintf("%3d%%", describe.ActivePercent(&w.WatchFacts, r.MS)), milliseconds(r.MS), spaced(r.Class), who, sentence(r.What())}}
 		for i, h := range r.Holders {
 			if !all && i > 0 && h.Percent < 20 {
 				break
@@ -84,7 +85,7 @@ func (w *watchView) groups(most int) (lines []watchLine) {
 		}
 		line := watchLine{Cells: []string{when, sentence(join(" ", g.Name, g.What()))}}
 		for _, step := range w.Chain(g.Chain) {
-			if line.Below = append(line.Below, "behind "+stepWords(step)); len(step.Stack) > 1 && !step.Rests() {
+			if line.Below = append(line.Below, "behind "+stepWords(step)); len(step.Stack) > 1 && !describe.IsIdle(step) {
 				line.Below = append(line.Below, "  "+stackWords(step.Stack, watchFrames))
 			}
 		}
@@ -121,8 +122,8 @@ func (w *watchView) stalls(most int) (lines []watchLine) {
 
 func (w *watchView) method() string {
 	return fmt.Sprintf("Watched %s of %s for %s: %d samples a second, and %s. %d%% of the time was not seen, and %d%% was rest.",
-		plural(w.Threads, "thread"), plural(w.Processes, "process"), milliseconds(w.DurationMS), w.Rate(), plural(w.Looks, "look"),
-		w.UnseenPercent(), 100*w.RestMS/max(1, w.ActiveMS+w.RestMS+w.UnseenMS))
+		plural(w.Threads, "thread"), plural(w.Processes, "process"), milliseconds(w.DurationMS), describe.SampleRate(&w.WatchFacts), plural(w.Looks, "look"),
+		describe.UnseenPercent(&w.WatchFacts), 100*w.RestMS/max(1, w.ActiveMS+w.RestMS+w.UnseenMS))
 }
 
 // writeWatch writes the report of a watch, and reports whether the bundle is one.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 const maxRows, maxRowStacks = 1024, 64
@@ -154,7 +155,7 @@ func (s *settlement) meaningsOf(a *actor, one *span, each func(*meaning, float64
 }
 
 func (p *process) step(doing string) evidence.WatchStep {
-	return evidence.WatchStep{PID: p.pid, Name: evidence.EscapeText(cmp.Or(p.program, p.name)), Doing: doing, Kind: evidence.KindRunning}
+	return evidence.WatchStep{PID: p.pid, Name: text.Escape(cmp.Or(p.program, p.name)), Doing: doing, Kind: evidence.KindRunning}
 }
 
 func (s *settlement) addActor(a *actor) {

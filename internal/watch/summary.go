@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/describe"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -45,15 +46,15 @@ func Summary(f *evidence.WatchFacts, subject string) (evidence.WaitKind, string)
 		if share > 0 {
 			kind = evidence.KindRunning
 		}
-		return kind, fmt.Sprintf("%s lost no time%s: no stall, and %d%% of a CPU (%d samples a second, %d%% unseen)", subject, over, share, f.Rate(), f.UnseenPercent())
+		return kind, fmt.Sprintf("%s lost no time%s: no stall, and %d%% of a CPU (%d samples a second, %d%% unseen)", subject, over, share, describe.SampleRate(f), describe.UnseenPercent(f))
 	case mostlyUnseen(f) && len(f.StallGroups) == 0:
-		return evidence.KindUnclassified, fmt.Sprintf("Cannot tell where the time of %s goes: %d%% of it was not seen", subject, f.UnseenPercent())
+		return evidence.KindUnclassified, fmt.Sprintf("Cannot tell where the time of %s goes: %d%% of it was not seen", subject, describe.UnseenPercent(f))
 	case top < 0 || f.Rows[top].MS < f.DurationMS/20 && len(f.StallGroups) == 0 && f.Queued+f.Unanswered > 0:
 		return evidence.KindUnclassified, fmt.Sprintf("%s kept %s waiting on average, and was not seen to wait for anything itself. This is normal for long polls",
 			subject, text.Plural(f.Queued+f.Unanswered, "client"))
 	}
 	r := f.Rows[top]
-	sentence := fmt.Sprintf("%s (%d) spends %d%% of its active time", r.Name, r.PID, f.Percent(r.MS))
+	sentence := fmt.Sprintf("%s (%d) spends %d%% of its active time", r.Name, r.PID, describe.ActivePercent(f, r.MS))
 	if r.Place.Function != "" {
 		sentence += " at " + r.Place.String() + ","
 	}
@@ -74,7 +75,7 @@ func holderWords(chain []evidence.WatchStep) (words string) {
 		if step.Candidate {
 			lead = ", probably behind "
 		}
-		if words += lead + step.Who(); step.Doing != "" && !step.Rests() {
+		if words += lead + describe.Who(step); step.Doing != "" && !describe.IsIdle(step) {
 			words += ", which is " + step.What()
 		}
 	}

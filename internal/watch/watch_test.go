@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/describe"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -116,7 +117,7 @@ func TestASleepIsLostOnlyInAWorkerWhoseClientsWait(t *testing.T) {
 
 func TestWhatWasNotSeenIsNeverHealth(t *testing.T) {
 	_, f := simulation{threads: [][]phase{{{"put", 5, diagnose.Blocked, time.Second}}}, blind: true}.run(5 * time.Second)
-	if kind, summary := Summary(&f, "shop"); f.Healthy || f.UnseenPercent() != 100 || kind != evidence.KindUnclassified || !strings.HasPrefix(summary, "Cannot tell") {
+	if kind, summary := Summary(&f, "shop"); f.Healthy || describe.UnseenPercent(&f) != 100 || kind != evidence.KindUnclassified || !strings.HasPrefix(summary, "Cannot tell") {
 		t.Errorf("got %s: %s", kind, summary)
 	}
 }

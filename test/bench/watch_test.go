@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/describe"
 	"github.com/procwitness/procwitness/test/lab"
 )
 
@@ -35,9 +36,9 @@ func watchShare(b *testing.B, pid int) (rate int) {
 		b.Error("the watch found none of the planted stalls")
 	}
 	b.ReportMetric(percent, "%core")
-	b.ReportMetric(float64(facts.Rate()), "samples/s")
+	b.ReportMetric(float64(describe.SampleRate(&facts)), "samples/s")
 	b.ReportMetric(float64(facts.Looks)/watchFor.Seconds(), "looks/s")
-	return facts.Rate()
+	return describe.SampleRate(&facts)
 }
 
 func BenchmarkWatch200Threads(b *testing.B) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/describe"
 	"github.com/procwitness/procwitness/test/lab"
 )
 
@@ -45,7 +46,7 @@ func TestPlantedWaits(t *testing.T) {
 			time.Sleep(time.Second / 2) // a wait is logged when it ends
 			f := factsOf(t, b)
 			events := truthOf(t, log, f)
-			t.Logf("%.1f%% of a core, %d samples a second, %d looks, %d%% unseen", 100*b.cpu.Seconds()*1000/float64(f.DurationMS), f.Rate(), f.Looks, f.UnseenPercent())
+			t.Logf("%.1f%% of a core, %d samples a second, %d looks, %d%% unseen", 100*b.cpu.Seconds()*1000/float64(f.DurationMS), describe.SampleRate(f), f.Looks, describe.UnseenPercent(f))
 			checkShares(t, f, events)
 			checkStalls(t, f, events)
 			if t.Failed() {

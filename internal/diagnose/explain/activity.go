@@ -20,7 +20,7 @@ const maxStepFrames, maxStepText = 32, 200
 // Doing words what a thread or a task does, in a way that is the same each time that it does so. Its frames are those of
 // task if that has any, and else those of its thread.
 func Doing(a *diagnose.Analysis, step diagnose.Step, task *observe.Task) (out evidence.WatchStep, collectsGarbage bool) {
-	clean := func(s string) string { return evidence.EscapeText(text.Clip(s, maxStepText)) }
+	clean := func(s string) string { return text.Escape(text.Clip(s, maxStepText)) }
 	out = evidence.WatchStep{PID: step.Waiter.PID, TID: step.Waiter.TID, Name: clean(nameOf(a.World, step.Waiter.PID))}
 	if step.Wait == nil {
 		return out, false

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/describe"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // The caps on a list of causes. What is left out is counted.
@@ -95,7 +97,7 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed, watched time.Dura
 		return nil
 	}
 	found := &cause{roots: t.Roots(), start: startOf(t.Verdict), waiting: map[int]int{}, Cause: evidence.Cause{
-		Kind: kind, Summary: evidence.EscapeText(summary), Cycle: t.Outcome == diagnose.Deadlocked, ForMS: max(t.Age(t.Verdict), watched).Milliseconds(),
+		Kind: kind, Summary: text.Escape(summary), Cycle: t.Outcome == diagnose.Deadlocked, ForMS: max(t.Age(t.Verdict), watched).Milliseconds(),
 	}}
 	if c := awaited(t.Verdict); c != nil {
 		found.Next = PeerCommand(*c)
@@ -136,9 +138,9 @@ func (t *teller) isBehindHolder(step diagnose.Step) bool {
 }
 
 func partyOf(w *observe.World, pid int) evidence.Party {
-	party := evidence.Party{PID: pid, Name: evidence.EscapeText(nameOf(w, pid))}
+	party := evidence.Party{PID: pid, Name: text.Escape(nameOf(w, pid))}
 	if p := w.Processes[pid]; p != nil {
-		party.StartTicks, party.Unit, party.ContainerID = p.StartTicks, evidence.EscapeText(p.Cgroups.Unit()), evidence.EscapeText(p.Cgroups.ContainerID())
+		party.StartTicks, party.Unit, party.ContainerID = p.StartTicks, text.Escape(p.Cgroups.Unit()), text.Escape(p.Cgroups.ContainerID())
 	}
 	return party
 }
@@ -211,7 +213,7 @@ func (cs *Causes) Unjudged(party evidence.Party, why string) {
 		cs.whyUnjudged = map[int]string{}
 	}
 	if cs.whyUnjudged[party.PID] == "" {
-		cs.whyUnjudged[party.PID] = evidence.EscapeText(why)
+		cs.whyUnjudged[party.PID] = text.Escape(why)
 		cs.unjudged = append(cs.unjudged, evidence.Unjudged{Party: party, Why: cs.whyUnjudged[party.PID]})
 	}
 }
@@ -278,8 +280,8 @@ func ConcludeCauses(facts evidence.CausesFacts, lead, again string, b *evidence.
 	default:
 		d.Kind = evidence.KindIdle
 	}
-	summary = evidence.EscapeText(around("", lead, ". ")) + summary
-	if unanswered := len(facts.Unanswered()); unanswered > 0 {
+	summary = text.Escape(around("", lead, ". ")) + summary
+	if unanswered := len(describe.Unanswered(facts.Waiting)); unanswered > 0 {
 		summary += "; " + plural(unanswered, "wait") + " for an answer, with no fault seen"
 	}
 	if facts.UnjudgedCount > 0 {

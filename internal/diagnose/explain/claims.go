@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // The confidence scale of docs/reference/verdicts.md.
@@ -27,9 +28,9 @@ func (c *conclusion) claim(id, statement string, cited []string, confidence floa
 	if len(cited) == 0 {
 		return
 	}
-	claim := evidence.Claim{ID: id, Type: evidence.Fact, Statement: evidence.EscapeText(statement), Evidence: cited, State: evidence.Open}
+	claim := evidence.Claim{ID: id, Type: evidence.Fact, Statement: text.Escape(statement), Evidence: cited, State: evidence.Open}
 	if falsifier != "" {
-		claim.Type, claim.Confidence, claim.Falsifier = evidence.Inference, &confidence, new(evidence.EscapeText(falsifier))
+		claim.Type, claim.Confidence, claim.Falsifier = evidence.Inference, &confidence, new(text.Escape(falsifier))
 	}
 	c.bundle.Claims = append(c.bundle.Claims, claim)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // maxWaits caps the waits in a bundle. Those behind the verdict are always there.
@@ -74,9 +75,9 @@ func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
 		summary = "As far as it shows without root, " + seen
 	}
 	summary += t.leaked()
-	d.Summary = c.opening() + evidence.EscapeText(summary)
+	d.Summary = c.opening() + text.Escape(summary)
 	for _, step := range t.steps() {
-		d.NextSteps = append(d.NextSteps, evidence.EscapeText(step))
+		d.NextSteps = append(d.NextSteps, text.Escape(step))
 	}
 	b.Diagnosis = d
 
@@ -130,7 +131,7 @@ func (c *conclusion) raced(w *observe.World, subject *observe.Process) {
 	why := subject.Readings.Outcome(observe.Recheck).Detail
 	c.bundle.Diagnosis = &evidence.Diagnosis{
 		Kind:    evidence.KindUnclassified,
-		Summary: evidence.EscapeText(fmt.Sprintf("Identity changed, so nothing that was read of %s can be relied on: %s", labelOf(subject), why)),
+		Summary: text.Escape(fmt.Sprintf("Identity changed, so nothing that was read of %s can be relied on: %s", labelOf(subject), why)),
 	}
 	c.claimKernelLog(w.KernelLog)
 	c.ask("identity", fmt.Sprintf("Which process, if any, has PID %d now?", subject.PID), fmt.Sprint("procwitness collect ", subject.PID),
@@ -225,7 +226,7 @@ func (c *conclusion) waitOf(t *teller, step diagnose.Step) evidence.Wait {
 	rests := slices.Concat([]string{observe.Status, observe.ThreadState, observe.Syscall}, w.Surfaces, []string{observe.SecondLook})
 	out := evidence.Wait{
 		Waiter: evidence.Waiter{PID: w.Of.PID}, Kind: w.ID().Kind,
-		Action: evidence.EscapeText(p.action), Resource: evidence.EscapeText(p.resource), Inferred: t.basisOf(step) != waits.Stated,
+		Action: text.Escape(p.action), Resource: text.Escape(p.resource), Inferred: t.basisOf(step) != waits.Stated,
 		Evidence: c.cite(w.Of.PID, rests...),
 	}
 	if thread := w.thread(); thread != nil {
@@ -242,7 +243,7 @@ func (c *conclusion) waitOf(t *teller, step diagnose.Step) evidence.Wait {
 
 func (t *teller) holders(actors []waits.Actor) (out []evidence.Holder) {
 	for _, a := range actors {
-		name := evidence.EscapeText(nameOf(t.World, a.PID))
+		name := text.Escape(nameOf(t.World, a.PID))
 		out = append(out, evidence.Holder{PID: a.PID, StartTicks: a.Start, TID: a.TID, Name: name})
 	}
 	return out

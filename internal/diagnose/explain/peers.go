@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // maxPending caps the connections from other hosts that a bundle lists.
@@ -108,7 +109,7 @@ func ConcludeChain(facts evidence.ChainFacts, last *evidence.Bundle, end observe
 	if b.Diagnosis = d; end.IsOK() {
 		return
 	}
-	d.Summary = "Partial: " + d.Summary + ". The chain was followed no further: " + evidence.EscapeText(end.Detail)
+	d.Summary = "Partial: " + d.Summary + ". The chain was followed no further: " + text.Escape(end.Detail)
 	c.ask("other_end", "What is at the other end of "+final.Awaited.Local+" -> "+final.Awaited.Remote+"?",
 		PeerCommand(*final.Awaited), "On the host of "+final.Awaited.Remote+", its verdict continues the chain.")
 }

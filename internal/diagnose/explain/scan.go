@@ -7,6 +7,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // ConcludeScan fills in the verdict of a scan: how many threads it found, and what the largest group of blocked
@@ -43,7 +44,7 @@ func ConcludeScan(threads []observe.Thread, states string, b *evidence.Bundle) {
 		summary += fmt.Sprintf("; %s %s in %s (%s)", plural(largest.count, "thread"), verb, strings.TrimPrefix(doing(largest.wait), "in "), d.Kind)
 		d.NextSteps = []string{fmt.Sprint("Follow one of that group to its root cause: procwitness collect ", largest.pid)}
 	}
-	d.Summary, b.Diagnosis = c.opening()+evidence.EscapeText(summary), d
+	d.Summary, b.Diagnosis = c.opening()+text.Escape(summary), d
 	if len(threads) > 0 {
 		c.claim("threads", fmt.Sprintf("The scan found %s, %d of them in state D.", plural(len(threads), "thread"), inD), c.cite(0, observe.ThreadState), 0, "")
 	}
@@ -89,6 +90,6 @@ func ConcludeWith(kind evidence.WaitKind, summary, again string, b *evidence.Bun
 	if c.partial && (kind == evidence.KindIdle || kind == evidence.KindRunning) {
 		kind = evidence.KindUnclassified
 	}
-	b.Diagnosis = &evidence.Diagnosis{Kind: kind, Summary: c.opening() + evidence.EscapeText(summary)}
+	b.Diagnosis = &evidence.Diagnosis{Kind: kind, Summary: c.opening() + text.Escape(summary)}
 	c.askAboutGaps(nil)
 }

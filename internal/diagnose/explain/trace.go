@@ -8,6 +8,7 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // maxJudged caps the waits whose judging a bundle records.
@@ -39,7 +40,7 @@ func Trace(a *diagnose.Analysis, seed observe.Seed) evidence.VerdictFacts {
 		r := a.Progress(step.Wait)
 		facts.Waits = append(facts.Waits, evidence.JudgedWait{
 			Waiter: evidence.Waiter{PID: step.Of.PID, TID: step.Waiter.TID}, Rule: step.Rule, Wants: step.Wants.String(),
-			Resource: evidence.EscapeText(t.phraseOf(step).resource), Wakers: evidence.EscapeText(t.wakers(step.Wakers)),
+			Resource: text.Escape(t.phraseOf(step).resource), Wakers: text.Escape(t.wakers(step.Wakers)),
 			Moved: r.Moved, StillMS: r.For.Milliseconds(), Compared: r.Why,
 		})
 	}

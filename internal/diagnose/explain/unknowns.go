@@ -10,6 +10,7 @@ import (
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/origin"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // ask adds an unknown, from raw text, unless there is one with its ID.
@@ -19,7 +20,7 @@ func (c *conclusion) ask(id, question, probe, discriminator string) {
 		return
 	}
 	b.Unknowns = append(b.Unknowns, evidence.Unknown{
-		ID: id, Question: evidence.EscapeText(question), Probe: evidence.EscapeText(probe), Discriminator: evidence.EscapeText(discriminator),
+		ID: id, Question: text.Escape(question), Probe: text.Escape(probe), Discriminator: text.Escape(discriminator),
 		BlockedTransitions: []string{"SOURCE_FIXED", "REALIZED", "VERIFIED", "CLOSED"},
 		Owner:              origin.Operator(b.Subject.Host),
 		Deadline:           b.FinishedAt.Add(unknownsDue),

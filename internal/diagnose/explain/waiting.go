@@ -7,6 +7,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 // waiting is a process that waits with no fault seen.
@@ -17,7 +18,7 @@ type waiting struct {
 
 func (t *teller) waiting(kind evidence.WaitKind, summary string) waiting {
 	w := waiting{Waiting: evidence.Waiting{
-		Party: partyOf(t.World, t.Seed.PID), Kind: kind, Summary: evidence.EscapeText(summary), ForMS: t.Age(t.Verdict).Milliseconds(), EndsAt: t.Seed.PID,
+		Party: partyOf(t.World, t.Seed.PID), Kind: kind, Summary: text.Escape(summary), ForMS: t.Age(t.Verdict).Milliseconds(), EndsAt: t.Seed.PID,
 		Answer: t.Has(func(s diagnose.Step) bool { return s.Wants >= waits.Answer }) && t.Last.Wants != waits.Person &&
 			(t.Doing.Wait == nil || t.Doing.Wants != waits.Person),
 	}}

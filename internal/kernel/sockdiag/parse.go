@@ -9,6 +9,7 @@ import (
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/observe"
 	"github.com/procwitness/procwitness/internal/redact"
 )
@@ -146,12 +147,12 @@ func parseInet(protocol string, data []byte) (entry, error) {
 }
 
 // parseTCPInfo parses a struct tcp_info, which grows with each kernel. Missing fields are zero.
-func parseTCPInfo(data []byte) observe.TCPInfo {
+func parseTCPInfo(data []byte) evidence.TCPSummary {
 	const sendWindow = 228
 	var info [sendWindow + 4]byte
 	whole := copy(info[:], data) == len(info)
 	at := func(offset int) uint32 { return native.Uint32(info[offset:]) }
-	return observe.TCPInfo{
+	return evidence.TCPSummary{
 		ZeroWindow:  whole && info[0] == stateEstablished && at(sendWindow) == 0,
 		Retransmits: info[2], Backoff: info[4], Unacked: at(24), LastSendMS: at(44), LastRecvMS: at(52),
 		RTTUS: at(68), Cwnd: at(80), TotalRetrans: at(100),

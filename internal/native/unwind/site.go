@@ -8,6 +8,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/native/elffile"
 	"github.com/procwitness/procwitness/internal/redact"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 const (
@@ -142,7 +143,7 @@ func (st *site) describe() evidence.Frame {
 	}
 	st.frame = evidence.Frame{Module: "[unmapped]", Offset: hex(st.offset), Address: hex(st.addr)}
 	if st.mapping != nil {
-		st.frame.Module = text(cmp.Or(redact.Path(st.mapping.Path), "[anon]"), maxModuleText)
+		st.frame.Module = clipped(cmp.Or(redact.Path(st.mapping.Path), "[anon]"), maxModuleText)
 	}
 	if st.hasFile() {
 		at := st.inside
@@ -151,16 +152,16 @@ func (st *site) describe() evidence.Frame {
 		}
 		var name string
 		name, st.nameErr = st.module.names.Name(at, cmp.Or(st.start, at))
-		st.frame.Function, st.frame.BuildID = text(name, maxFunctionText), st.module.buildID
+		st.frame.Function, st.frame.BuildID = clipped(name, maxFunctionText), st.module.buildID
 	}
 	return st.frame
 }
 
 func hex(v uint64) string { return "0x" + strconv.FormatUint(v, 16) }
 
-func text(s string, limit int) string {
+func clipped(s string, limit int) string {
 	if len(s) > limit {
 		s = s[:limit] + "..."
 	}
-	return evidence.EscapeText(s)
+	return text.Escape(s)
 }

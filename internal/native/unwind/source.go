@@ -33,9 +33,9 @@ func (s *Space) TakeSource() (lines []evidence.SourceLine, failed error) {
 func SourceLineOf(at evidence.Frame, frames []dwarf.Frame) evidence.SourceLine {
 	line := evidence.SourceLine{Module: at.Module, BuildID: at.BuildID, Offset: at.Offset}
 	for _, f := range frames {
-		frame := evidence.SourceFrame{Function: at.Function, File: text(f.File, maxModuleText), Line: f.Line, Inlined: f.Inlined}
+		frame := evidence.SourceFrame{Function: at.Function, File: clipped(f.File, maxModuleText), Line: f.Line, Inlined: f.Inlined}
 		if f.Inlined {
-			frame.Function = text(f.Function, maxFunctionText)
+			frame.Function = clipped(f.Function, maxFunctionText)
 		}
 		frame.Library = slices.ContainsFunc(libraryPaths, func(part string) bool { return strings.Contains(f.File, part) })
 		line.Frames = append(line.Frames, frame)

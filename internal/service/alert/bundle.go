@@ -11,6 +11,7 @@ import (
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/origin"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/internal/version"
 )
 
@@ -37,14 +38,14 @@ func (w *Webhook) deliveryBundle(a alert, d Delivery) (*evidence.Bundle, error) 
 	if err != nil {
 		return nil, err
 	}
-	text, err := a.redacted()
+	document, err := a.redacted()
 	if err != nil {
 		return nil, err
 	}
 	one, received, cited := 1, d.Received.UTC(), []string{surfaceID}
 	b := &evidence.Bundle{
 		Schema:    evidence.BundleSchema,
-		Subject:   evidence.Subject{Kind: evidence.SubjectAlertDelivery, Fingerprint: a.Fingerprint, Receiver: evidence.EscapeText(clean.Receiver), RouteGeneration: w.routeGeneration()},
+		Subject:   evidence.Subject{Kind: evidence.SubjectAlertDelivery, Fingerprint: a.Fingerprint, Receiver: text.Escape(clean.Receiver), RouteGeneration: w.routeGeneration()},
 		StartedAt: d.Began.UTC(), FinishedAt: received,
 		Collector: &evidence.Collector{Version: version.String(), UID: uint32(os.Geteuid())},
 		Universe: evidence.Universe{
@@ -53,7 +54,7 @@ func (w *Webhook) deliveryBundle(a alert, d Delivery) (*evidence.Bundle, error) 
 	}
 	b.Surfaces = []evidence.Surface{{
 		ID: surfaceID, Source: "POST /v1/alertmanager", Authority: "alertmanager", Status: evidence.StatusOK,
-		DurationUS: d.Received.Sub(d.Began).Microseconds(), DeadlineUS: d.Deadline.Microseconds(), Artifact: b.Attach(text, false), Facts: facts,
+		DurationUS: d.Received.Sub(d.Began).Microseconds(), DeadlineUS: d.Deadline.Microseconds(), Artifact: b.Attach(document, false), Facts: facts,
 	}}
 	seen := func(edge, statement string) {
 		// The webhook does not say when the earlier edges happened, only that they had by now.

@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/procwitness/procwitness/collector"
+	"github.com/procwitness/procwitness/internal/collectorinternal"
 	"github.com/procwitness/procwitness/internal/monitor"
 	"github.com/procwitness/procwitness/internal/service/alert"
 	"github.com/procwitness/procwitness/internal/service/config"
@@ -107,7 +108,7 @@ func Run(ctx context.Context, flags Flags) error {
 	d.triggers = trigger.New(d.capture, filepath.Join(s.RuntimeDir, "captured.json"), log.Named("trigger"))
 	d.triggers.Wake = d.captures.Wake
 	d.openHistory(s.StateDir, spool)
-	host, closeHost := d.collector.MonitorHost(func() collector.Options { return d.config.Load().Collect.Options() })
+	host, closeHost := collectorinternal.MonitorHost(d.collector, func() collector.Options { return d.config.Load().Collect.Options() })
 	d.monitor = d.newMonitor(host)
 	d.triggers.Covers = func(p trigger.Process, patience time.Duration) bool {
 		return d.episodes.Covers(episode.Process(p), patience)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/collectorinternal"
 	"github.com/procwitness/procwitness/internal/monitor"
 	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/service/config"
@@ -101,7 +102,7 @@ func (d *daemon) scan(ctx context.Context, c *config.Config, order scanOrder) {
 	began, listed := time.Now(), monitor.ThreadList{Status: evidence.StatusOK}
 	var err error
 	if order.states != "" {
-		listed, err = d.collector.ListThreads(ctx, collector.ScanRequest{Options: c.Collect.Options(), States: order.states})
+		listed, err = collectorinternal.ListThreads(ctx, d.collector, collector.ScanRequest{Options: c.Collect.Options(), States: order.states})
 	}
 	if ctx.Err() != nil {
 		return

@@ -16,6 +16,7 @@ import (
 	"github.com/procwitness/procwitness/internal/service/recorder"
 	"github.com/procwitness/procwitness/internal/service/store"
 	"github.com/procwitness/procwitness/internal/service/trigger"
+	"github.com/procwitness/procwitness/internal/text"
 )
 
 const (
@@ -39,7 +40,7 @@ func (d *daemon) openHistory(stateDir, spool string) {
 	})
 	d.webhook = episode.NewWebhook(d.history, url, log)
 	host, _ := os.Hostname()
-	d.episodes = episode.NewTracker(d.history, evidence.EscapeText(host), store.BootID(), log)
+	d.episodes = episode.NewTracker(d.history, text.Escape(host), store.BootID(), log)
 }
 
 func policyOf(c *config.Config) episode.Policy {
@@ -104,7 +105,7 @@ func (d *daemon) noteLook(look monitor.Look) {
 	var err error
 	if d.config.Load().Episodes.Enabled {
 		if d.metrics.Look(look.Outcome.Status, look.Read, nil); !look.Outcome.IsOK() {
-			err = fmt.Errorf("the look for root causes: %s: %s", look.Outcome.Status, evidence.EscapeText(look.Outcome.Detail))
+			err = fmt.Errorf("the look for root causes: %s: %s", look.Outcome.Status, text.Escape(look.Outcome.Detail))
 		}
 	}
 	d.mu.Lock()

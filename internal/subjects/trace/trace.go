@@ -124,7 +124,7 @@ func (t *Trace) Recheck(changed string, reads ...Read) {
 
 // clean makes text from outside fit for a bundle. A server may quote the credentials that it was sent.
 func (t *Trace) clean(s string) string {
-	return evidence.EscapeText(text.Clip(t.withoutSecrets(s), maxWords))
+	return text.Escape(text.Clip(t.withoutSecrets(s), maxWords))
 }
 
 func (t *Trace) withoutSecrets(s string) string {

@@ -1,13 +1,13 @@
-package evidence
+package text
 
 import (
 	"strings"
 	"unicode/utf8"
 )
 
-// EscapeText makes bytes from a target fit for a JSON string without losing any: each byte that is
+// Escape makes bytes from a target fit for a JSON string without losing any: each byte that is
 // not valid UTF-8, and each backslash, becomes \xNN. It returns s itself if there are none.
-func EscapeText(s string) string {
+func Escape(s string) string {
 	if utf8.ValidString(s) && strings.IndexByte(s, '\\') < 0 {
 		return s
 	}
