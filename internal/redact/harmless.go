@@ -12,6 +12,9 @@ import (
 // maxCluster is how many short options may be joined, as in -xzvf. More letters may be a value.
 const maxCluster = 4
 
+// maxBareCluster is the same for a first word without a dash, as in tar xzvpSf. No value can stand there.
+const maxBareCluster = 7
+
 // harmless returns what may be shown of a word that is in no known form.
 func (l *commandLine) harmless(word string) string {
 	switch {
@@ -22,7 +25,7 @@ func (l *commandLine) harmless(word string) string {
 	case l.expectsName(word), isTestName(word),
 		namesHost(l.previous) && isHostName(word),
 		l.java && isClass(word),
-		l.expectsClass && word != "" && isUpper(word[0]) && all(word, isLetter) && isName(word, ""):
+		l.expectsClass && word != "" && isUpper(word[0]) && all(word, isLetter) && (program{}).isName(word):
 		return word
 	}
 	if name, rest, ok := strings.Cut(word, "="); ok && isVariable(name) && strings.Trim(rest, "=") != "" {
@@ -38,7 +41,7 @@ func (l *commandLine) expectsName(word string) bool {
 		return true
 	case l.expectsProgram(word):
 		return (l.previous == "" || l.isOperand() || !l.started) && (program{title: l.previous == ""}).isName(word) || programOf(word).operands > 0 && isLowerName(word)
-	case l.program.title && titleForm().MatchString(word):
+	case l.program.title && titleForm().MatchString(word), l.program.letters && programOf(l.previous).letters && len(word) <= maxBareCluster && all(word, isLetter):
 		return true
 	}
 	return l.program.operands > 0 && l.isOperand() && l.program.isName(word)

@@ -15,9 +15,9 @@ var programsFile string
 
 // program says where a well-known program takes names.
 type program struct {
-	options                                []string
-	operands                               int
-	runs, tasks, tests, ids, logins, title bool
+	options                                         []string
+	operands                                        int
+	runs, tasks, tests, ids, logins, letters, title bool
 }
 
 var programs = sync.OnceValue(func() map[string]program {
@@ -29,7 +29,10 @@ var programs = sync.OnceValue(func() map[string]program {
 		}
 		words := strings.Fields(traits)
 		has := func(trait string) bool { return slices.Contains(words, trait) }
-		p := program{runs: has("runs"), tasks: has("tasks"), tests: has("tests"), ids: has("ids"), logins: has("logins"), title: has("title")}
+		p := program{
+			runs: has("runs"), tasks: has("tasks"), tests: has("tests"), ids: has("ids"), logins: has("logins"),
+			letters: has("letters"), title: has("title"),
+		}
 		for _, word := range words {
 			if count, err := strconv.Atoi(word); err == nil {
 				p.operands = count
@@ -116,6 +119,9 @@ func (p program) isName(text string) bool {
 	}
 	runs := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(signs, r) })
 	hasWord := slices.ContainsFunc(runs, func(run string) bool { return len(run) > 2 && isKnown(run) || vocabulary().weak[run] })
+	if !hasWord && strings.Contains(text, "+") && hasBothCases(text) { // base64, which its signs cut into short runs
+		return false
+	}
 	return !slices.ContainsFunc(runs, func(run string) bool { return !isNamePart(run) && (!hasWord || !isSuffix(run)) })
 }
 

@@ -46,6 +46,7 @@ var everyday = []string{
 		"-cp¦/opt/kafka/libs/*:lib/log4j2-core-2.17.jar¦org.apache.zookeeper.server.quorum.QuorumPeerMain",
 	"java¦-javaagent:/opt/jmx.jar¦-Dfile.encoding=UTF-8¦-jar¦app.jar", "java¦Main", "node¦--max-old-space-size=4096¦dist/index.js", "bundle¦exec¦puma¦-C¦config/puma.rb",
 	"git¦fetch¦origin", "docker¦compose¦up¦-d", "kubectl¦get¦pods", "tar¦-xzvf¦./backup.tar.gz", "make¦-j8", "sleep¦infinity",
+	"tar¦cf¦x", "sudo¦/bin/tar¦xzvpSf¦backup¦-C¦data", "sh¦-c¦tar czf - src | ssh db1", "jar¦cvfm¦app.jar", "ar¦rcsD¦libshop.a", "ps¦auxwwf",
 	"ssh¦-p¦22¦bob@db1.example.com", "psql¦-h¦db1¦-p¦5432¦--no-password", "etcd¦--peers=10.0.0.1:2380,[fe80::1]:2380",
 	"prometheus¦-log.level=debug¦--storage.tsdb.retention.time=15d", "app¦--password-file=/etc/pw¦--key¦/etc/tls.key¦--bypass=1",
 	"app¦--password¦--verbose", "app¦/home/zoë/My Documents/a.txt¦¦-¦--", "dockerd¦-H¦unix:///run/docker.sock", "curl¦https://example.org:8443/",
@@ -63,6 +64,7 @@ func TestArgumentsKeepNothingElse(t *testing.T) {
 		"curl¦https://example.com/«a/b?c=d»", "psql¦postgres://«u:p»@db/app", "psql¦postgres://«u:p@ss/w»@db:5432/app?«sslkey=x»",
 		"curl¦https://«example.com/?to=a@hunter2»", "curl¦-H¦«X-Vault: 1»", "psql¦-c¦«SELECT 1»", "python3¦-c¦«print(1)»",
 		"sh¦-c¦echo «hunter2» | app login", "sh¦-c¦app '«two words»'", "worker: «alice» idle in transaction",
+		"java¦«TKVPVZXW»", "sh¦«S/Pj+252J»", "app¦«cf»", "tar¦cf¦x¦«xzvpSf»", "tar¦«Zq7madeUpXw9»", "tar¦cf¦x¦--passphrase¦«abc»",
 		// These would be harmless anywhere else.
 		"app¦--pin¦«1234»", "app¦--password=«/etc/x»", "mysql¦-p«1234»", "docker¦login¦-p¦«server»", "curl¦-su¦«bob:1234»", "etcdctl¦--user¦«bob:1234»",
 		"sh¦-c¦redis-cli -a «1234» ping", "app¦config¦set¦«password»¦«8080»",
