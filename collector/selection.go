@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/diagnose/explain"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/text"
 	"github.com/procwitness/procwitness/surfaces"
 )
 
@@ -96,10 +98,22 @@ func (j *job) selection(request Request, emit Emit) (*evidence.Bundle, error) {
 	a.finish()
 	lead := ""
 	if len(facts.Gone)+len(facts.Missed) > 0 {
-		lead = fmt.Sprintf("Of the %d that %s matched, %d were gone and %d were missed", len(facts.Matched), s.flag, len(facts.Gone), len(facts.Missed))
+		lead = fmt.Sprintf("Of the %s that %s matched, %s", text.Plural(len(facts.Matched), "process"), s.flag, notCollected(len(facts.Gone), len(facts.Missed)))
 	}
 	explain.ConcludeCauses(causes, lead, "procwitness collect "+s.flag, a.bundle)
 	return a.bundle, nil
+}
+
+// notCollected says what became of the processes that matched, and have no bundle.
+func notCollected(gone, missed int) string {
+	var parts []string
+	if gone > 0 {
+		parts = append(parts, fmt.Sprint(gone, " no longer existed"))
+	}
+	if missed > 0 {
+		parts = append(parts, fmt.Sprint(missed, " could not be collected"))
+	}
+	return strings.Join(parts, " and ")
 }
 
 // matched is the processes that a selector matches, without the collector's own.

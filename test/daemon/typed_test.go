@@ -39,7 +39,7 @@ func TestWhatPeopleTypeToCollect(t *testing.T) {
 	tryAll(t, []string{"--runtime-dir", lab.RuntimeDir(t)},
 		typed{"collect -p " + pid + " --timeout 20 --engine PROCFS -o " + page, 0, "holds the lock"},
 		typed{fmt.Sprintf("collect --json %s --pid %d", pid, stopped.Target), 0, both},
-		typed{"collect -p " + pid + ",4194303", 0, "1 were gone"},
+		typed{"collect -p " + pid + ",4194303", 0, "matched, 1 no longer existed"},
 		typed{"collect --json --tree=" + pid, 0, `"tree=` + pid},
 		typed{"collect --json " + pid + "/" + pid, 0, `"kind":"thread"`},
 		typed{"collect 1/2 3", 2, "PID/TID"},
