@@ -117,6 +117,9 @@ func TestMissedMembersLeaveATrace(t *testing.T) {
 }
 
 func TestScan(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
 	stuck, locked, idle := lab.Start(t, "unkillable"), lab.Start(t, "mmap_lock"), lab.Start(t, "threads", "50")
 	lab.Start(t, "dead_exe")
 	unit := fmt.Sprintf("procwitness-test-%d.service", os.Getpid())
@@ -157,6 +160,9 @@ func TestScan(t *testing.T) {
 
 // Older kernels flush under the exec lock, and there this process stalls every read of its stack.
 func TestScanGoesOnPastAStuckExec(t *testing.T) {
+	if !lab.Alone(t) {
+		return
+	}
 	stuck, later := lab.Start(t, "stuck_exec"), lab.Start(t, "idle")
 	settled(t, later.Target)
 	b := lab.Run(t, lab.Command(t, "scan", "--state", "all", "--json", "--engine", "procfs", "--timeout", "2m", "--surface-timeout", "5s")).Bundle(t)

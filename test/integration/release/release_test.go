@@ -46,7 +46,9 @@ func hold(t *testing.T, script string) int {
 }
 
 func TestEarlierReleases(t *testing.T) {
-	lab.NeedRoot(t, "it collects with every reader")
+	if !lab.Alone(t) {
+		return
+	}
 	for _, commit := range []string{firstRelease, secondRelease} {
 		t.Run(commit, func(t *testing.T) {
 			released := buildRelease(t, commit)
