@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,14 +34,16 @@ type jobWitness struct {
 	reportTimeout time.Duration
 
 	firstUse sync.Once
+	reported atomic.Pointer[[]string] // the deadlocks in the last report that was printed
 }
 
 // jobEvidence is one collection of a job.
 type jobEvidence struct {
-	pids    []int
-	bundles []*evidence.Bundle
-	sealed  [][]byte
-	err     error
+	pids      []int
+	deadlocks []string // the IDs of the causes that are cycles
+	bundles   []*evidence.Bundle
+	sealed    [][]byte
+	err       error
 }
 
 func (w *jobWitness) examine(ctx context.Context, pids []int, why job.Reason) job.Finding {
@@ -53,16 +56,15 @@ func (w *jobWitness) examine(ctx context.Context, pids []int, why job.Reason) jo
 	})
 	e := &jobEvidence{pids: pids}
 	e.err = w.collect(ctx, e, why)
-	finding := job.Finding{Report: func() { w.report(e, why) }}
 	for _, b := range e.bundles {
 		causes, _ := evidence.FactsOf[evidence.CausesFacts](b, observe.Causes)
 		for _, cause := range causes.Causes {
 			if cause.Cycle {
-				finding.Deadlocks = append(finding.Deadlocks, cause.ID)
+				e.deadlocks = append(e.deadlocks, cause.ID)
 			}
 		}
 	}
-	return finding
+	return job.Finding{Deadlocks: e.deadlocks, Report: func() { w.report(e, why) }}
 }
 
 func (w *jobWitness) collect(ctx context.Context, e *jobEvidence, why job.Reason) error {
@@ -109,8 +111,12 @@ func (w *jobWitness) headline(why job.Reason) string {
 func (w *jobWitness) report(e *jobEvidence, why job.Reason) {
 	saved := make(chan string, 1)
 	go func() { saved <- w.save(e) }()
+	var reported []string
+	if last := w.reported.Load(); last != nil {
+		reported = *last
+	}
 	render := func(color bool) (string, report.Lead) {
-		series := report.Series{Options: report.Options{Color: color, All: w.all, Job: true, Ended: e.pids}}
+		series := report.Series{Options: report.Options{Color: color, All: w.all, Job: true, Ended: e.pids, Reported: reported}}
 		if why.Kind == job.Suspected {
 			series.Ended = nil
 		}
@@ -125,6 +131,7 @@ func (w *jobWitness) report(e *jobEvidence, why job.Reason) {
 	}
 	printed, lead := render(useColor(os.Stderr))
 	printToStderr("\n" + printed) // the job may have left a line unfinished
+	w.reported.Store(&e.deadlocks)
 	if os.Getenv("GITHUB_ACTIONS") == "true" {
 		plain, _ := render(false)
 		tellGitHub(w.headline(why), plain, lead)

@@ -33,7 +33,7 @@ type member struct {
 	pid, parent int
 	label       string // with its first place
 	outcome     string
-	chain       []int // the processes that its screen tells of
+	chain       []int // the processes that its screen tells of, from the end of the chain
 	rank        int   // of its best place
 	hasChildren bool
 	screen      string
@@ -143,7 +143,7 @@ func (r *textReport) writeSelection(members []*member) Lead {
 		s.screens++
 	}
 	for _, cause := range facts.Causes {
-		s.writeCause(cause, byPID)
+		s.writeCause(cause, byPID, behind(cause, facts.Causes, members))
 	}
 	s.writeOthers(members)
 	if !verdictFirst && !r.opts.Job {
@@ -162,11 +162,16 @@ func (r *textReport) writeSelection(members []*member) Lead {
 	return Lead{cmp.Or(s.lead.Verdict, r.verdict()), s.lead.Frames}
 }
 
-func (s *selection) write(m *member) {
+// write gives a member its screen, or only its verdict if that screen has been printed before.
+func (s *selection) write(m *member, again bool) {
 	if s.screens++; s.screens > 1 {
 		s.line(0, "")
 	}
-	fmt.Fprint(s.out, m.screen)
+	if again {
+		s.line(0, s.paint(red, m.Verdict)+" (see the earlier report)")
+	} else {
+		fmt.Fprint(s.out, m.screen)
+	}
 	if s.hasLine = s.hasLine || m.rank < asCommand; s.lead.Verdict == "" {
 		s.lead = m.Lead
 	}
@@ -175,7 +180,24 @@ func (s *selection) write(m *member) {
 	}
 }
 
-func (s *selection) writeCause(cause evidence.Cause, members map[int]*member) {
+// behind returns the members that wait for a cause: its waiters, and those of no cause that are stuck on its culprit.
+func behind(cause evidence.Cause, causes []evidence.Cause, members []*member) (pids []int) {
+	has := func(parties []evidence.Party, pid int) bool {
+		return slices.ContainsFunc(parties, func(p evidence.Party) bool { return p.PID == pid })
+	}
+	for _, p := range cause.Waiters {
+		pids = append(pids, p.PID)
+	}
+	for _, m := range members {
+		if (m.outcome == "stuck" || m.outcome == "deadlocked") && has(cause.Culprits, m.chain[0]) &&
+			!slices.ContainsFunc(causes, func(c evidence.Cause) bool { return has(c.Waiters, m.pid) }) {
+			pids = append(pids, m.pid)
+		}
+	}
+	return pids
+}
+
+func (s *selection) writeCause(cause evidence.Cause, members map[int]*member, waiters []int) {
 	if len(cause.Waiters) == 0 || s.screens >= maxItems {
 		return
 	}
@@ -185,11 +207,11 @@ func (s *selection) writeCause(cause evidence.Cause, members map[int]*member) {
 		s.heading(red, sentence(cause.Summary))
 		return
 	}
-	s.write(members[cause.Waiters[first].PID])
+	s.write(members[cause.Waiters[first].PID], slices.Contains(s.opts.Reported, cause.ID))
 	var also []string
-	for _, p := range cause.Waiters {
-		if m := members[p.PID]; m != nil && !s.told[p.PID] {
-			also, s.told[p.PID] = append(also, m.label), true
+	for _, pid := range waiters {
+		if m := members[pid]; m != nil && !s.told[pid] {
+			also, s.told[pid] = append(also, m.label), true
 		}
 	}
 	// Those with a line come first.
@@ -217,7 +239,7 @@ func (s *selection) writeOthers(members []*member) {
 		switch worth := concern(m) >= 0 && (m.rank < asCommand || !s.hasLine) || m.rank == inTest || s.screens == 0; {
 		case s.told[m.pid]:
 		case worth && s.screens < limit:
-			s.write(m)
+			s.write(m, false)
 		default:
 			rest = append(rest, m)
 		}

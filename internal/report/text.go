@@ -24,6 +24,8 @@ type Options struct {
 	Job bool
 	// Ended are processes that are about to be ended, for which nothing is suggested.
 	Ended []int
+	// Reported are the IDs of the causes that an earlier report in the same log has told in full. Each gets one line.
+	Reported []string
 }
 
 func (o Options) contract() *evidence.Contract {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/procwitness/procwitness/test/lab"
@@ -89,6 +90,19 @@ func TestADeadlockIsReportedAtOnceAndEndsNothing(t *testing.T) {
 	j.await("has a deadlock", "is deadlocked", "closes the cycle", "show --all")
 	if left := u.Running(); len(left) < 3 {
 		t.Errorf("only %v are running", left)
+	}
+}
+
+func TestADeadlockIsToldInFullOnlyOnce(t *testing.T) {
+	u := newUser(t, "")
+	j := start(t, u.Command("exec procwitness run --report-timeout 40s -- "+lab.Publish(t, lab.Program(t, "hanglab", "hanglab"))+" flock_cycle"))
+	j.await("has a deadlock", "Also waiting for this: hanglab", "show --all")
+	if err := j.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	j.await("told to stop")
+	if j.finish(); strings.Count(j.seen, "closes the cycle") != 1 {
+		t.Error(j.seen)
 	}
 }
 
