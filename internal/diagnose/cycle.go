@@ -35,7 +35,7 @@ func (j *judge) ofCycle(cycle []Step) Finding {
 		}
 	}
 	if chosen := slices.DeleteFunc(slices.Clone(f.Ends), func(a waits.Actor) bool {
-		return every(func(s Step) bool { return s.Of.PID != a.PID || isSession(s) })
+		return every(func(s Step) bool { return s.Of.PID != a.PID || isDatabaseSession(s) })
 	}); len(chosen) > 0 {
 		f.Ends = chosen
 	}
@@ -71,10 +71,11 @@ func (j *judge) ofCycle(cycle []Step) Finding {
 	return f
 }
 
-// isSession reports whether a waiter serves one client, and so does only what that client tells it to.
-func isSession(step Step) bool {
+// isDatabaseSession reports whether a waiter does only what its client tells it to. A worker that runs a program for its
+// client takes locks of its own accord.
+func isDatabaseSession(step Step) bool {
 	task := step.Of.TaskOf(step.Waiter)
-	return task != nil && task.HasClient
+	return task != nil && task.HasClient && task.Session.ID != 0
 }
 
 // relays reports whether a process only passes on the request that the wait before its own stands for. One that has left

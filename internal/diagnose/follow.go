@@ -180,7 +180,7 @@ func (j *judge) ofOutput(step Step, wakers []waits.Actor) Finding {
 	switch {
 	case inner.Outcome == AtRest && exits(step) && !hasSource(step.Of) && len(inner.Chain) > 0:
 		f.Outcome = Waiting
-	case inner.Outcome <= Moving && step.Of.Runtime.Stopping:
+	case inner.Outcome <= Moving && step.Draining:
 		f = behind(step, j.ofWakers(step, j.withClients(wakers), j.ofWhole))
 		f.Outcome, f.Last = max(f.Outcome, Waiting), step
 	case inner.Outcome > Waiting || !other:
@@ -202,7 +202,7 @@ func (j *judge) ofOutput(step Step, wakers []waits.Actor) Finding {
 
 // withClients returns those of some workers that serve a client, or all if none does.
 func (j *judge) withClients(workers []waits.Actor) []waits.Actor {
-	serving := slices.DeleteFunc(slices.Clone(workers), func(a waits.Actor) bool { return j.a.Node(a.PID) == nil || !j.a.Node(a.PID).IsSession() })
+	serving := slices.DeleteFunc(slices.Clone(workers), func(a waits.Actor) bool { return j.a.Node(a.PID) == nil || !hasClient(j.a.Node(a.PID)) })
 	if len(serving) == 0 {
 		return workers
 	}
@@ -286,6 +286,9 @@ func (j *judge) ofHolder(step Step, holder waits.Actor, holders []waits.Actor) F
 	case j.works(step, holder), f.Outcome == Moving && len(f.Chain) > 0:
 		itself.Doing, itself.excused = j.atWork(holder, f.Doing), true
 		return itself
+	case step.Wants == waits.Share && j.mayLetGo(step, f.Doing):
+		itself.Doing, itself.excused = f.Doing, true
+		return itself
 	case step.Wants == waits.Room && (f.Last.Wait != nil && f.Last.Wants == waits.Person || j.takesItsTime(f.Doing)):
 		f.Outcome, f.excused = Waiting, true // as a pager does
 		return f
@@ -299,7 +302,7 @@ func (j *judge) ofHolder(step Step, holder waits.Actor, holders []waits.Actor) F
 	case len(client.Chain) > 0 && step.Wants == waits.Service:
 		return blame(client, fault, client.Ends...)
 	}
-	if len(client.Chain) > 0 && isSession(first) && !first.IsMain() { // its process has other clients too
+	if len(client.Chain) > 0 && isDatabaseSession(first) && !first.IsMain() { // its process has other clients too
 		return blame(itself, fault, client.Ends...)
 	}
 	if !j.passesOn(first, holders) {
@@ -377,11 +380,25 @@ func (j *judge) atWork(holder waits.Actor, otherwise Step) Step {
 	return otherwise
 }
 
-// takesItsTime reports whether a reader is in a short sleep, and was not seen to wake from one without reading.
+func hasClient(n *waits.Node) bool {
+	return n.Has(func(w *waits.Wait) bool { return w.Task != nil && w.Task.HasClient })
+}
+
+// takesItsTime reports whether a holder is in a short sleep, and was not seen to wake from one and keep what it has.
 func (j *judge) takesItsTime(doing Step) bool {
 	if doing.Wait == nil || doing.Wants != waits.Time || len(doing.Of.Tries(doing.Waiter.TID)) > 0 {
 		return false
 	}
-	due, isKnown := j.a.firstDue(doing)
-	return isKnown && due+j.a.AgeOf(doing) < progress.Slow
+	length, isKnown := j.a.sleepLength(doing)
+	return isKnown && length < progress.Slow
+}
+
+// mayLetGo reports whether the holder of a lock may release it after its short sleep. One that has kept the waiter for
+// longer than that sleep takes has already woken without doing so.
+func (j *judge) mayLetGo(waiter, holder Step) bool {
+	if !j.takesItsTime(holder) {
+		return false
+	}
+	length, _ := j.a.sleepLength(holder)
+	return j.a.AgeOf(waiter) < length
 }

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/procwitness/procwitness/internal/diagnose/known"
 	"github.com/procwitness/procwitness/internal/diagnose/progress"
@@ -83,30 +84,21 @@ func (j *judge) finish() {
 		v.Outcome, v.Culprits = CannotTell, nil
 	}
 	v.Aside = slices.DeleteFunc(v.Aside, func(s Step) bool { return s.Wait == v.Doing.Wait })
-	own := v.Fault >= waits.Spins && !v.Has(func(s Step) bool { return s.Of != v.Node || s.Wants.Needs() || s.Clients })
-	if v.Doing.Wait != nil { // to collect garbage is no fault in itself, so there the blame says more
-		cpu, _ := v.Doing.Resource.(waits.CPU)
-		own = own && cpu.Garbage == nil
-	}
-	if v.Last.Wait != nil { // a loop without a pause is its own fault, whatever it lacks
-		retry, _ := v.Last.Resource.(waits.Retry)
-		_, atEnd := v.Last.Resource.(waits.EndOfFile)
-		own = own && !retry.NoPause && !atEnd
-	}
-	if own && slices.Equal(v.Culprits, []waits.Actor{waits.ActorOf(v.Node.Process, 0)}) {
+	if j.blameAddsNothing() {
 		v.Culprits = nil
 	}
-	// As a rule no process of a cycle is more at fault than another, and whoever asks about one wants to know the others.
-	if others := slices.DeleteFunc(slices.Clone(v.Culprits), func(a waits.Actor) bool { return a.PID == v.Seed.PID }); v.Cycle != nil && !v.Starved && len(others) > 0 &&
-		!slices.ContainsFunc(v.Cycle, j.writesToSeed) {
+	// Whoever asks about a process that waits for a lock wants to know who has that lock.
+	wantsLock := slices.ContainsFunc(v.Cycle, func(s Step) bool { return s.Of == v.Node && s.Wants == waits.Share })
+	if others := slices.DeleteFunc(slices.Clone(v.Culprits), func(a waits.Actor) bool { return a.PID == v.Seed.PID }); wantsLock && len(others) > 0 {
 		v.Culprits = others
 	}
 }
 
-// writesToSeed reports whether a command waits for the seed, which ran it, to read its output. That is the seed's fault too.
-func (j *judge) writesToSeed(step Step) bool {
-	const stdout, stderr = 1, 2
-	return step.Wants == waits.Room && (step.FD == stdout || step.FD == stderr) && step.Wakers.Has(j.Seed.PID) && j.a.Descends(step.Of.PID, j.Seed.PID)
+// blameAddsNothing reports whether the seed is the only culprit of a fault that holds up nobody else.
+func (j *judge) blameAddsNothing() bool {
+	end := cmp.Or(j.Last, j.Doing)
+	return j.Fault >= waits.Spins && !end.OwnFault && slices.Equal(j.Culprits, []waits.Actor{waits.ActorOf(j.Node.Process, 0)}) &&
+		!j.Has(func(s Step) bool { return s.Of != j.Node || s.Wants.Needs() || s.Clients })
 }
 
 // stepOf returns a wait as that of an actor, or if that is none of its waiters, of the one that has waited longest.
@@ -251,7 +243,7 @@ func (j *judge) weigh(step Step) Finding {
 	case r.Moved:
 		return resting(Moving, step)
 	case step.Role == waits.Housekeeping:
-		if step.Wakers.Timer && !step.Chore && sleepsUnseen(step.Of) {
+		if timesTasks(step.Wait) && sleepsUnseen(step.Of) {
 			j.sleepers = append(j.sleepers, step)
 		}
 		return resting(AtRest, step)
@@ -308,10 +300,47 @@ func behind(step Step, f Finding) Finding {
 // ofSleep judges a wait for a time. One that ends soon may be the pause between two tries, which only a watch shows.
 func (j *judge) ofSleep(step Step) Finding {
 	j.sleepers = append(j.sleepers, step)
-	if due, isKnown := j.a.firstDue(step); isKnown && due <= progress.Soon && step.Of.Watched.Times == 0 {
+	unseen := len(step.Threads) > 0 && j.wakesUnseen(step, progress.Soon)
+	if len(step.Threads) == 0 { // a thread of its runtime wakes for it
+		soon := soonFor(step)
+		unseen = step.Of.Has(func(w *waits.Wait) bool {
+			return len(w.Threads) > 0 && timesTasks(w) && j.wakesUnseen(Step{w, w.Waiters[0]}, soon)
+		})
+	}
+	if unseen {
 		return ending(CannotTell, step)
 	}
 	return resting(AtRest, step)
+}
+
+// wakesUnseen reports whether a thread's sleep ends soon, and no watch saw it wake. There may have been no time for a
+// watch, or no CPU for the thread during one.
+func (j *judge) wakesUnseen(step Step, soon time.Duration) bool {
+	n := step.Of
+	if len(n.Watched.Woke)+len(n.Watched.Tries) > 0 {
+		return false
+	}
+	due, isKnown := j.a.firstDue(step)
+	if !isKnown { // one that has run since the first look is likely to run again as soon
+		_, ran := n.Changed[step.Waiter.TID]
+		return ran
+	}
+	length, hasLength := j.a.sleepLength(step)
+	return due <= soon || hasLength && length <= soon
+}
+
+// soonFor returns how soon a sleeper must wake to be watched even in a triage. Every server has some thread that is
+// about to.
+func soonFor(sleeper Step) time.Duration {
+	if !sleeper.IsMain() && takesWork(sleeper.Of) {
+		return progress.Lasting
+	}
+	return progress.Soon
+}
+
+// timesTasks reports whether a thread's timeout may be the next of those that its runtime keeps for tasks.
+func timesTasks(w *waits.Wait) bool {
+	return w.Wakers.Timer && (w.Role == waits.Housekeeping && !w.Chore || w.Role != waits.Housekeeping && w.Wants == waits.Work && w.Loop)
 }
 
 // sleepsUnseen reports whether a process has sleepers for which a thread of its runtime wakes.
@@ -326,7 +355,7 @@ func hidesTasks(w *waits.Wait) bool {
 
 // ofWork judges a wait for work, which is rest only if there is somewhere for work to come from.
 func (j *judge) ofWork(step Step) Finding {
-	if step.Wakers.Timer && step.Loop && sleepsUnseen(step.Of) {
+	if timesTasks(step.Wait) && sleepsUnseen(step.Of) {
 		j.sleepers = append(j.sleepers, step)
 	}
 	if step.IsSource() || j.isFed(step) {

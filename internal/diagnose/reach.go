@@ -102,7 +102,7 @@ func (j *judge) matters(w *waits.Wait, how role) bool {
 	case w.Role == waits.Optional && ofChildren:
 		return how&inJob != 0
 	case w.Role == waits.Optional:
-		return how&asked != 0 || how&holding != 0 && passesOutput(w)
+		return how&asked != 0 || how&holding != 0 && j.passesOutput(w)
 	case w.Wants == waits.Work && w.Task != nil && w.Task.HasClient && !w.IsMain():
 		return w.HoldsOthersUp() // a session that has a lock keeps it for its client
 	case w.Wants == waits.Work && w.IsSource():
@@ -113,9 +113,8 @@ func (j *judge) matters(w *waits.Wait, how role) bool {
 }
 
 // passesOutput reports whether a wait is that of a session for the output of its command, which goes on to its client.
-func passesOutput(w *waits.Wait) bool {
-	_, onPipe := w.Resource.(waits.Pipe)
-	return onPipe && w.Wants == waits.Output && w.Role == waits.Optional && w.Of.IsSession()
+func (j *judge) passesOutput(w *waits.Wait) bool {
+	return w.Wants == waits.Output && w.Role == waits.Optional && w.Of.Attends(w.ID().Number) != nil && j.a.IsSession(w.Of)
 }
 
 // takesWork reports whether work can come to a process, or to the children that share its listener.
@@ -137,7 +136,7 @@ func mayRest(w *waits.Wait) bool {
 		_, unattended := w.Resource.(waits.Listener)
 		return !unattended
 	case waits.Output, waits.Data, waits.Person:
-		return !w.HoldsOthersUp() && !w.Clients
+		return !w.HoldsOthersUp() && !w.Clients && !w.Draining
 	default:
 		return w.Role == waits.Background && !w.HoldsOthersUp()
 	}
@@ -166,7 +165,7 @@ func (j *judge) findWakeable() {
 			for _, waiter := range w.Waiters {
 				g.Any(vertex{actor: waiter}, own)
 			}
-			if w.Role == waits.Housekeeping || w.Role == waits.Optional || w.Clients {
+			if w.Role == waits.Housekeeping || needsNoWaker(w) {
 				continue
 			}
 			g.Any(process, own)
@@ -193,6 +192,9 @@ func (j *judge) findWakeable() {
 	}
 	j.live, j.fed = g.Woken(awake), g.Woken(fed)
 }
+
+// needsNoWaker reports whether a wait is that of no thread or task, so that nothing is stuck if it never ends.
+func needsNoWaker(w *waits.Wait) bool { return w.Clients || w.Draining || w.Role == waits.Optional }
 
 // onlyTicks reports whether the main thread waits for the others, and was seen to time out and wait again.
 func (j *judge) onlyTicks(w *waits.Wait) bool { return mayTick(w) && j.a.Progress(w).Woke }
@@ -225,10 +227,10 @@ func (j *judge) onlyHousekeeping(n *waits.Node, a waits.Actor) bool {
 
 // canWake reports whether anything could end a wait, or another in which its waiter is at the same time.
 func (j *judge) canWake(step Step) bool {
-	return j.live[vertex{actor: step.Waiter}] || step.Clients || step.Role == waits.Optional
+	return j.live[vertex{actor: step.Waiter}] || needsNoWaker(step.Wait)
 }
 
 // isFed reports whether anything but a timeout could.
 func (j *judge) isFed(step Step) bool {
-	return j.fed[vertex{actor: step.Waiter}] || step.Clients || step.Role == waits.Optional
+	return j.fed[vertex{actor: step.Waiter}] || needsNoWaker(step.Wait)
 }

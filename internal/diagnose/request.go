@@ -66,7 +66,7 @@ func (j *judge) ofPeer(step Step, peer waits.Actor) Finding {
 			return client
 		}
 	}
-	if !step.Clients && n.Has(passesOutput) {
+	if !step.Clients && n.Has(j.passesOutput) {
 		if command := j.ofCommand(n); command.Outcome == Moving || command.Outcome >= Waiting && command.Cycle == nil && command.Last.Wants != waits.Output || command.Outcome > Waiting {
 			return command
 		}
@@ -107,7 +107,7 @@ func (j *judge) ofPeer(step Step, peer waits.Actor) Finding {
 // ofCommand judges the command whose output a session passes on.
 func (j *judge) ofCommand(session *waits.Node) (best Finding) {
 	for _, w := range session.Waits {
-		if !passesOutput(w) || !j.followed[w] {
+		if !j.passesOutput(w) || !j.followed[w] {
 			continue
 		}
 		if f := j.ofWait(j.stepOf(w, waits.Actor{})); j.leads(f, best) {
@@ -146,7 +146,7 @@ func (j *judge) handlers(step Step, n *waits.Node, ready *waits.Wait) (handlers 
 	for _, w := range n.Waits {
 		_, ofChildren := w.Resource.(waits.Children)
 		switch {
-		case w.Clients, w.Role == waits.Housekeeping, w.Wants == waits.Work, w.Wants == waits.Unknown, w == step.Wait, keepsListener(w):
+		case w.Clients, w.Draining, w.Role == waits.Housekeeping, w.Wants == waits.Work, w.Wants == waits.Unknown, w == step.Wait, keepsListener(w):
 		case w.Role == waits.Optional && (ofChildren && ready != nil && step.Clients || !j.followed[w] || j.leadsBack(w, step)):
 		case w.Doubt == waits.DoubtRelayed && (step.Clients || step.Loop || w.Wakers.Has(step.Of.PID)):
 		case ready != nil && (w.Wants == waits.Time || w.Wants == waits.WakeUp && (w.Wakers.Timer || w.IsMain() || unused(w))):

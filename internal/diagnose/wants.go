@@ -128,10 +128,13 @@ func (a *Analysis) wantEvidence(v *Verdict) {
 	}
 }
 
-// wantTimers asks whether a timer is due to end waits that seem to have no way out.
+// wantTimers asks whether a timer is due to end waits that seem to have no way out, or is what wakes a thread on a socket.
 func (a *Analysis) wantTimers(v *Verdict) {
 	for _, n := range v.Reach {
-		if !v.closed || !v.involves(n) || n.Readings.Find(observe.TimersID) != nil || !n.Has((*waits.Wait).Interruptible) {
+		wakes := n.Has(func(w *waits.Wait) bool {
+			return !w.Stamp.Exact && w.MayHaveSocketTimeout() && (a.Progress(w).Moved || a.Progress(w).Unsure)
+		})
+		if !v.closed && !wakes || !v.involves(n) || n.Readings.Find(observe.TimersID) != nil || !n.Has((*waits.Wait).Interruptible) {
 			continue
 		}
 		a.Needs.Read(observe.TimersID, n.PID)

@@ -123,3 +123,17 @@ func (a *Analysis) firstDue(step Step) (soonest time.Duration, isKnown bool) {
 	}
 	return soonest, isKnown
 }
+
+// sleepLength returns how long the timeout of a wait is, from its beginning to its end.
+func (a *Analysis) sleepLength(step Step) (length time.Duration, isKnown bool) {
+	t := step.Of.Thread(step.Waiter.TID)
+	if t == nil {
+		return 0, false
+	}
+	at, isKnown := a.Due(step.Of, t)
+	began, hasAge := step.Of.Since(t)
+	if !hasAge {
+		began = step.Of.LookedAt
+	}
+	return at - began, isKnown
+}

@@ -185,8 +185,6 @@ type TaskWait struct {
 	Abandoned bool
 	// Unreachable says that a scan found nothing that can still run and has a way to the object.
 	Unreachable bool `json:",omitzero"`
-	// ForChild says that the signal for which its thread waits is that of a child's exit.
-	ForChild bool `json:",omitzero"`
 	// Size is how many members the pool has, or how many items fill the queue. It is 0 if that is not known.
 	Size int `json:",omitzero"`
 

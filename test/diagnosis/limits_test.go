@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -68,6 +70,21 @@ func TestCgroupLimits(t *testing.T) {
 	})...)
 }
 
+// In a container's own cgroup namespace, the cgroup that has the limit is called "/".
+func TestALimitOnTheRootOfACgroupNamespace(t *testing.T) {
+	lab.NeedRoot(t, "it makes cgroups")
+	pids := lab.NewCgroup(t, "pids")
+	pids.Set("members/pids.max", 20)
+	s := scene{root: true, ready: "set", tools: []string{"nsenter"}, kind: evidence.KindRetry, says: "pids.max", script: joins(pids) + `
+		exec unshare --cgroup --pid --fork --mount-proc bash -c 'mount -t tmpfs none /sys/fs/cgroup; mkdir /sys/fs/cgroup/own
+			mount ` + pids.Pick("-t cgroup -o pids", "-t cgroup2") + ` none /sys/fs/cgroup/own; R=target exec $OBJECTS forks'`}
+	st := s.start(t, nil)
+	pid := strconv.Itoa(st.one(t, "target"))
+	cmd := lab.Command(t, "collect", "1", "--json")
+	cmd.Path, cmd.Args = lab.NeedTool(t, "nsenter"), slices.Concat([]string{"nsenter", "--target", pid, "--cgroup", "--mount", "--pid"}, cmd.Args)
+	s.judge(t, st, lab.Run(t, cmd).Bundle(t))
+}
+
 func TestInotifyLimits(t *testing.T) {
 	watched(t, scene{
 		name: "instances", kind: evidence.KindRetry, says: "fs.inotify.max_user_instances is ",
@@ -85,6 +102,11 @@ while True: os.read(0, 1)'`},
 		scene{name: "a connection", kind: retry, culprits: []string{"target"}, says: "descriptor 4, tcp 127.0.0.1", script: `R=target py '` + closed + `while select.select([s], [], []): s.recv(1)'`},
 		scene{name: "a poll alone", kind: retry, culprits: []string{"target"}, says: "descriptor 4, tcp 127.0.0.1", script: `R=target py '` + closed + `p = select.epoll(); p.register(s, select.EPOLLIN)
 while True: p.poll()'`},
+		scene{name: "a prompt on another descriptor", kind: retry, culprits: []string{"target"}, says: "at end of file",
+			script: `R=target py 'answers = os.open("/dev/null", 0); os.dup2(os.open("/dev/null", os.O_WRONLY), 1); mark("set")
+while not os.read(answers, 9): os.write(1, b"Apply? ")'`},
+		scene{name: "a copy that looks for a key press", healthy: true, script: `R=target py 'data, out = os.open("/dev/zero", 0), os.open("/dev/null", os.O_WRONLY); mark("set")
+while not os.read(0, 1): os.write(out, os.read(data, 64))'`},
 		scene{name: "a log that is followed", healthy: true, script: `: >app.log; R=target py 'f = os.open("app.log", 0); mark("set")
 while True: os.read(f, 1); time.sleep(0.05)'`},
 	)

@@ -60,11 +60,14 @@ while True: socket.socket(socket.AF_UNIX).connect_ex("helper.sock"); c.send(b"do
 		scene{name: "a port that is taken", kind: retry, culprits: server, check: chainSays("EADDRINUSE"),
 			script: `R=server $SERVER well & await port; R=target $LOOPS bind port`},
 		scene{name: "a file that does not come", kind: retry, unknown: "wait", says: "on ready, which fails with ENOENT", script: `R=target $LOOPS awaits ready`},
+		scene{name: "a file that libraries look for too", kind: retry, unknown: "wait", says: "on /run/systemd/", script: `R=target $LOOPS awaits /run/systemd/absent`},
 		scene{name: "a command that keeps failing", kind: retry, unknown: "wait", target: "/loop", says: "runs grep in a loop, and that exits with status 1",
 			script: `printf loop >/proc/$BASHPID/comm; until grep -q ready log; do : >set; sleep 0.2; done`},
 		scene{name: "a flag in memory", kind: retry, says: "with no other call", script: `R=target $LOOPS flag`},
 		scene{name: "a long sleep", kind: evidence.KindIdle, says: "it wakes in 9 min", script: `R=target $LOOPS backoff & sleep 1.1; wait`},
 
+		scene{name: "a ticker that tells the time", healthy: true, script: `R=target py 'import ctypes; mark("set")
+while True: ctypes.CDLL(None).tzset(); os.write(1, b"."); time.sleep(0.05)'`},
 		scene{name: "a ticker", healthy: true, script: `R=target $LOOPS ticks`},
 		scene{name: "work between sleeps", kind: evidence.KindRunning, says: "calls read", script: `R=target $LOOPS copies`},
 		scene{name: "a lock that is taken in turns", healthy: true, script: `$LOOPS turns l & R=target $LOOPS turns l`},

@@ -57,7 +57,7 @@ func TestPython(t *testing.T) {
 	play(t,
 		scene{name: "wait with a full pipe", kind: pipe, cycle: true, culprits: []string{"target", "other"}, says: "is deadlocked with yes",
 			script: `R=target py '` + popen + `p = subprocess.Popen(["yes"], stdout=PIPE, env=env); p.wait()'`},
-		scene{name: "wait with an open stdin", kind: pipe, cycle: true, culprits: other,
+		scene{name: "wait with an open stdin", kind: pipe, cycle: true, culprits: []string{"target", "other"},
 			script: `R=target py '` + popen + `p = subprocess.Popen(["cat"], stdin=PIPE, env=env); p.wait()'`},
 		scene{name: "writing and reading in turn", kind: pipe, cycle: true, culprits: []string{"target", "other"},
 			script: `R=target py '` + popen + `p = subprocess.Popen(["cat"], stdin=PIPE, stdout=PIPE, env=env); p.stdin.write(b"x" * 1000000)'`},
@@ -116,7 +116,7 @@ func TestSockets(t *testing.T) {
 			R=target py 'dial().recv(1)'`},
 		scene{name: "a peer past the cap on descriptors", root: true, kind: socket, awaited: server, script: `ulimit -n 10000
 			R=server py 'keep = [os.dup(0) for _ in range(9000)]; c = listen().accept(); time.sleep(600)' & R=target py 'dial().recv(1)'`},
-		scene{name: "both ends read", kind: socket, cycle: true, culprits: server,
+		scene{name: "both ends read", kind: socket, cycle: true, culprits: []string{"target", "server"},
 			script: `R=server py 's = listen(); s.accept()[0].recv(1)' & R=target py 'dial().recv(1)'`},
 		scene{name: "a full accept queue", kind: socket, culprits: server, says: "accept", script: `
 			R=server py 's = listen(); s.listen(0); signal.pause()' & R=target py 'keep = [dial() for _ in range(9)]'`},

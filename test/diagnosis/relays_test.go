@@ -57,9 +57,9 @@ time.sleep(0.3); mark("full"); c = l.accept()[0]; c.recv(9); select.select([l, c
 func TestAJobThatWantsItsRunnersLock(t *testing.T) {
 	const runner = `R=target $OBJECTS runner `
 	play(t,
-		scene{name: "a runner that only ticks", root: true, target: "/runner", kind: evidence.KindFileLock, culprits: []string{"/job"}, cycle: true,
+		scene{name: "a runner that only ticks", root: true, target: "/runner", kind: evidence.KindFileLock, culprits: []string{"/runner", "/job"}, cycle: true,
 			script: runner + "200", ready: "set"},
-		scene{name: "a runner with a deadline", root: true, target: "/runner", kind: evidence.KindFileLock, culprits: []string{"/job"}, unknown: "cycle",
+		scene{name: "a runner with a deadline", root: true, target: "/runner", kind: evidence.KindFileLock, culprits: []string{"/runner", "/job"}, unknown: "cycle",
 			script: runner + "500000", ready: "set"},
 	)
 }

@@ -40,7 +40,6 @@ while True:
 	scenes := []scene{
 		{name: "a silent pipe", kind: evidence.KindPipe, awaited: server, script: `R=server py '` + dozes + `'` + reader},
 		{name: "a pipe that flows", healthy: true, script: `py 'while os.write(1, b"x"): time.sleep(0.01)'` + reader},
-		{name: "SO_RCVTIMEO", kind: evidence.KindSocket, awaited: server, script: exchange(tcp, dozes, `c = dial()`, receives)},
 	}
 	for _, link := range []struct{ name, accept, connect string }{
 		{"TCP", tcp, `c = dial()`},
@@ -50,7 +49,9 @@ while True:
 		connect := link.connect + `; mark("set")`
 		scenes = append(scenes,
 			scene{name: link.name + " with no answer", kind: evidence.KindSocket, awaited: server, script: exchange(link.accept, dozes, connect, polls)},
-			scene{name: link.name + " with answers", healthy: true, script: exchange(link.accept, answers, connect, polls)})
+			scene{name: link.name + " with answers", healthy: true, script: exchange(link.accept, answers, connect, polls)},
+			scene{name: link.name + " with SO_RCVTIMEO", kind: evidence.KindSocket, awaited: server, script: exchange(link.accept, dozes, link.connect, receives)},
+			scene{name: link.name + " with SO_RCVTIMEO and answers", healthy: true, script: exchange(link.accept, answers, connect, receives)})
 	}
 	watched(t, scenes...)
 }

@@ -233,6 +233,28 @@ func TestAShortTimeoutBlamesNobodyElse(t *testing.T) {
 	}
 }
 
+// On a busy host there may be no time for a watch, or the loop may get no CPU during one.
+func TestALoopThatWasNotSeenIsNotCalledIdle(t *testing.T) {
+	for name, starve := range map[string]func(*observe.Process, int){
+		"no watch":       func(p *observe.Process, _ int) { p.Watched = observe.Watched{} },
+		"an empty watch": func(p *observe.Process, _ int) { p.Watched.Tries, p.Watched.Woke = nil, nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for _, r := range recordings(t) {
+				w := lab.ReadWorld(t, r.text)
+				if whole := diagnose.Analyse(w).Verdict(w.Seeds[0]); whole.Outcome < diagnose.Stuck {
+					continue
+				}
+				eachProcess(starve)(w)
+				if v := diagnose.Analyse(w).Verdict(w.Seeds[0]); v.Outcome == diagnose.AtRest {
+					t.Errorf("%s: got %v", r.name, sameOf(v))
+				}
+			}
+		})
+	}
+}
+
 // addThreads adds threads to every process that runs user code and is not halted.
 func addThreads(count int, call observe.Call, ticks bool) func(*observe.World) {
 	const firstTID, fd, inode = 1 << 24, 1 << 19, 1 << 40

@@ -57,16 +57,16 @@ func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 
 // draining says that the chain ends in a server that shuts down, or has closed its listener as if to.
 func (t *teller) draining() string {
-	if t.Last.Of.Runtime.Stopping {
-		return "; " + t.actor(t.Last.Waiter.Process()) + " is shutting down, and turns new clients away"
+	i := slices.IndexFunc(t.Last.Of.Waits, func(w *waits.Wait) bool { return w.Draining })
+	if i < 0 {
+		return ""
 	}
-	for _, w := range t.Last.Of.Waits {
-		if c, _ := w.Resource.(waits.Connection); c.Socket.ListenerClosed && w.Wants == waits.Data {
-			return "; " + t.actor(t.Last.Waiter.Process()) + " has closed its listener, and still has " + plural(1+c.More, "connection") +
-				around(", from ", cmp.Or(t.list(t.Responsible(w), 0, "and"), c.Socket.Remote), "")
-		}
+	w, server := t.Last.Of.Waits[i], "; "+t.actor(t.Last.Waiter.Process())
+	if c, isConnection := w.Resource.(waits.Connection); isConnection {
+		return server + " has closed its listener, and still has " + plural(1+c.More, "connection") +
+			around(", from ", cmp.Or(t.list(t.Responsible(w), 0, "and"), c.Socket.Remote), "")
 	}
-	return ""
+	return server + " is shutting down, and turns new clients away"
 }
 
 // taskAge says how long a stuck task has waited. The line of a thread in the chain says that itself.

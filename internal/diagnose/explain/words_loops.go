@@ -59,7 +59,7 @@ func retryWords(w wait, r waits.Retry) phrase {
 	switch err := r.Try.Err; {
 	case r.Try.Call == "connect" && (err == syscall.ECONNREFUSED || err == syscall.ENOENT):
 		p.cause += ", as nothing listens there"
-	case r.NoPause:
+	case w.OwnFault:
 		p.cause += ", without a pause" + around(", in ", w.where(), "")
 	case err == syscall.EPIPE:
 		p.cause += ": the pipe has no reader, and SIGPIPE does not end the writer"

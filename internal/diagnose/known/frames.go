@@ -107,6 +107,13 @@ func OfTask(task *observe.Task) Row {
 	return Row{}
 }
 
+// WaitsForChild reports whether a task is in a built-in function of its language that is named as the C library's waits
+// for a child are. A runtime may carry those out by waiting for SIGCHLD, as Ruby does up to 3.2.
+func WaitsForChild(task *observe.Task) bool {
+	return len(task.Frames) > 0 && task.Frames[0].Library && task.Frames[0].File == "" &&
+		Match(task.Frames[0].Function, "wait", "wait2", "waitpid*", "waitall", "system")
+}
+
 // InLibc reports whether a frame is the C library's. In a static program only its name can tell.
 func InLibc(frame evidence.Frame) bool {
 	return Match(path.Base(frame.Module), "libc.so*", "libc-*", "libpthread*", "ld-musl*", "[vdso]") ||
@@ -146,11 +153,4 @@ func ApplicationFrame(task *observe.Task) (frame observe.SourceFrame, own bool) 
 		return task.OwnFrame(), false
 	}
 	return task.Frames[i], true
-}
-
-// Optional reports whether a path is one that C libraries try in passing, and do well without.
-func Optional(name string) bool {
-	return Match(name, "/etc/localtime", "/var/run/nscd/*", "/run/nscd/*", "/run/uuidd/*", "/var/run/uuidd/*", "/run/systemd/*", "/dev/log", "/etc/resolv.conf",
-		"/etc/nsswitch.conf", "/etc/hosts", "/etc/ld.so.*", "/etc/selinux/*", "/sys/fs/selinux", "/selinux", "/usr/share/locale*",
-		"/usr/share/zoneinfo/*", "/usr/lib/locale/*", "/sys/fs/cgroup/*", "/proc/self/*", "/", ".")
 }

@@ -262,12 +262,14 @@ func (p pair) afterWaking(before *waits.Wait, t, was *observe.Thread) (change, s
 	w, switches := p.w, fmt.Sprintf("thread %d switched %d times", t.TID, t.Switches-was.Switches)
 	span := w.Of.LookedAt - p.then.LookedAt
 	switch {
-	case w.Stamp.Rechecks && (before == nil || t.Switches-was.Switches > recheckSwitches+2*uint64(span/recheckPeriod)):
+	case w.Stamp.Rechecks && (before == nil || t.Switches-was.Switches > fewSwitches(span)):
 		return moved, switches + ", which is more than to ask again"
 	case before != nil && (w.Stamp.Exact || w.Stamp.Rechecks):
 		return woke, fmt.Sprintf("%s, and the stamp is still %s", switches, w.Stamp)
 	case before != nil && !w.Wakers.Outside && len(w.Wakers.Actors) > 0 && !p.wakersRan():
 		return woke, switches + ", and none of its wakers has run"
+	case before != nil && w.MayHaveSocketTimeout():
+		return p.afterSocketCall(t, was, switches)
 	case !w.Wakers.Timer && (before == nil || w.ID().Kind != evidence.KindFileLock): // a signal only makes flock start again
 		return moved, switches + " in a wait that has no timeout"
 	}
@@ -286,6 +288,19 @@ func (p pair) afterWaking(before *waits.Wait, t, was *observe.Thread) (change, s
 	}
 	return unsure, switches + ", and its calls were not watched"
 }
+
+// afterSocketCall settles a waiter that has run, on a socket whose SO_RCVTIMEO and SO_SNDTIMEO are not known. A timeout
+// does not expire many times a second, as a rule, and it moves no data.
+func (p pair) afterSocketCall(t, was *observe.Thread, switches string) (change, string) {
+	now := p.w.Of
+	if t.Switches-was.Switches > fewSwitches(now.LookedAt-p.then.LookedAt) || now.IO.Read != p.then.IO.Read {
+		return moved, switches + " in a wait that is not known to have a timeout"
+	}
+	return unsure, switches + ", and the timeouts of its socket are not known"
+}
+
+// fewSwitches returns how often a waiter switches over a span, if it is only woken to ask again.
+func fewSwitches(span time.Duration) uint64 { return recheckSwitches + 2*uint64(span/recheckPeriod) }
 
 func (p pair) watched() bool { return p.w.Of.Watched.Times > 0 && p.w.Of.Watched.Lost == 0 }
 

@@ -81,8 +81,7 @@ func (v view) signalOrChild() *Wait {
 		return v.wait(Work, Signal{})
 	}
 	w := v.childWait(Children{}, 0)
-	task := v.p.taskByTID[v.t.TID]
-	w.Wakers.Unknown = task == nil || !task.Wait.ForChild // it may be another signal that it waits for
+	w.Wakers.Unknown = true // it may be another signal that it waits for
 	return w
 }
 

@@ -23,10 +23,7 @@ func endOfFile(v view) []*Wait {
 	for i := range v.p.Watched.Tries {
 		try := &v.p.Watched.Tries[i]
 		t := v.p.Thread(try.TID)
-		if t == nil || t.State != 'R' || try.Err != 0 || try.Count < withoutPause*v.p.Watched.Times {
-			continue
-		}
-		if work := v.p.Round(try.TID).Work; work != nil && (try.FD != 0 || !known.Match(work.Call, "write*")) { // as a prompt does
+		if t == nil || t.State != 'R' || try.Err != 0 || !v.neverPauses(try) || v.worksBeside(try) {
 			continue
 		}
 		d, basis := v.p.Descriptors[try.FD], Stated
@@ -39,11 +36,24 @@ func endOfFile(v view) []*Wait {
 		}
 		if d.Target != "" {
 			w := v.fromWatch(v.halted(EndOfFile{try, SocketName(d.Target, v.p.Sockets[d.Inode])}), try).infer(basis, "")
-			w.Fault, w.FD = FailingCall, d.FD
+			w.Fault, w.OwnFault, w.FD = FailingCall, true, d.FD
 			return w.one()
 		}
 	}
 	return nil
+}
+
+// worksBeside reports whether a loop gets anything done between its tries. A prompt or a complaint for each is no work.
+func (v view) worksBeside(try *observe.Try) bool {
+	const promptBytes = 256
+	var written uint64
+	for _, other := range v.p.tries[try.TID] {
+		if isWork(other) {
+			return true
+		}
+		written += bytesWritten(other)
+	}
+	return written > promptBytes*uint64(try.Count)
 }
 
 func (v view) closedByPeer() observe.Descriptor {

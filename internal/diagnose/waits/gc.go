@@ -46,7 +46,7 @@ func collectsGarbage(v view) []*Wait {
 		return nil
 	}
 	w := v.ofProcess(v.wait(Nothing, CPU{Garbage: &g})).cite(observe.RuntimeTasks)
-	w.Fault = Spins
+	w.Fault, w.OwnFault = Spins, true
 	return w.one()
 }
 

@@ -11,7 +11,7 @@ import (
 
 // limit returns the nearest limit of a controller that fits, or nil.
 func (v view) limit(controller observe.Controller, fits func(observe.Limit) bool) *observe.Limit {
-	if v.p.Cgroups.Path() == "/" || v.p.Kernel || v.lacks(observe.CgroupLimits) {
+	if v.p.Kernel || v.lacks(observe.CgroupLimits) {
 		return nil
 	}
 	i := slices.IndexFunc(v.p.Limits, func(l observe.Limit) bool { return l.Controller == controller && fits(l) })

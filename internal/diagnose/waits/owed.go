@@ -149,7 +149,7 @@ func asked(v view) []*Wait {
 // otherwise nobody does.
 func unattendedListener(v view) []*Wait {
 	for _, s := range v.sockets() {
-		if v.p.Runtime.Stopping || !isService(s) || s.Datagram || v.p.Attends(s.Inode) != nil {
+		if !isService(s) || s.Datagram || v.p.Attends(s.Inode) != nil {
 			continue
 		}
 		name := SocketName("", s)
@@ -192,10 +192,13 @@ func upstreams(v view) (found []*Wait) {
 		// It also reads what its children write.
 		if d := v.p.Descriptors[fd]; fd != 0 && d.IsPipe() && v.p.Attends(d.Inode) != nil && v.p.Attends(d.Inode).ID().Number != d.Inode &&
 			!v.p.opens(d.Inode, otherEnd(d, false)) {
-			w := v.ofProcess(v.pipeWait(d, false)).as(Optional)
-			if found = append(found, w); !v.p.IsSession() || len(v.children()) > 0 { // a server may collect the output of orphans
-				w.Fault = NoFault
-			}
+			found = append(found, v.ofProcess(v.pipeWait(d, false)).as(Optional))
+		}
+	}
+	for _, w := range found {
+		// A session ends with its command's output. A server may collect the output of orphans for as long as it runs.
+		if w.Fault == Outlived && (!v.IsSession(v.p) || len(v.children()) > 0) {
+			w.Fault = NoFault
 		}
 	}
 	slices.SortStableFunc(found, func(x, y *Wait) int { return cmp.Compare(x.ID().Number, y.ID().Number) })

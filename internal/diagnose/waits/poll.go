@@ -97,15 +97,14 @@ func poll(v view) []*Wait {
 	switch {
 	case v.p.Runtime.Covers && v.p.Language.Hides == known.HidesThreads && !v.runsProgram():
 		found = v.wait(Work, Events{}).as(Housekeeping).one() // it polls for tasks, which have waits of their own
-	case v.p.Runtime.Stopping:
-		found = v.signalOrChild().one()
 	case set.listener != nil:
 		found, loop = set.listener.one(), true
 	case set.events > 0 || slices.ContainsFunc(found, (*Wait).IsSource):
-		// Where work comes in, whatever else may come is more of the same.
-		found = slices.DeleteFunc(found, func(w *Wait) bool { return w.Wants <= Person && w.Wants != End && !w.IsSource() })
-		if set.events > 0 {
-			found = append(found, v.wait(Work, Events{set.eventsOf}).fromOutside())
+		// A set that also has the output of others is an event loop. The rule upstream follows that output.
+		relays := slices.ContainsFunc(found, func(w *Wait) bool { return w.Wants == Output })
+		found, loop = v.sources(set), loop || relays
+		for _, w := range found {
+			w.Wakers.Unknown = w.Wakers.Unknown || relays
 		}
 	case len(found) > 0 && v.p.taskByTID[v.t.TID] != nil && v.p.taskByTID[v.t.TID].Wait.Unasked:
 		found = v.consumerSet(found)
@@ -121,6 +120,15 @@ func poll(v view) []*Wait {
 			w.Role = Background
 		}
 		set.attends = nil
+	}
+	return found
+}
+
+// sources returns the waits of a set through which work comes in. Whatever other input may come is more of the same.
+func (v view) sources(set pollSet) []*Wait {
+	found := slices.DeleteFunc(set.parts, func(w *Wait) bool { return w.Wants <= Person && w.Wants != End && !w.IsSource() })
+	if set.events > 0 {
+		found = append(found, v.wait(Work, Events{set.eventsOf}).fromOutside())
 	}
 	return found
 }
@@ -171,7 +179,9 @@ func (v view) consumerSet(parts []*Wait) []*Wait {
 
 // emptySet is the wait of a set that no other process is behind.
 func (v view) emptySet(set pollSet, timed bool) []*Wait {
-	switch {
+	switch task := v.p.taskByTID[v.t.TID]; {
+	case task != nil && known.WaitsForChild(task) && len(v.children()) > 0:
+		return v.childWait(Children{}, 0).one()
 	case !v.isMain() && set.wakeUps+set.signals > 0, v.p.Main.Task != 0:
 		return v.wakeUp(Futex{}, timed).one()
 	case v.hearsSignals(set) && len(v.children()) > 0:

@@ -17,8 +17,6 @@ type Retry struct {
 	Name string
 	// Unopened says that every process was searched for this very lock file, and that none has it open.
 	Unopened bool
-	// NoPause says that the loop burns a CPU, which is a fault whatever it lacks.
-	NoPause bool
 	// Limit or Inotify is set if the call fails for that.
 	Limit   *observe.Limit
 	Inotify *observe.InotifyLimits
@@ -74,14 +72,14 @@ func (v view) holdsUp(try *observe.Try) bool {
 	switch {
 	case try.Lock != nil:
 		return fails(syscall.EAGAIN, syscall.EACCES)
-	case try.Call == "connect" && v.getsOnWithout(try):
+	case (try.Call == "connect" || fails(syscall.EPIPE)) && v.getsOnWithout(try):
 		return false
 	case try.Call == "connect":
-		return fails(syscall.ECONNREFUSED, syscall.EHOSTUNREACH, syscall.ETIMEDOUT, syscall.EAGAIN, syscall.ENOENT) && !known.Optional(try.Address)
+		return fails(syscall.ECONNREFUSED, syscall.EHOSTUNREACH, syscall.ETIMEDOUT, syscall.EAGAIN, syscall.ENOENT) && !known.IsProbe(try)
 	case fails(syscall.ENOENT):
 		return v.spinsOn(try)
-	case fails(syscall.EPIPE): // a server meets that once for each client that has left
-		return try.Count > 1 && v.p.Descriptors[try.FD].IsPipe() && !v.p.listens
+	case fails(syscall.EPIPE): // on a socket, a server meets that once for each client that has left
+		return try.Count > 1 && v.p.Descriptors[try.FD].IsPipe()
 	case fails(syscall.EEXIST):
 		return known.Match(try.Call, "open*", "creat", "link*", "symlink*", "mknod*")
 	case fails(syscall.EAGAIN):
@@ -91,8 +89,11 @@ func (v view) holdsUp(try *observe.Try) bool {
 		syscall.EIO, syscall.ESTALE, syscall.EBUSY, syscall.ETXTBSY)
 }
 
-// withoutPause is how many calls a loop makes in the shortest watch, if it does not pause.
-const withoutPause = 100
+// neverPauses reports whether a call was made so often that its loop can have no pause.
+func (v view) neverPauses(try *observe.Try) bool {
+	const inShortestWatch = 100
+	return try.Count >= inShortestWatch*v.p.Watched.Times
+}
 
 // spinsOn reports whether a thread does little else than look for one file that is not there, without a pause.
 func (v view) spinsOn(try *observe.Try) bool {
@@ -102,17 +103,26 @@ func (v view) spinsOn(try *observe.Try) bool {
 			others += other.Count
 		}
 	}
-	return try.Child == "" && try.Path != "" && !known.Optional(try.Path) && try.Count >= withoutPause*v.p.Watched.Times &&
+	return try.Child == "" && try.Path != "" && !known.IsProbe(try) && v.neverPauses(try) &&
 		others < try.Count/2 && v.p.Round(try.TID).Work == nil
 }
 
-// getsOnWithout reports whether a thread does its work though a connect fails. A library tries the socket of a local
-// daemon that may not be installed, and a server goes on with its clients while it cannot deliver its metrics.
+// getsOnWithout reports whether a thread does its work though a call fails. A library tries the socket of a local daemon
+// that may not be installed, and a server goes on with its clients while it cannot deliver its metrics or its log.
 func (v view) getsOnWithout(try *observe.Try) bool {
+	local := try.Err == syscall.ENOENT || try.Err == syscall.EPIPE
 	return slices.ContainsFunc(v.p.tries[try.TID], func(other *observe.Try) bool {
 		onTCP := v.p.Sockets[v.p.Descriptors[other.FD].Inode].Protocol == "tcp"
-		return other.Err == 0 && (known.Match(other.Call, "accept*") || try.Err == syscall.ENOENT && onTCP && other.Returned > 0)
+		return accepted(*other) || local && onTCP && other.Err == 0 && other.Returned > 0
 	})
+}
+
+func accepted(try observe.Try) bool { return try.Err == 0 && known.Match(try.Call, "accept*") }
+
+// mayOnlyLog reports whether writes to a pipe may be the log of a server that works on. A loop that is stuck beside a
+// listener looks the same, unless it never pauses while no client comes.
+func (v view) mayOnlyLog(try *observe.Try) bool {
+	return slices.ContainsFunc(v.sockets(), isService) && (!v.neverPauses(try) || slices.ContainsFunc(v.p.Watched.Tries, accepted))
 }
 
 // fromWatch makes a wait that of the loop whose call was watched. A thread that was in it is its waiter too.
@@ -134,13 +144,17 @@ func (v view) fromWatch(w *Wait, try *observe.Try) *Wait {
 }
 
 func (v view) retry(try *observe.Try) *Wait {
-	retry := Retry{Try: try, Name: v.p.ObjectOf(try), NoPause: try.Err == syscall.ENOENT && try.Call != "connect"}
+	retry := Retry{Try: try, Name: v.p.ObjectOf(try)}
 	w := v.wait(Share, retry)
 	switch {
 	case try.Lock != nil:
 		return v.retriesLock(try)
 	case try.Err == syscall.EAGAIN && known.Match(try.Call, "write*"):
 		return v.pipeWait(v.p.Descriptors[try.FD], true)
+	case try.Err == syscall.EPIPE && v.mayOnlyLog(try):
+		return v.wait(Answer, retry).fromOutside()
+	case try.Err == syscall.ENOENT && try.Call != "connect": // it spins, whatever it lacks
+		w.OwnFault = true
 	case try.Err == syscall.EADDRINUSE:
 		v.addPortHolders(w, try.Address)
 	case try.Err == syscall.EEXIST:

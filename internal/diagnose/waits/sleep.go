@@ -82,7 +82,6 @@ const WorkBytes = 4096
 
 // Round sums up the calls of a thread.
 func (n *Node) Round(tid int) (r Round) {
-	const wakeUpBytes = 8 // of an eventfd or a timerfd
 	written, sleeps, others := uint64(0), 0, 0
 	for _, try := range n.tries[tid] {
 		if known.Match(try.Call, sleepCalls...) || known.Match(try.Call, pollCalls...) || try.Call == "futex" && try.Returned == 0 { // else it woke another
@@ -95,7 +94,7 @@ func (n *Node) Round(tid int) (r Round) {
 		ok, is := try.Err == 0, func(calls ...string) bool { return known.Match(try.Call, calls...) }
 		repeated := try.Count > 1 && sleeps > 1 || !ok && try.Path != "" && others <= 2*len(n.tries[tid]) && len(n.tries[tid]) <= 4
 		switch {
-		case known.Optional(cmp.Or(try.Path, try.Address)):
+		case known.IsProbe(try):
 		case try.Probed != 0 && try.Err != syscall.ESRCH:
 			r.probe = try
 		case is("accept*") && try.Err == syscall.EAGAIN:
@@ -104,10 +103,9 @@ func (n *Node) Round(tid int) (r Round) {
 			r.failed = try
 		case is("wait4", "waitid", "waitpid") && ok && try.Returned == 0:
 			r.reap = try
-		case ok && is("accept*", "connect", "send*", "fsync", "fdatasync", "rename*", "unlink*"), ok && try.Lock != nil,
-			is("recv*", "getdents*") && try.Returned > 0, is("read", "readv", "pread*") && try.Returned > wakeUpBytes*uint64(try.Count):
+		case isWork(try):
 			r.Work = cmp.Or(r.Work, try)
-		case is("write", "writev", "pwrite*") && ok:
+		case bytesWritten(try) > 0:
 			if written += try.Returned; written >= WorkBytes {
 				r.Work = cmp.Or(r.Work, try)
 			}
@@ -119,6 +117,21 @@ func (n *Node) Round(tid int) (r Round) {
 	}
 	r.onlySleeps = sleeps > 1 && others == 0
 	return r
+}
+
+// isWork reports whether a call got something done. Whether a write did depends on how much was written.
+func isWork(try *observe.Try) bool {
+	const wakeUpBytes = 8 // of an eventfd or a timerfd
+	is := func(calls ...string) bool { return known.Match(try.Call, calls...) }
+	return try.Err == 0 && (try.Lock != nil || is("accept*", "connect", "send*", "fsync", "fdatasync", "rename*", "unlink*") ||
+		is("recv*", "getdents*") && try.Returned > 0 || is("read", "readv", "pread*") && try.Returned > wakeUpBytes*uint64(try.Count))
+}
+
+func bytesWritten(try *observe.Try) uint64 {
+	if known.Match(try.Call, "write", "writev", "pwrite*") {
+		return try.Returned
+	}
+	return 0
 }
 
 // Tries returns the calls of a thread.
@@ -164,7 +177,7 @@ func failingCommand(v view) []*Wait {
 	slices.SortStableFunc(ran, func(x, y observe.Try) int { return cmp.Compare(y.Last, x.Last) })
 	var resource Resource
 	switch missing := func(try *observe.Try) bool {
-		return try.Err == syscall.ENOENT && try.Path != "" && !known.Optional(try.Path)
+		return try.Err == syscall.ENOENT && try.Path != "" && !known.IsProbe(try)
 	}; {
 	case r.failed != nil && len(ran) > 0:
 		command := Command{Name: ran[0].Child, Status: r.failed.Status}

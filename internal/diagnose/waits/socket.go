@@ -143,8 +143,6 @@ func (v view) stateOf(s observe.Socket, writing bool) (ConnectionState, Want) {
 		return Full, Room
 	case v.p.byClient[s.Inode] != nil && v.p.byClient[s.Inode].Session.Active: // it lacks the rest of a request
 		return Unanswered, Answer
-	case s.ListenerClosed && !v.p.listens: // a server that shuts down, and sees its clients out
-		return Silent, Data
 	case s.Accepted && !pair: // a server between two requests of its client
 		return Silent, Work
 	case s.Backlogged:

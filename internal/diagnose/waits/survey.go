@@ -60,8 +60,6 @@ type Node struct {
 	byClient  map[uint64]*observe.Task // by the inode of the socket on which it serves its client
 	tries     map[int][]*observe.Try   // by TID, without those of its children
 	sockets   []observe.Socket
-	listens   bool // it has a listener for connections
-	clients   int  // that it has accepted
 }
 
 // Node returns a process that is pinned and whose identity has held, or nil.
@@ -131,11 +129,6 @@ func newNode(p *observe.Process) *Node {
 	if first := n.Thread(p.PID); first == nil || first.Dead() { // the oldest that is left stands for it
 		if i := slices.IndexFunc(n.Current, func(t observe.Thread) bool { return !t.Dead() }); i >= 0 {
 			n.Main.TID = n.Current[i].TID
-		}
-	}
-	for _, s := range p.Sockets {
-		if n.listens = n.listens || s.Listening && !s.Datagram; s.Accepted && s.Local+s.Remote != "" {
-			n.clients++
 		}
 	}
 	for _, d := range p.Descriptors {
@@ -211,9 +204,6 @@ func (n *Node) Serves(inode uint64) (a Actor, isKnown bool) {
 	}
 	return a, false
 }
-
-// IsSession reports whether a process is there for one client, as one that sshd or inetd has forked.
-func (n *Node) IsSession() bool { return n.clients == 1 && !n.listens }
 
 // Attends returns a wait that would end for data or a client on an inode, or nil.
 func (n *Node) Attends(inode uint64) *Wait { return n.attending[inode] }

@@ -9,14 +9,14 @@ import (
 )
 
 // addTimers adds the timers that can end a wait whose call has no timeout. They are read only for a wait that seems
-// to have no way out.
+// to have no way out, or whose thread keeps waking.
 func (v view) addTimers(w *Wait) {
 	reading := v.p.Readings.Find(observe.TimersID)
 	if reading == nil || !w.Interruptible() {
 		return
 	}
 	timeouts, isKnown := v.p.Timers.Sockets[w.FD]
-	direct := w.ID().Kind == evidence.KindSocket && w.FD >= 0 && !v.calls(pollCalls...)
+	direct := w.onOneSocket()
 	sending := w.Wants == Room || v.calls("connect")
 	switch {
 	case v.p.Timers.Alarm && !v.p.Runtime.NoDeadline, direct && (timeouts.Send && sending || timeouts.Receive && !sending):
@@ -25,6 +25,17 @@ func (v view) addTimers(w *Wait) {
 	case v.p.Timers.Hidden, direct && !isKnown, !reading.IsOK() && v.p.CatchesAlarm: // there may be one
 		w.Wakers.Unknown = true
 	}
+}
+
+// onOneSocket reports whether a thread is in a call on a socket, which that socket's own timeouts can end.
+func (w *Wait) onOneSocket() bool {
+	return w.ID().Kind == evidence.KindSocket && w.FD >= 0 && w.Call != "" && !slices.Contains(pollCalls, w.Call)
+}
+
+// MayHaveSocketTimeout reports whether the wait may end by a timeout of its socket, which has not been read.
+func (w *Wait) MayHaveSocketTimeout() bool {
+	_, isKnown := w.Of.Timers.Sockets[w.FD]
+	return w.onOneSocket() && w.Wants != Work && !w.Wakers.Timer && !isKnown
 }
 
 // Interruptible reports whether a signal ends the wait. The C library takes up its own locks again.

@@ -232,6 +232,7 @@ type index struct {
 	rows        map[*evidence.Stack]known.Row
 	askedKernel map[stackOf]bool
 	leftRuns    map[*Node]*observe.Run
+	sessions    map[*Node]bool
 	responsible map[*Wait][]Actor
 	locks       map[uint64][]observe.Lock
 	locked      map[string][]observe.Descriptor

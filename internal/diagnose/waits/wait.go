@@ -171,6 +171,9 @@ type Wait struct {
 	Wakers   Wakers
 	Stamp    Stamp
 	Fault    Fault
+	// OwnFault says that the waiter has brought the fault on itself, so it is a culprit even if nobody else waits. One that
+	// is halted, lacks something or may busy-wait on purpose is not.
+	OwnFault bool
 	Role     Role
 	Basis    Basis
 	Doubt    Doubt
@@ -185,6 +188,8 @@ type Wait struct {
 	Chore bool
 	// Clients says that the waiters are not the process's own, but stand for its clients.
 	Clients bool
+	// Draining says that a server takes no new clients, and waits for its last ones to leave. That is never rest.
+	Draining bool
 
 	// Age is a lower bound on how long a waiter that is no thread has waited.
 	Age time.Duration

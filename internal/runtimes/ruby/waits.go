@@ -1,7 +1,6 @@
 package ruby
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/procwitness/procwitness/internal/observe"
@@ -81,8 +80,6 @@ func (h *heap) blockedIn(t *thread, all []*thread, threads map[uint64]*thread) o
 		if wait.State, wait.What = t.stateOnInput(), "a ConditionVariable"; wait.Timed && t.isWorker() {
 			wait.State = observe.TaskSleeps
 		}
-	case slices.Contains([]string{"wait", "wait2", "waitpid", "waitpid2", "waitall", "system"}, top.Function) && kind == "" && !wait.Timed:
-		return observe.TaskWait{State: observe.TaskInThread, ForChild: true}
 	case top.Function == "sleep" && wait.Timed:
 		wait.State, wait.Object = observe.TaskSleeps, 0
 	case top.Function == "sleep" && t.Main:
