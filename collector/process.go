@@ -46,6 +46,12 @@ func (j *job) processes(request Request, pids []int, asked observe.Socket) (bund
 // readSeeds reads the seeds, and the host meanwhile. The helper that reads the host goes on to open the binaries.
 func (j *job) readSeeds(reader *surfaces.Reader, seeds []*seed) observe.Host {
 	finishHost := sync.OnceValue(reader.Host(j.reading))
+	// The search for leases on debug files reads the locks too, and need not wait if it comes soon after.
+	const slowToRead = 3000 // threads
+	beginLocks := sync.OnceFunc(func() { reader.BeginLocks(j.reading) })
+	if seeds[0].pin.Process.ThreadCount < slowToRead {
+		beginLocks()
+	}
 	if j.options.Engine != EngineProcfs { // even one thread may have a stack that needs a register which /proc lacks
 		reader.BeginEBPF(j.reading)
 	}
@@ -53,7 +59,7 @@ func (j *job) readSeeds(reader *surfaces.Reader, seeds []*seed) observe.Host {
 		s.alone = len(seeds) == 1
 		s.readContext(j, reader)
 	}
-	if j.options.Timeout < 3*j.options.SurfaceTimeout { // a stall in the rest could leave no time for it
+	if beginLocks(); j.options.Timeout < 3*j.options.SurfaceTimeout { // a stall in the rest could leave no time for it
 		finishHost()
 	}
 	for _, s := range seeds {

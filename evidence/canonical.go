@@ -30,24 +30,14 @@ func isDigest(s string) bool {
 //
 // jsontext's Canonicalize validates its input again and was most of the cost of a seal. This gives
 // the same bytes, which FuzzCanonical checks, and leaves the spelling of strings and numbers to jsontext.
-func canonical(doc []byte) []byte { return canonicalWith(doc, knownArray{}) }
-
-// knownArray is the place of an array in a document, and its canonical form.
-type knownArray struct {
-	start, end int
-	canonical  []byte
-}
-
-func canonicalWith(doc []byte, known knownArray) []byte {
-	c := canonicalizer{in: doc, out: make([]byte, 0, len(doc)), known: known, size: len(doc)}
+func canonical(doc []byte) []byte {
+	c := canonicalizer{in: doc, out: make([]byte, 0, len(doc))}
 	c.value()
 	return c.out
 }
 
 type canonicalizer struct {
 	in, out []byte
-	size    int // of all the input
-	known   knownArray
 	scratch []byte
 	members []member // of every object that is open
 }
@@ -80,11 +70,6 @@ func (c *canonicalizer) value() {
 	case '{':
 		c.object()
 	case '[':
-		if c.known.canonical != nil && c.size-len(c.in) == c.known.start {
-			c.take(c.known.end - c.known.start)
-			c.out = append(c.out, c.known.canonical...)
-			return
-		}
 		c.copy(1)
 		for first := true; c.next() != ']'; first = false {
 			if !first {

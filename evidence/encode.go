@@ -3,8 +3,11 @@ package evidence
 import (
 	"bytes"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -36,17 +39,24 @@ func encode(b *Bundle) ([]byte, error) {
 	return marshal(b, size)
 }
 
-// encodeToSeal gives the bytes of encode. Threads are most of a large bundle, so it encodes them in two halves at once,
-// and brings them into their canonical form on the way.
-func encodeToSeal(b *Bundle) (body []byte, threads knownArray, err error) {
+// sealing is a bundle as JSON, without its threads if those are many: they are most of a large bundle, so they are encoded
+// in parts at once, and brought into their canonical form on the way.
+type sealing struct {
+	outer []byte
+	// place is what stands for the threads in outer. plain and canonical are the pieces of the list that replaces it.
+	place            []byte
+	plain, canonical [][]byte
+}
+
+func encodeToSeal(b *Bundle) (s sealing, err error) {
 	if len(b.Threads) < manyThreads {
-		body, err = encode(b)
-		return body, threads, err
+		s.outer, err = encode(b)
+		return s, err
 	}
 	var (
 		parts        sync.WaitGroup
 		plain, canon [2][]byte
-		errs         [2]error
+		errs         [4]error
 	)
 	for i, half := range [][]Thread{b.Threads[:len(b.Threads)/2], b.Threads[len(b.Threads)/2:]} {
 		parts.Go(func() {
@@ -57,18 +67,53 @@ func encodeToSeal(b *Bundle) (body []byte, threads knownArray, err error) {
 	}
 	rest := *b
 	rest.Threads = []Thread{{Name: rand.Text()}} // no other part of the bundle can look like it
-	place, placeErr := marshal(rest.Threads, threadBytes)
-	outer, outerErr := encode(&rest)
+	s.place, errs[2] = marshal(rest.Threads, threadBytes)
+	s.outer, errs[3] = encode(&rest)
 	parts.Wait()
-	if err := errors.Join(errs[0], errs[1], placeErr, outerErr); err != nil {
-		return nil, threads, err
+	if err := errors.Join(errs[:]...); err != nil {
+		return s, err
 	}
-	before, after, _ := bytes.Cut(outer, place)
-	join := func(to []byte, arrays [2][]byte) []byte {
-		to = append(append(to, arrays[0][:len(arrays[0])-1]...), ',')
-		return append(to, arrays[1][1:]...)
+	join := func(lists [2][]byte) [][]byte { return [][]byte{lists[0][:len(lists[0])-1], {','}, lists[1][1:]} }
+	s.plain, s.canonical = join(plain), join(canon)
+	return s, nil
+}
+
+// replace gives the pieces of a document in which some stand for a place, unless that is nil.
+func replace(doc, place []byte, with [][]byte) [][]byte {
+	if place == nil {
+		return [][]byte{doc}
 	}
-	body = join(append(make([]byte, 0, len(outer)+len(plain[0])+len(plain[1])+sealBytes), before...), plain)
-	threads = knownArray{start: len(before), end: len(body), canonical: join(make([]byte, 0, len(canon[0])+len(canon[1])), canon)}
-	return append(body, after...), threads, nil
+	before, after, _ := bytes.Cut(doc, place)
+	return slices.Concat([][]byte{before}, with, [][]byte{after})
+}
+
+// body gives the bytes of encode, with room for a seal.
+func (s sealing) body() []byte {
+	pieces, size := replace(s.outer, s.place, s.plain), sealBytes
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	body := make([]byte, 0, size)
+	for _, piece := range pieces {
+		body = append(body, piece...)
+	}
+	return body
+}
+
+// digest hashes the canonical form of the bundle with the covered part of its seal.
+func (s sealing) digest(covered []byte) string {
+	var place []byte
+	if s.place != nil {
+		place = canonical(s.place)
+	}
+	sum := sha256.New()
+	for _, piece := range replace(canonical(withSeal(slices.Clone(s.outer), covered)), place, s.canonical) {
+		sum.Write(piece)
+	}
+	return digestPrefix + hex.EncodeToString(sum.Sum(nil))
+}
+
+// withSeal puts the seal last, in place of the closing brace, so that the body is encoded only once.
+func withSeal(body, seal []byte) []byte {
+	return append(append(append(body[:len(body)-1], `,"seal":`...), seal...), '}')
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -127,25 +128,25 @@ func tame(b *Bundle) {
 
 // stamp adds the seal to b, whether or not b keeps the rules.
 func (c *Contract) stamp(b *Bundle, key ed25519.PrivateKey) ([]byte, error) {
-	body, threads, err := encodeToSeal(b)
+	encoded, err := encodeToSeal(b)
 	if err != nil {
-		return nil, err
-	}
-	if err := c.limits().check(body); err != nil {
 		return nil, err
 	}
 	seal := &Seal{ContractSHA256: c.digest}
 	if key != nil {
 		seal.PublicKey = new(string(keys.PublicPEM(ed25519.PublicKey(key[ed25519.SeedSize:]))))
 	}
-	// The seal goes last, in place of the closing brace, so the body is encoded only once.
-	open := body[:len(body)-1]
-	open = append(open, `,"seal":`...)
 	covered, err := seal.covered()
 	if err != nil {
 		return nil, err
 	}
-	seal.Digest = digestPrefix + hexSHA256(canonicalWith(append(append(open, covered...), '}'), threads))
+	var hashing sync.WaitGroup
+	hashing.Go(func() { seal.Digest = encoded.digest(covered) })
+	body := encoded.body()
+	err = c.limits().check(body)
+	if hashing.Wait(); err != nil {
+		return nil, err
+	}
 	if key != nil {
 		seal.Signature = new(base64.StdEncoding.EncodeToString(ed25519.Sign(key, []byte(seal.Digest))))
 	}
@@ -153,7 +154,7 @@ func (c *Contract) stamp(b *Bundle, key ed25519.PrivateKey) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sealed := text.SafeJSON(append(append(open, whole...), "}\n"...))
+	sealed := text.SafeJSON(append(withSeal(body, whole), '\n'))
 	if err := c.limits().checkSize(sealed); err != nil {
 		return nil, err
 	}

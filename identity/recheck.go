@@ -32,7 +32,7 @@ func (p *Pin) Recheck(ctx context.Context, thread *observe.Thread) {
 		tid, ticks = thread.TID, thread.StartTicks
 	}
 	now, err := inDir(ctx, p, func(dir procfile.Dir) (snapshot, error) {
-		now, err := takeSnapshot(dir, space)
+		now, err := takeSnapshot(dir, p.Process.PID, space)
 		if err == nil && tid != 0 {
 			err = sameThread(dir, tid, ticks)
 		}
@@ -56,7 +56,7 @@ func (p *Pin) Recheck(ctx context.Context, thread *observe.Thread) {
 	p.Process.Readings.Put(reading)
 }
 
-func takeSnapshot(dir procfile.Dir, space *os.File) (now snapshot, err error) {
+func takeSnapshot(dir procfile.Dir, pid int, space *os.File) (now snapshot, err error) {
 	if now.bootID, err = readBootID(); err != nil {
 		return now, observe.OutcomeOf(err) // whatever this is, it is not an exit
 	}
@@ -69,7 +69,8 @@ func takeSnapshot(dir procfile.Dir, space *os.File) (now snapshot, err error) {
 		return now, err
 	}
 	now.uid = status.UID
-	if now.stat, err = readStat(dir, "stat"); err != nil || space == nil {
+	// The first thread's file has all that is compared, and does not add up the times of every thread.
+	if now.stat, err = readStat(dir, "task/"+strconv.Itoa(pid)+"/stat"); err != nil || space == nil {
 		return now, err
 	}
 	// pagemap_read returns 0 if the address space has no user left. Only then does it refuse a

@@ -29,6 +29,11 @@ func (r *Reader) BeginEBPF(ctx context.Context) {
 	}
 }
 
+// BeginLocks begins to read the host's locks, for which the kernel first waits for an RCU grace period.
+func (r *Reader) BeginLocks(ctx context.Context) {
+	r.beginFile(ctx, nil, observe.Locks, locksPath, locksLimit)
+}
+
 // BeginMaps begins to read the memory map, which has two lines for each thread.
 func (r *Reader) BeginMaps(ctx context.Context, t *Target) {
 	if _, stalled := t.behind(mapsFile.needs); !stalled {

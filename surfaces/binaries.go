@@ -37,6 +37,9 @@ type binaries struct {
 	sourceBytes int
 	sourceCut   bool
 	exeDone     bool
+	// maps is what helpers are told of mapsFrom.
+	maps     mappings
+	mapsFrom []observe.Mapping
 	// opened says which files a helper has opened, if it did so and may still be there.
 	opened string
 	helper int
@@ -265,15 +268,23 @@ func (b *binaries) admit(ctx context.Context, r *Reader, everyFile bool) (call h
 	for _, m := range t.Mounts {
 		call.Request.Mounts = append(call.Request.Mounts, observe.Mount{Point: m.Point, Device: m.Device, Type: m.Type})
 	}
-	call.Request.Maps = make([]unwind.Mapping, 0, len(t.Maps))
-	for _, m := range t.Maps {
-		if m.Read || m.Exec { // half the mappings of a process with many threads are guard pages
-			call.Request.Maps = append(call.Request.Maps, unwind.Mapping{
-				Start: m.Start, End: m.End, Offset: m.Offset, Exec: m.Exec, Path: m.Path, Device: m.Device, Inode: m.Inode,
-			})
+	call.Request.Maps = b.readableMaps()
+	return call, leave
+}
+
+// readableMaps leaves out the guard pages, which are half the mappings of a process with many threads.
+func (b *binaries) readableMaps() mappings {
+	all := b.target.Maps
+	if len(all) == len(b.mapsFrom) && (len(all) == 0 || &all[0] == &b.mapsFrom[0]) {
+		return b.maps
+	}
+	b.mapsFrom, b.maps = all, make(mappings, 0, len(all))
+	for i := range all {
+		if m := &all[i]; m.Read || m.Exec {
+			b.maps = append(b.maps, unwind.Mapping{Start: m.Start, End: m.End, Offset: m.Offset, Exec: m.Exec, Path: m.Path, Device: m.Device, Inode: m.Inode})
 		}
 	}
-	return call, leave
+	return b.maps
 }
 
 // isRemote reports whether some of the files are on a filesystem that takes one reader at a time.

@@ -1,6 +1,7 @@
 package surfaces
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,9 @@ func (file processFile) source(when occasion) *source {
 	}
 }
 
+// largeFile is the size from which a file travels as bulk data.
+const largeFile = 64 << 10
+
 type filesRequest struct {
 	Names []string // relative to the target, or absolute
 	Limit int      // for each
@@ -64,7 +68,10 @@ func (rd *read) fetchArtifact(needs lock, limit int, name string) observe.Outcom
 
 // fetch returns the content of each named file, in order.
 func (r *Reader) fetch(ctx context.Context, t *Target, needs lock, surface string, limit int, names ...string) []fileContent {
-	var files []fileContent
+	var (
+		files []fileContent
+		large []byte // the data of the next
+	)
 	request := filesRequest{Names: names, Limit: limit}
 	if len(names) == 1 {
 		request.Begun = r.begun[begunFile{t, names[0]}]
@@ -72,7 +79,13 @@ func (r *Reader) fetch(ctx context.Context, t *Target, needs lock, surface strin
 	}
 	result := ask(ctx, r, t, needs, filesJob, helper.Call[filesRequest, fileContent]{
 		Surface: surface, Request: request,
-		Each: func(file fileContent) { files = append(files, file) },
+		EachBulk: func(data []byte) { large = bytes.Clone(data) },
+		Each: func(file fileContent) {
+			if large != nil {
+				file.Data, large = large, nil
+			}
+			files = append(files, file)
+		},
 	})
 	for len(files) < len(names) {
 		files = append(files, fileContent{Outcome: result.Outcome})
@@ -87,11 +100,17 @@ var filesJob = helper.Job[filesRequest, fileContent]{Name: "files", Run: func(re
 	}
 	for _, name := range req.Names {
 		progress := func() { out.Begin(helper.Step{Path: name}) }
+		var file fileContent
 		if begun := takeBegun(name, req.Begun); begun != nil {
-			out.Send(begun.wait(progress))
+			file = begun.wait(progress)
 		} else {
-			out.Send(readFile(dir, name, req.Limit, progress))
+			file = readFile(dir, name, req.Limit, progress)
 		}
+		if len(file.Data) > largeFile {
+			out.SendBulk(file.Data)
+			file.Data = nil
+		}
+		out.Send(file)
 	}
 	return nil
 }}

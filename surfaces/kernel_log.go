@@ -85,7 +85,7 @@ var kernelLogJob = helper.Job[bool, countedLog]{Name: "kernel_log", Run: func(_ 
 	var failure error
 	out.Send(countedLog{kernelLogPath, kmsg.Count(kmsg.Parse, func(yield func([]byte) bool) {
 		buf := make([]byte, 8192)
-		for range maxLogRecords {
+		for i := range maxLogRecords {
 			n, err := unix.Read(fd, buf)
 			switch {
 			case errors.Is(err, unix.EAGAIN):
@@ -97,7 +97,9 @@ var kernelLogJob = helper.Job[bool, countedLog]{Name: "kernel_log", Run: func(_ 
 				failure = fmt.Errorf("read %s: %w", kernelLogPath, err)
 				return
 			default:
-				out.Begin(helper.Step{Path: kernelLogPath})
+				if i%64 == 0 {
+					out.Begin(helper.Step{Path: kernelLogPath})
+				}
 				yield(buf[:n])
 			}
 		}

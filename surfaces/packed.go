@@ -21,8 +21,6 @@ const (
 	pieceBytes = 4 * wordBytes
 )
 
-var errShortList = errors.New("a packed list is cut short")
-
 func appendWords(packed []byte, words ...uint64) []byte {
 	for _, word := range words {
 		packed = binary.LittleEndian.AppendUint64(packed, word)
@@ -82,30 +80,38 @@ func nextCopy(packed *decode.Cursor, list pieces) (registers, pieces) {
 	return packed.Take(regs), list.appendFrom(packed.Take(copies))
 }
 
-const mappingWords = 7
-
+// Most mappings are stacks, which take a few bytes each.
 func (list mappings) GobEncode() ([]byte, error) {
-	packed := make([]byte, 0, len(list)*mappingWords*wordBytes)
-	for _, m := range list {
-		packed = appendWords(packed, m.Start, m.End, m.Offset, m.Inode, wordOf(m.Exec), uint64(len(m.Path)), uint64(len(m.Device)))
-		packed = append(append(packed, m.Path...), m.Device...)
+	const usualBytes = 16
+	packed, end := make([]byte, 0, len(list)*usualBytes), uint64(0)
+	for i := range list {
+		m := &list[i]
+		for _, number := range [...]uint64{m.Start - end, m.End - m.Start, m.Offset, m.Inode, wordOf(m.Exec)} {
+			packed = binary.AppendUvarint(packed, number)
+		}
+		packed, end = appendText(appendText(packed, m.Path), m.Device), m.End
 	}
-	return packed, nil
+	return append(binary.AppendUvarint(nil, uint64(len(list))), packed...), nil
 }
 
-func (list *mappings) GobDecode(packed []byte) error {
-	const fixed = mappingWords * wordBytes
-	*list = make(mappings, 0, len(packed)/fixed)
-	for len(packed) >= fixed {
-		path, device, rest := wordAt(packed, 5), wordAt(packed, 6), packed[fixed:]
-		if path > uint64(len(rest)) || device > uint64(len(rest))-path {
-			return errShortList
-		}
-		*list = append(*list, unwind.Mapping{
-			Start: wordAt(packed, 0), End: wordAt(packed, 1), Offset: wordAt(packed, 2), Inode: wordAt(packed, 3),
-			Exec: wordAt(packed, 4) != 0, Path: string(rest[:path]), Device: string(rest[path : path+device]),
-		})
-		packed = rest[path+device:]
+func (list *mappings) GobDecode(data []byte) error {
+	const leastBytes = 7
+	packed, end := decode.Cursor{Data: data}, uint64(0)
+	*list = make(mappings, min(packed.ULEB(), uint64(len(data)/leastBytes)))
+	for i := range *list {
+		m := &(*list)[i]
+		m.Start = end + packed.ULEB()
+		m.End, m.Offset, m.Inode, m.Exec = m.Start+packed.ULEB(), packed.ULEB(), packed.ULEB(), packed.ULEB() != 0
+		m.Path, m.Device, end = string(nextText(&packed)), string(nextText(&packed)), m.End
+	}
+	if packed.Failed {
+		return errors.New("the list of mappings is cut short")
 	}
 	return nil
 }
+
+func appendText(packed []byte, text string) []byte {
+	return append(binary.AppendUvarint(packed, uint64(len(text))), text...)
+}
+
+func nextText(packed *decode.Cursor) []byte { return packed.Take(packed.ULEB()) }

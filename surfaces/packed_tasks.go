@@ -60,9 +60,7 @@ func (p *taskPacker) add(task *bpf.Task) {
 	} {
 		p.packed = binary.AppendUvarint(p.packed, number)
 	}
-	for _, name := range [...]string{p.name, p.processName} {
-		p.packed = append(binary.AppendUvarint(p.packed, uint64(len(name))), name...)
-	}
+	p.packed = appendText(appendText(p.packed, p.name), p.processName)
 	if task.HasRegs {
 		p.packed = appendWords(p.packed, task.Regs.SP(unwind.Native()), task.Regs.PC, uint64(packedSize(&task.Regs)))
 		p.packed = appendRegisters(p.packed, &task.Regs)
@@ -86,7 +84,7 @@ func (t *packedTask) unpack(packed *decode.Cursor, stacks []*evidence.Stack) boo
 		t.Call.Args[i] = number()
 	}
 	for _, name := range [...]*string{&t.Name, &t.ProcessName} {
-		if text := packed.Take(number()); string(text) != *name {
+		if text := nextText(packed); string(text) != *name {
 			*name = string(text)
 		}
 	}

@@ -75,7 +75,7 @@ func FuzzPackedLists(f *testing.F) {
 		for c := (decode.Cursor{Data: packed}); task.unpack(&c, []*evidence.Stack{nil}); tasks++ {
 			recordOf(&task, true)
 		}
-		if max(copies-1, tasks, len(maps)) > len(packed)/wordBytes {
+		if max(copies-1, tasks, len(maps)) > len(packed)/7 {
 			t.Errorf("%d bytes gave %d copies, %d tasks and %d mappings", len(packed), copies, tasks, len(maps))
 		}
 	})

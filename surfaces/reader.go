@@ -169,7 +169,9 @@ func stopwatch(id, source string) func(observe.Outcome) observe.Reading {
 // attach gives a reading its artifact, if the read gave anything. An empty one says why.
 func attach(reading *observe.Reading, data []byte, whyEmpty string) {
 	if len(data) > 0 || reading.Usable() {
-		reading.Artifact = append([]byte{}, data...)
+		if reading.Artifact = data; data == nil {
+			reading.Artifact = []byte{}
+		}
 	}
 	if len(data) == 0 && reading.IsOK() && reading.Reason == "" {
 		reading.Reason = whyEmpty

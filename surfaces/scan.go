@@ -45,6 +45,9 @@ func (s *Scan) add(record *taskRecord) {
 		s.Outcome = worse(s.Outcome, truncated(fmt.Sprintf("only the first %d threads were kept", MaxThreads)))
 		return
 	}
+	if len(s.Threads) == cap(s.Threads) { // append would copy a large list five times over
+		s.Threads = slices.Grow(s.Threads, max(2*len(s.Threads), 64))
+	}
 	s.Threads = append(s.Threads, *thread)
 	if record.Frozen {
 		s.Frozen[thread.TID] = true

@@ -244,7 +244,6 @@ func (r *Reader) Host(ctx context.Context) (finish func() observe.Host) {
 	wait := r.session.Beside(ctx, func(session *helper.Session) {
 		NewReader(session, r.host, r.program, func(string) {}).HostHealth(ctx, &health)
 	})
-	r.beginFile(ctx, nil, observe.Locks, locksPath, locksLimit) // the kernel first waits for an RCU grace period
 	return func() observe.Host {
 		r.Locks(ctx, &w)
 		wait()

@@ -49,13 +49,15 @@ var signs = []sign{
 func Parse(data []byte) (Record, error) {
 	line, _, _ := bytes.Cut(data, []byte("\n"))
 	header, text, found := strings.Cut(string(line), ";")
-	fields := strings.SplitN(header, ",", 4)
-	if !found || len(fields) < 3 {
+	first, header, _ := strings.Cut(header, ",")
+	second, header, _ := strings.Cut(header, ",")
+	third, _, _ := strings.Cut(header, ",")
+	if !found {
 		return Record{}, errors.New("no record header")
 	}
-	priority, err1 := strconv.ParseUint(fields[0], 10, 32)
-	seq, err2 := strconv.ParseUint(fields[1], 10, 64)
-	at, err3 := strconv.ParseUint(fields[2], 10, 64)
+	priority, err1 := strconv.ParseUint(first, 10, 32)
+	seq, err2 := strconv.ParseUint(second, 10, 64)
+	at, err3 := strconv.ParseUint(third, 10, 64)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return Record{}, err
 	}
