@@ -66,7 +66,7 @@ func TestAFileThatShrinksIsAReadError(t *testing.T) {
 	if err := os.WriteFile(path, bytes.Repeat([]byte("ab"), 1<<17), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	files := &moduleFiles{openFiles: &openFiles{begin: func(helper.Step) {}}}
+	files := &moduleFiles{openFiles: &openFiles{begin: func(helper.Step) {}, windows: map[fileWindow][]byte{}}}
 	got, buf := files.open(helper.Step{Path: path}, notMapped, func() (int, error) { return procfile.Root.OpenFD(path, unix.O_PATH) }), make([]byte, 3)
 	if got.err != nil {
 		t.Fatal(got.err)

@@ -63,23 +63,45 @@ func (m *moduleFile) pread(p []byte, offset int64) (done int, err error) {
 // copyMapped reads through a mapping, because read(2) is reported to whoever watches the file's
 // directory, and with F_NOTIFY that is a signal.
 func (m *moduleFile) copyMapped(p []byte, offset int64) (n int, err error) {
-	length := min(int64(len(p)), m.size-offset)
-	if length <= 0 {
-		return 0, nil
-	}
-	skip := offset % int64(os.Getpagesize())
-	pages, err := unix.Mmap(m.fd, offset-skip, int(skip+length), unix.PROT_READ, unix.MAP_PRIVATE)
-	if err != nil {
-		return 0, err
-	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if recover() != nil { // the file has shrunk, or its disk failed
 			err = unix.EIO
 		}
-		err = errors.Join(err, unix.Munmap(pages))
 	}()
-	return copy(p, pages[skip:]), nil
+	for at := offset; n < len(p) && at < m.size; at = offset + int64(n) {
+		pages, err := m.window(at - at%windowBytes)
+		if err != nil {
+			return n, err
+		}
+		n += copy(p[n:], pages[at%windowBytes:])
+	}
+	return n, nil
+}
+
+// A helper keeps some parts of its files mapped, as mapping one costs more than most reads do.
+const windowBytes, maxWindows = 4 << 20, 32
+
+type fileWindow struct {
+	file  *moduleFile
+	start int64
+}
+
+func (m *moduleFile) window(start int64) (pages []byte, err error) {
+	windows := m.files.windows
+	if pages := windows[fileWindow{m, start}]; pages != nil {
+		return pages, nil
+	}
+	if len(windows) == maxWindows {
+		for _, pages := range windows {
+			_ = unix.Munmap(pages)
+		}
+		clear(windows)
+	}
+	if pages, err = unix.Mmap(m.fd, start, int(min(windowBytes, m.size-start)), unix.PROT_READ, unix.MAP_PRIVATE); err == nil {
+		windows[fileWindow{m, start}] = pages
+	}
+	return pages, err
 }
 
 // copyResident reads shared memory, unless that would swap a page in or allocate one.

@@ -25,6 +25,7 @@ type openFiles struct {
 	modules  unwind.Modules
 	layouts  runtimes.Layouts
 	hostRoot func() *fileTree
+	windows  map[fileWindow][]byte
 
 	begin func(helper.Step)
 	step  helper.Step
@@ -41,7 +42,7 @@ func placeOf(m unwind.Mapping) place { return place{moduleKey{m.Device, m.Inode}
 var helperFiles = sync.OnceValue(func() *openFiles {
 	return &openFiles{
 		processes: map[int]*moduleFiles{}, byPlace: map[place]*moduleFile{}, modules: unwind.Modules{}, layouts: runtimes.Layouts{},
-		hostRoot: sync.OnceValue(openHostTree),
+		hostRoot: sync.OnceValue(openHostTree), windows: map[fileWindow][]byte{},
 	}
 })
 
