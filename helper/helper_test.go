@@ -1,6 +1,7 @@
 package helper
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -53,6 +54,15 @@ var script = Job[string, string]{Name: "script", Run: func(how string, out *Stre
 	case "flood":
 		for big := strings.Repeat("x", 64<<10); ; {
 			out.Send(big)
+		}
+	case "bulk":
+		out.SendBulk(bytes.ToUpper(out.Bulk))
+	case "merge":
+		for range 3 {
+			out.SendOrMerge("x", func(last *string) bool {
+				*last += "x"
+				return true
+			})
 		}
 	case "denied":
 		return unix.EACCES
@@ -267,4 +277,27 @@ func FuzzReports(f *testing.F) {
 			t.Error("a job ended without a status")
 		}
 	})
+}
+
+func TestBulkDataKeepsItsPlaceAmongResults(t *testing.T) {
+	var got []string
+	large := bytes.Repeat([]byte("bulk"), 1<<20) // more than a socket holds
+	result := script.Do(t.Context(), newSession(t, newBudget(t, 2)), Call[string, string]{
+		Surface: "test", Request: "bulk", Bulk: large,
+		Each: func(record string) { got = append(got, record) }, EachBulk: func(data []byte) { got = append(got, string(data)) },
+	})
+	if want := []string{"before", string(bytes.ToUpper(large)), "after"}; !result.IsOK() || !slices.Equal(got, want) {
+		t.Errorf("got %.20q, %v", got, result.Outcome)
+	}
+}
+
+// Which results are merged depends on when they are sent, but none may be lost.
+func TestMergedResultsAllArrive(t *testing.T) {
+	var got string
+	result := script.Do(t.Context(), newSession(t, newBudget(t, 2)), Call[string, string]{
+		Surface: "test", Request: "merge", Each: func(record string) { got += record },
+	})
+	if !result.IsOK() || got != "beforexxxafter" {
+		t.Errorf("got %q, %v", got, result.Outcome)
+	}
 }
