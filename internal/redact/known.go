@@ -1,7 +1,6 @@
 package redact
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -135,84 +134,10 @@ func (l *commandLine) withoutKnownForms(word string) string {
 	return l.script(word)
 }
 
-const quotedValue = `\\"(?:[^\\]|\\[^"])*(?:\\")?|"(?:[^"\\]|\\.)*"?|'[^']*'?`
-
-// A form's last group is the secret. Where there are two, the first is its name.
-type form struct {
-	// may is true of every text that the pattern can match. It spares the others the search, and the program the compiling.
-	may     func(text string) bool
-	pattern func() *regexp.Regexp
-}
-
-func newForm(may func(string) bool, pattern string) form {
-	return form{may, sync.OnceValue(func() *regexp.Regexp {
-		names := strings.ReplaceAll(secretEndings+" "+secretWords, " ", "|")
-		return regexp.MustCompile(strings.Replace(pattern, "NAME", `(?i)([\w.-]*(?:key|base|`+names+`))`, 1))
-	})}
-}
-
-func hasAtSign(text string) bool { return strings.Contains(text, "@") }
-
-// hasWord ignores case as a pattern does, for which the long s is an s.
-func hasWord(words ...string) func(string) bool {
-	return func(text string) bool {
-		text = strings.ToLower(strings.ToUpper(text))
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
-	}
-}
-
-var (
-	assignment = newForm(mayNameSecret, `NAME=(`+quotedValue+`|[^\s&;"']+)`)
-	otherForms = []form{
-		newForm(hasWord("authorization:", "cookie:"), `(?i)(?:authorization|cookie): *([^"'\n]+)`),
-		newForm(mayNameSecret, `NAME\\?["']?(?:\s*:|\s+=|=\s)\s*(`+quotedValue+`|[^\s&;"']+)`),
-		newForm(hasWord("password", "identified"), `(?i)\b(?:password|identified\s+by)\s+(`+quotedValue+`)`),
-		// A password can hold an unescaped slash or at sign, so the last at sign ends it.
-		newForm(hasAtSign, `://[^\s:/@]*:(\S+)@`),
-		newForm(hasAtSign, `(?i)https?://([^\s:/@]+)@`),                 // a token in place of the user
-		newForm(hasAtSign, `(?:^|[\s=])[\w.-]+:(\S+)@(?:tcp|unix)\(`),   // a MySQL DSN
-		newForm(hasAtSign, `(?:^|[\s="']|thin:|oci:)\w+/([^\s/@]+)@\S`), // an Oracle login
-	}
-)
-
-func hideForms(text string) string {
-	if !strings.ContainsAny(text, `=:@'"`) {
-		return text
-	}
-	for _, form := range otherForms {
-		text = hide(text, form)
-	}
-	return hide(text, assignment)
-}
-
-// mayNameSecret spares most texts the slowest patterns.
+// mayNameSecret is a quick test that is true of every name of a secret.
 func mayNameSecret(text string) bool {
 	endings, words := secretNames()
 	text = strings.ToLower(text)
 	has := func(word string) bool { return strings.Contains(text, word) }
 	return has("key") || slices.ContainsFunc(endings, has) || slices.ContainsFunc(words, has)
-}
-
-// isSubject is true of a text that ends in what a message is about, although that reads like a label.
-func isSubject(text string) bool {
-	return strings.HasSuffix(text, "/etc/passwd:") || strings.HasSuffix(text, "--- PASS:")
-}
-
-func hide(text string, f form) string {
-	if !f.may(text) {
-		return text
-	}
-	form := f.pattern()
-	named := form.NumSubexp() == 2
-	var out strings.Builder
-	done := 0
-	for _, match := range form.FindAllStringSubmatchIndex(text, -1) {
-		from, to := match[len(match)-2], match[len(match)-1]
-		if strings.HasPrefix(text[from:], Mark) || named && (!isSecretUnder(text[match[2]:match[3]], text[from:to]) || isSubject(text[:match[3]+1])) {
-			continue
-		}
-		out.WriteString(text[done:from] + Mark)
-		done = to
-	}
-	return out.String() + text[done:]
 }

@@ -17,7 +17,7 @@ func Message(text string) string {
 		})
 	}
 	if strings.Contains(text, "=") {
-		text = hide(text, assignment)
+		text = hideAssignments(text)
 	}
 	return text
 }
