@@ -74,7 +74,7 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 	if err := a.check(); err != nil {
 		return excerpt{}, err
 	}
-	opened, err := s.open(ctx, a.Bundle, 0)
+	opened, err := s.openToRead(ctx, a.Bundle)
 	if err != nil {
 		return excerpt{}, err
 	}
@@ -87,7 +87,7 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 	case "chain":
 		return pageOf(a, b.Chain(), func(e *excerpt) *[]evidence.Wait { return &e.Chain }), nil
 	case "waits":
-		waits := slices.DeleteFunc(b.Waits, func(w evidence.Wait) bool { return excludes(a.PID, w.Waiter.PID) })
+		waits := slices.DeleteFunc(slices.Clone(b.Waits), func(w evidence.Wait) bool { return excludes(a.PID, w.Waiter.PID) })
 		return pageOf(a, waits, func(e *excerpt) *[]evidence.Wait { return &e.Waits }), nil
 	case "groups":
 		return pageOf(a, groupsOf(b, a.PID), func(e *excerpt) *[]group { return &e.Groups }), nil
@@ -105,10 +105,11 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 	case "processes":
 		return pageOf(a, processesOf(b, a.PID), func(e *excerpt) *[]process { return &e.Processes }), nil
 	case "surfaces":
-		for i := range b.Surfaces {
-			b.Surfaces[i].Facts = nil
+		surfaces := slices.Clone(b.Surfaces)
+		for i := range surfaces {
+			surfaces[i].Facts = nil
 		}
-		return pageOf(a, b.Surfaces, func(e *excerpt) *[]evidence.Surface { return &e.Surfaces }), nil
+		return pageOf(a, surfaces, func(e *excerpt) *[]evidence.Surface { return &e.Surfaces }), nil
 	case "facts", "artifact":
 		content, err := contentOf(b, a)
 		return pageOf(a, linesOf(content), func(e *excerpt) *[]string { return &e.Lines }), err
@@ -125,6 +126,19 @@ func (s *server) read(ctx context.Context, a readArgs) (excerpt, error) {
 		return pageOf(a, b.LeakedHelpers, func(e *excerpt) *[]evidence.LeakedHelper { return &e.LeakedHelpers }), nil
 	}
 	return excerpt{}, fmt.Errorf("there is no part %.40q; the parts are %v", a.Part, partNames())
+}
+
+// openToRead is open, except that it verifies a bundle only once while its pages are read. A file may change, so this
+// holds only for a bundle that is named by its ID. The result is shared, and must not be changed.
+func (s *server) openToRead(ctx context.Context, ref string) (located, error) {
+	if last := s.lastRead.Load(); last != nil && last.ID() == strings.TrimPrefix(ref, "sha256:") {
+		return *last, nil
+	}
+	b, err := s.open(ctx, ref, 0)
+	if err == nil {
+		s.lastRead.Store(&b)
+	}
+	return b, err
 }
 
 // check refuses a filter that the part would ignore, as the answer would pass for a filtered one.
@@ -170,8 +184,9 @@ func contentOf(b *evidence.Bundle, a readArgs) ([]byte, error) {
 	}
 	s := b.Surfaces[i]
 	if a.Part == "facts" && len(s.Facts) > 0 {
-		err := s.Facts.Indent(jsontext.WithIndent(" "))
-		return s.Facts, err
+		facts := s.Facts.Clone()
+		err := facts.Indent(jsontext.WithIndent(" "))
+		return facts, err
 	}
 	if a.Part == "facts" || s.Artifact == nil {
 		return nil, fmt.Errorf("the surface has no %s; its status is %s (%s)", a.Part, s.Status, cmp.Or(s.Reason, "no reason is needed"))

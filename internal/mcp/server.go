@@ -8,6 +8,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/jsonschema-go/jsonschema"
@@ -41,9 +42,10 @@ type Config struct {
 
 type server struct {
 	Config
-	memory *memory
-	calls  chan struct{}
-	saving chan struct{} // held while Dir is being written
+	memory   *memory
+	calls    chan struct{}
+	saving   chan struct{} // held while Dir is being written
+	lastRead atomic.Pointer[located]
 }
 
 // New returns a server with all the tools. When ctx ends, so do the calls that are under way.

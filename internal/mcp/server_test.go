@@ -265,6 +265,20 @@ func TestPagingLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAReadDoesNotChangeWhatLaterReadsGive(t *testing.T) {
+	s := connect(t, Config{Collector: worstHost{"x", 3}})
+	id := call[collected](s, "collect", client.Request{PID: 7}).Data.ID
+	read := func(a readArgs) excerpt {
+		a.Bundle = id
+		return call[excerpt](s, "read", a).Data
+	}
+	read(readArgs{Part: "surfaces"})
+	read(readArgs{Part: "waits", PID: 8})
+	if facts, waits := read(readArgs{Part: "facts", Surface: "log"}).Lines, read(readArgs{Part: "waits", PID: 7}).Waits; len(facts) != 3 || len(waits) != 3 {
+		t.Errorf("the facts are %q, and the waits %+v", facts, waits)
+	}
+}
+
 func TestBadCallsSayWhatToDo(t *testing.T) {
 	s := connect(t, Config{Collector: worstHost{"x", 1}})
 	one, other := call[collected](s, "collect", client.Request{PID: 1}).Data.ID, call[collected](s, "collect", client.Request{PID: 2}).Data.ID
