@@ -45,8 +45,10 @@ func Texts(w io.Writer, bundles []*evidence.Bundle, opts Options) error {
 	s, selects := Series{Options: opts}, slices.ContainsFunc(bundles, isSelection)
 	var texts []string
 	for _, b := range bundles {
-		if texts = append(texts, s.Add(b)); !selects {
-			texts = append(texts, s.Rest())
+		if selects {
+			texts = append(texts, s.Add(b))
+		} else {
+			texts = append(texts, newTextReport(io.Discard, b, opts).capture((*textReport).writeWhole))
 		}
 	}
 	_, err := io.WriteString(w, join("\n", append(texts, s.Rest())...))
