@@ -21,7 +21,7 @@ func (b *Bundle) SeenCauses() []SeenCause {
 	var all []SeenCause
 	for _, cause := range b.causes() {
 		// After a hang, a wait for input with nobody at fault is the state that the process has gone back to.
-		if !cause.patient() || len(control.Seen) == 0 {
+		if !cause.isIdleWait() || len(control.Seen) == 0 {
 			all = append(all, b.seen(cause))
 		}
 	}
@@ -129,17 +129,17 @@ func (k WaitKind) awaitsInput() bool {
 	return slices.Contains([]WaitKind{KindChild, KindPipe, KindTerminal, KindEventFD, KindIPC, KindIOUring}, k)
 }
 
-// plainToSee is true of the waits that a thread's state, call and kernel stack always give away. A thread that was
+// alwaysVisible is true of the waits that a thread's state, call and kernel stack always give away. A thread that was
 // read, and is not said to be in one, is not in one.
-func (k WaitKind) plainToSee() bool {
+func (k WaitKind) alwaysVisible() bool {
 	return slices.Contains([]WaitKind{
 		KindFileLock, KindVfork, KindTraced, KindStopped, KindFrozenCgroup, KindFrozenFilesystem, KindFUSE, KindCoredump,
 		KindPIDNamespaceExit, KindZombie,
 	}, k)
 }
 
-// patient reports whether a cause is only a wait for input or for a child, with nobody at fault.
-func (c *Cause) patient() bool {
+// isIdleWait reports whether a cause is only a wait for input or for a child, with nobody at fault.
+func (c *Cause) isIdleWait() bool {
 	return c.Kind.awaitsInput() && !c.Cycle && len(c.Culprits) == 0 &&
 		!slices.ContainsFunc(c.Chain, func(w Wait) bool { return w.Kind.isWait() && !w.Kind.awaitsInput() })
 }

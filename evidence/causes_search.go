@@ -71,7 +71,7 @@ func (s *search) successor(was *Cause) *Cause {
 	for _, matches := range []func(is Cause) bool{
 		func(is Cause) bool { return is.ID == was.ID },
 		func(is Cause) bool {
-			atRest := is.patient() && is.Kind != was.Kind && is.firstKind() != was.firstKind()
+			atRest := is.isIdleWait() && is.Kind != was.Kind && is.firstKind() != was.firstKind()
 			return !atRest && (s.Subject.Kind != SubjectHost || overlap(was.stuck(), is.Waiters, Party.same))
 		},
 		func(is Cause) bool { return s.alike(was, &is) },
@@ -157,7 +157,7 @@ func (s *search) showsOutOf(was *Cause, pid int) bool {
 // outOf reports whether every thread of a process is seen to be out of the wait of a cause, whatever else it does.
 func (b *Bundle) outOf(was *Cause) bool {
 	kind := was.firstKind()
-	return kind.plainToSee() && !slices.ContainsFunc(b.Threads, func(t Thread) bool { return t.halted() }) &&
+	return kind.alwaysVisible() && !slices.ContainsFunc(b.Threads, func(t Thread) bool { return t.halted() }) &&
 		!slices.ContainsFunc(b.Waits, func(w Wait) bool { return w.Kind == kind })
 }
 

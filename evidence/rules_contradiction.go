@@ -109,7 +109,7 @@ func (c *Contract) blocksClosure(closure string, blockers map[string]string) (id
 func (s *support) stillStuck() string {
 	b, d, cleared := s.b, valueOf(s.b.Diagnosis), s.followUp.Cleared()
 	causes := b.causes()
-	atRest := cleared && len(causes) == 1 && b.Subject.Kind != SubjectHost && causes[0].patient()
+	atRest := cleared && len(causes) == 1 && b.Subject.Kind != SubjectHost && causes[0].isIdleWait()
 	switch {
 	case d.Kind.isWait() && !atRest:
 		return "the bundle's own diagnosis is " + text.Clip(string(d.Kind), 64)

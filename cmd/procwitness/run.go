@@ -21,7 +21,7 @@ const (
 )
 
 func runCommand(g *globals) *cobra.Command {
-	w := &jobWitness{globals: g}
+	w := &jobReporter{globals: g}
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
 		Short: "Run a job, and have it explain itself if it hangs",
@@ -63,7 +63,7 @@ Exit 124: the job was ended. 125: run itself failed. 126: the command cannot be 
 }
 
 // prepare finds out now that the output cannot be written, and not when the job has hung.
-func (w *jobWitness) prepare() error {
+func (w *jobReporter) prepare() error {
 	if w.output == "" {
 		return nil
 	}
@@ -78,7 +78,7 @@ func (w *jobWitness) prepare() error {
 	return err
 }
 
-func (w *jobWitness) exit(result job.Result, err error) error {
+func (w *jobReporter) exit(result job.Result, err error) error {
 	switch _, unstarted := errors.AsType[*job.StartError](err); {
 	case unstarted && errors.Is(err, fs.ErrNotExist):
 		return &exitError{exitNotFound, err}

@@ -25,8 +25,8 @@ import (
 	"github.com/procwitness/procwitness/internal/text"
 )
 
-// jobWitness collects and reports for run.
-type jobWitness struct {
+// jobReporter collects and reports for run.
+type jobReporter struct {
 	job.Options
 	globals       *globals
 	output        string
@@ -46,7 +46,7 @@ type jobEvidence struct {
 	err       error
 }
 
-func (w *jobWitness) examine(ctx context.Context, pids []int, why job.Reason) job.Finding {
+func (w *jobReporter) examine(ctx context.Context, pids []int, why job.Reason) job.Finding {
 	w.firstUse.Do(func() {
 		saveThreads()
 		helper.ActAsAncestor()
@@ -67,7 +67,7 @@ func (w *jobWitness) examine(ctx context.Context, pids []int, why job.Reason) jo
 	return job.Finding{Deadlocks: e.deadlocks, Report: func() { w.report(e, why) }}
 }
 
-func (w *jobWitness) collect(ctx context.Context, e *jobEvidence, why job.Reason) error {
+func (w *jobReporter) collect(ctx context.Context, e *jobEvidence, why job.Reason) error {
 	const mostPIDs = 1024 // of one request
 	if len(e.pids) == 0 {
 		return errors.New("none of its processes is left")
@@ -94,7 +94,7 @@ func (w *jobWitness) collect(ctx context.Context, e *jobEvidence, why job.Reason
 	})
 }
 
-func (w *jobWitness) headline(why job.Reason) string {
+func (w *jobReporter) headline(why job.Reason) string {
 	switch why.Kind {
 	case job.TimedOut:
 		return "the job has run for " + text.Duration(w.Timeout) + ", and is ended"
@@ -108,7 +108,7 @@ func (w *jobWitness) headline(why job.Reason) string {
 }
 
 // report prints and saves side by side, as either a reader or a disk may be what the job is stuck on.
-func (w *jobWitness) report(e *jobEvidence, why job.Reason) {
+func (w *jobReporter) report(e *jobEvidence, why job.Reason) {
 	saved := make(chan string, 1)
 	go func() { saved <- w.save(e) }()
 	var reported []string
@@ -140,7 +140,7 @@ func (w *jobWitness) report(e *jobEvidence, why job.Reason) {
 }
 
 // save returns the line that says how it went.
-func (w *jobWitness) save(e *jobEvidence) string {
+func (w *jobReporter) save(e *jobEvidence) string {
 	if len(e.sealed) == 0 {
 		return ""
 	}
@@ -173,7 +173,7 @@ func tellGitHub(title, plain string, lead report.Lead) {
 	}
 }
 
-func (w *jobWitness) tellOfSurvivors(pids []int) {
+func (w *jobReporter) tellOfSurvivors(pids []int) {
 	if len(pids) == 0 {
 		return
 	}

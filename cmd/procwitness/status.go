@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/procwitness/procwitness/client"
@@ -82,9 +81,9 @@ func printStatus(w io.Writer, s client.Status) error {
 		line("Rule", fmt.Sprintf("%s: %s, %d captured", rule.Name, onOff[rule.Enabled], rule.Captured), rule.Problem)
 	}
 	store := s.Store
-	line("Store", fmt.Sprintf("%s, %s of %s, in %s; %d waiting for the disk", english.Plural(store.Bundles, "bundle", ""),
+	line("Store", fmt.Sprintf("%s, %s of %s, in %s; %d waiting for the disk", text.Plural(store.Bundles, "bundle"),
 		humanize.IBytes(uint64(store.Bytes)), humanize.IBytes(uint64(store.MaxBytes)), store.Dir, store.Backlog), store.Problem)
-	line("Leaks", fmt.Sprintf("%d helpers leaked and %d live, of a budget of %d", len(s.Leaks.Leaked), s.Leaks.Live, s.Leaks.Budget), "")
+	line("Leaks", fmt.Sprintf("%s leaked and %d live, of a budget of %d", text.Plural(len(s.Leaks.Leaked), "helper"), s.Leaks.Live, s.Leaks.Budget), "")
 	switch ship := cmp.Or(s.Shipping, &client.ShippingStatus{}); {
 	case s.Shipping == nil:
 		line("Shipping", "off", "")

@@ -33,8 +33,8 @@ const (
 	maxName      = 1024
 	// dwarfBudget is the work that the lines of one file may take.
 	dwarfBudget = 512 << 20
-	// patience is for one file, which a server may first have to unpack.
-	patience = 5 * time.Minute
+	// fetchTimeout is for one file, which a server may first have to unpack.
+	fetchTimeout = 5 * time.Minute
 )
 
 // Client asks some servers in turn.
@@ -164,7 +164,7 @@ func (c *Client) fetch(ctx context.Context, id string, into *os.File) (size int6
 var errUnknown = errors.New("unknown build ID")
 
 func download(ctx context.Context, from *url.URL, into *os.File) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, from.String(), nil)
 	if err != nil {

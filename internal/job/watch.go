@@ -73,8 +73,8 @@ func (j *job) watch(ctx context.Context, stalled chan<- Finding) {
 	}
 }
 
-// readPatience is how long the counters may take to read.
-const readPatience = 5 * time.Second
+// readTimeout is how long the counters may take to read.
+const readTimeout = 5 * time.Second
 
 // usage reads the job's counters. While a read is stuck behind an exec, they are taken to be as they were.
 func (j *job) usage(last observe.Usage) observe.Usage {
@@ -88,7 +88,7 @@ func (j *job) usage(last observe.Usage) observe.Usage {
 		select {
 		case usage := <-read:
 			return usage
-		case <-time.After(readPatience):
+		case <-time.After(readTimeout):
 		}
 	}
 	last.At = time.Now()

@@ -19,8 +19,8 @@ import (
 	"github.com/procwitness/procwitness/internal/textfile"
 )
 
-// savePatience is how long a collection waits for Dir, whose disk may be what is stuck.
-const savePatience = 5 * time.Second
+// saveTimeout is how long a collection waits for Dir, whose disk may be what is stuck.
+const saveTimeout = 5 * time.Second
 
 // located is a verified bundle, and the URI of its file if it has one.
 type located struct {
@@ -130,7 +130,7 @@ func MakeDir(dir string) error {
 
 // save writes a bundle into Dir and returns its URI. At most one write is ever outstanding.
 func (s *server) save(id string, data []byte) (string, error) {
-	path, done, late := filepath.Join(s.Dir, id+".json"), make(chan error, 1), time.After(savePatience)
+	path, done, late := filepath.Join(s.Dir, id+".json"), make(chan error, 1), time.After(saveTimeout)
 	select {
 	case s.saving <- struct{}{}:
 		go func() {
@@ -151,5 +151,5 @@ func (s *server) save(id string, data []byte) (string, error) {
 		}
 	case <-late:
 	}
-	return "", fmt.Errorf("%s did not answer within %v", s.Dir, savePatience)
+	return "", fmt.Errorf("%s did not answer within %v", s.Dir, saveTimeout)
 }

@@ -114,7 +114,7 @@ func bundlesOf(s string) (all []*evidence.Bundle) {
 
 func texts(w io.Writer, bundles []*evidence.Bundle) error {
 	for _, b := range bundles {
-		if err := Text(w, b, Options{}); err != nil {
+		if err := Texts(w, []*evidence.Bundle{b}, Options{}); err != nil {
 			return err
 		}
 	}

@@ -35,13 +35,6 @@ func (o Options) contract() *evidence.Contract {
 	return o.Contract
 }
 
-// Text writes the report for people, whose first line is the verdict.
-func Text(w io.Writer, b *evidence.Bundle, opts Options) error {
-	r := newTextReport(w, b, opts)
-	r.writeWhole()
-	return r.out.Flush()
-}
-
 func newTextReport(w io.Writer, b *evidence.Bundle, opts Options) *textReport {
 	return &textReport{printer{bufio.NewWriter(w), opts.Color}, newView(b), opts}
 }

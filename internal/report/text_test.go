@@ -142,7 +142,7 @@ func TestOnlyFindingsOfTheKernelLogAreShown(t *testing.T) {
 func TestColourChangesNothingElse(t *testing.T) {
 	for _, b := range append(bundlesOf("x"), chainBundle()) {
 		var coloured strings.Builder
-		if err := Text(&coloured, b, Options{Color: true}); err != nil {
+		if err := Texts(&coloured, []*evidence.Bundle{b}, Options{Color: true}); err != nil {
 			t.Fatal(err)
 		}
 		stripped := regexp.MustCompile("\x1b\\[[0-9;]*m").ReplaceAllString(coloured.String(), "")

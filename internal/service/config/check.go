@@ -119,10 +119,10 @@ func (c *Config) compileRules(f *faults) {
 			f.add(key+"name", "an earlier rule is also named %.80q", table.Name)
 		}
 		rule := table.compile(f, key)
-		if at, err := rule.Futility(); err != nil && rule.Enabled {
-			futile := faults{path: f.path, keys: f.keys}
-			futile.add(key+at, "%v", err)
-			c.Futile = errors.Join(c.Futile, futile.list[0])
+		if at, err := rule.WhyNeverFires(); err != nil && rule.Enabled {
+			neverFires := faults{path: f.path, keys: f.keys}
+			neverFires.add(key+at, "%v", err)
+			c.NeverFire = errors.Join(c.NeverFire, neverFires.list[0])
 		}
 		c.Rules = append(c.Rules, rule)
 	}

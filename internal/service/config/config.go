@@ -39,8 +39,8 @@ type Config struct {
 	// Path is the file that was read, or "" if there was none.
 	Path string `toml:"-"`
 
-	// Futile holds the faults of rules that can never fire. They fail a check, and do not keep a daemon from running.
-	Futile error `toml:"-"`
+	// NeverFire holds the faults of rules that can never fire. They fail a check, and do not keep a daemon from running.
+	NeverFire error `toml:"-"`
 
 	places []place
 }

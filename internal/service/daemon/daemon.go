@@ -110,8 +110,8 @@ func Run(ctx context.Context, flags Flags) error {
 	d.openHistory(s.StateDir, spool)
 	host, closeHost := collectorinternal.MonitorHost(d.collector, func() collector.Options { return d.config.Load().Collect.Options() })
 	d.monitor = d.newMonitor(host)
-	d.triggers.Covers = func(p trigger.Process, patience time.Duration) bool {
-		return d.episodes.Covers(episode.Process(p), patience)
+	d.triggers.Covers = func(p trigger.Process, within time.Duration) bool {
+		return d.episodes.Covers(episode.Process(p), within)
 	}
 	d.alerts = &alert.Receiver{Recorder: d.recorder, Containers: d.collector.Containers}
 	if s.Ship.Enabled() {

@@ -93,14 +93,14 @@ func (s *logSink) format(level hclog.Level, record string) string {
 
 // flush ends the log, and waits a moment for what is in it.
 func (s *logSink) flush() {
-	patience := time.After(time.Second)
+	timeout := time.After(time.Second)
 	select {
 	case s.lines <- "":
-	case <-patience:
+	case <-timeout:
 		return
 	}
 	select {
 	case <-s.flushed:
-	case <-patience:
+	case <-timeout:
 	}
 }

@@ -42,7 +42,7 @@ func Check(flags Flags) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Config, s.Futile
+	return s.Config, s.NeverFire
 }
 
 func (f Flags) load() (*settings, error) {
@@ -106,8 +106,8 @@ func (d *daemon) apply(s *settings) {
 	d.triggers.Configure(s.Rules, s.Scan.CapturesPerMinute)
 	d.history.SetLimit(s.Episodes.MaxEpisodes)
 	d.episodes.Configure(policyOf(s.Config))
-	if s.Futile != nil {
-		d.log.Warn("some rules can never fire", "error", s.Futile)
+	if s.NeverFire != nil {
+		d.log.Warn("some rules can never fire", "error", s.NeverFire)
 	}
 	if s.material != nil {
 		d.certs.Use(s.material)

@@ -152,15 +152,15 @@ func (t *Tracker) takeOffers(h *hang) {
 }
 
 // Covers reports whether a process waits in an episode that has its bundle, or will have it by the time that it has
-// lasted for patience.
-func (t *Tracker) Covers(p Process, patience time.Duration) bool {
+// lasted for limit.
+func (t *Tracker) Covers(p Process, limit time.Duration) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	h := t.waiting[p]
 	if h == nil || !t.policy.Capture {
 		return false
 	}
-	return h.capture.done || h.capture.underWay || h.capture.notBefore > 0 || !h.inherited && h.capture.err == nil && t.policy.After <= patience
+	return h.capture.done || h.capture.underWay || h.capture.notBefore > 0 || !h.inherited && h.capture.err == nil && t.policy.After <= limit
 }
 
 // Recapture owes another bundle to each open episode that has lost all of its own.

@@ -33,11 +33,11 @@ var (
 
 // record is the content of an episode's file.
 type record struct {
-	Format   int              `json:"format"`
-	Revision int              `json:"revision"`
-	Shipped  string           `json:"shipped,omitzero"`
-	Untold   []EventName      `json:"untold,omitempty"`
-	Episode  evidence.Episode `json:"episode"`
+	Format      int              `json:"format"`
+	Revision    int              `json:"revision"`
+	Shipped     string           `json:"shipped,omitzero"`
+	Undelivered []EventName      `json:"untold,omitempty"`
+	Episode     evidence.Episode `json:"episode"`
 	// Chain and Holds are those of an open episode whose waiters have given up. The next daemon checks the culprit by them.
 	Chain []evidence.Wait `json:"chain,omitempty"`
 	Holds []evidence.Hold `json:"holds,omitempty"`
@@ -83,8 +83,8 @@ type disk struct {
 
 func (d *disk) path(id string) string { return filepath.Join(d.dir, id+suffix) }
 
-// survey returns the stamp of each episode's file.
-func (d *disk) survey() (map[string]stamp, error) {
+// scanFiles returns the stamp of each episode's file.
+func (d *disk) scanFiles() (map[string]stamp, error) {
 	files, err := os.ReadDir(d.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -19,8 +19,8 @@ import (
 const (
 	// maxBytes bounds the history as JSON, and so its memory.
 	maxBytes = 4 << 20
-	// patience is how long a change stays hidden while it waits for the disk.
-	patience = 2 * time.Second
+	// diskTimeout is how long a change stays hidden while it waits for the disk.
+	diskTimeout = 2 * time.Second
 )
 
 // HistoryConfig describes a history. Only Spool may be left out.
@@ -99,12 +99,12 @@ func (h *History) put(episode evidence.Episode, held evidence.Cause) {
 	}
 	next := *e.latest
 	if h.Tells() {
-		next.Untold = news(e.latest, &episode)
+		next.Undelivered = news(e.latest, &episode)
 	}
 	next.Episode, next.Revision, next.Chain, next.Holds = episode, next.Revision+1, held.Chain, held.Holds
 	if e.latest = &next; e.hiddenSince.IsZero() {
 		e.hiddenSince = time.Now()
-		time.AfterFunc(patience, h.showOverdue)
+		time.AfterFunc(diskTimeout, h.showOverdue)
 	}
 	h.trim()
 	h.poke()
@@ -115,7 +115,7 @@ func (h *History) showOverdue() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, e := range h.entries {
-		if !e.hiddenSince.IsZero() && time.Since(e.hiddenSince) >= patience {
+		if !e.hiddenSince.IsZero() && time.Since(e.hiddenSince) >= diskTimeout {
 			unsaved := *e.latest
 			unsaved.Episode.Unsaved = true
 			h.show(e, &unsaved)
@@ -177,7 +177,7 @@ func (h *History) trim() {
 func (h *History) AwaitLoad() {
 	select {
 	case <-h.tried:
-	case <-time.After(patience):
+	case <-time.After(diskTimeout):
 	}
 }
 
@@ -246,8 +246,8 @@ func (h *History) Condition() Condition {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := Condition{h.loaded, h.err, h.lostAt}
-	if !h.busySince.IsZero() && time.Since(h.busySince) > patience {
-		c.Err = fmt.Errorf("the disk of %s did not answer within %v", h.Dir, patience)
+	if !h.busySince.IsZero() && time.Since(h.busySince) > diskTimeout {
+		c.Err = fmt.Errorf("the disk of %s did not answer within %v", h.Dir, diskTimeout)
 	}
 	if c.Err != nil {
 		c.Err = fmt.Errorf("the history of episodes: %w", c.Err)

@@ -16,7 +16,7 @@ func Dir(stateDir string) string { return filepath.Join(stateDir, "episodes") }
 // Inspect is History.List for the files as they are now. It writes nothing, and says which it had to leave out.
 func Inspect(dir string, since, until time.Time) (list []evidence.Episode, problems []string, err error) {
 	d := disk{dir: dir}
-	files, err := d.survey()
+	files, err := d.scanFiles()
 	for id, file := range files {
 		switch r, err := d.read(id, file); {
 		case err == nil:

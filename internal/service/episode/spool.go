@@ -20,7 +20,7 @@ func (h *History) Spill() {
 	go func() {
 		defer close(done)
 		spool, room := disk{dir: h.Spool, own: map[string]bool{}}, int64(2*maxBytes)
-		files, _ := spool.survey() // a write finds the same fault
+		files, _ := spool.scanFiles() // a write finds the same fault
 		for _, file := range files {
 			room -= file.size
 		}
@@ -34,14 +34,14 @@ func (h *History) Spill() {
 	}()
 	select {
 	case <-done:
-	case <-time.After(patience / 4):
+	case <-time.After(diskTimeout / 4):
 	}
 }
 
 // withSpooled adds what an earlier daemon has left in the spool to the entries that were read from the disk.
 func (h *History) withSpooled(found map[string]*entry) {
 	spool := disk{dir: h.Spool}
-	files, _ := spool.survey() // there is mostly none
+	files, _ := spool.scanFiles() // there is mostly none
 	for id, file := range files {
 		r, err := spool.read(id, file)
 		switch saved := found[id]; {

@@ -67,11 +67,11 @@ func (b *bench) ends(c monitor.Cause) {
 	b.observe(monitor.Findings{Ended: []monitor.Cause{c}})
 }
 
-func (b *bench) untold() []EventName {
+func (b *bench) undelivered() []EventName {
 	b.history.mu.Lock()
 	defer b.history.mu.Unlock()
 	for _, e := range b.history.entries {
-		return e.latest.Untold
+		return e.latest.Undelivered
 	}
 	return nil
 }
@@ -92,11 +92,11 @@ func (b *bench) only(t *testing.T) evidence.Episode {
 func TestTheLifeOfAnEpisode(t *testing.T) {
 	b := newBench()
 	c := b.lasts(1, b.cause("a", time.Second, 1, 2))
-	if e := b.only(t); b.orders != 1 || !e.Brief || len(b.untold()) > 0 {
-		t.Errorf("after 2 s it must be kept, and page nobody: %d captures, %v: %+v", b.orders, b.untold(), e)
+	if e := b.only(t); b.orders != 1 || !e.Brief || len(b.undelivered()) > 0 {
+		t.Errorf("after 2 s it must be kept, and page nobody: %d captures, %v: %+v", b.orders, b.undelivered(), e)
 	}
-	if c = b.lasts(3, c); b.only(t).Brief || !slices.Equal(b.untold(), []EventName{Began}) {
-		t.Errorf("after 5 s it must page: %v", b.untold())
+	if c = b.lasts(3, c); b.only(t).Brief || !slices.Equal(b.undelivered(), []EventName{Began}) {
+		t.Errorf("after 5 s it must page: %v", b.undelivered())
 	}
 	c.ID, c.Waiters = "renamed", []evidence.Party{{PID: 2}, {PID: 3}}
 	c = b.lasts(96, c)
@@ -124,8 +124,8 @@ func TestTheEvidenceThatFoundACauseIsKeptThoughItsProcessesHaveGone(t *testing.T
 	} else {
 		b.Done(b.now, order, b.result)
 	}
-	if e := b.only(t); e.Open || len(e.Bundles) != 1 || len(b.untold()) > 0 {
-		t.Errorf("%v: %+v", b.untold(), e)
+	if e := b.only(t); e.Open || len(e.Bundles) != 1 || len(b.undelivered()) > 0 {
+		t.Errorf("%v: %+v", b.undelivered(), e)
 	}
 }
 
@@ -136,12 +136,12 @@ func TestAStallThatRecursIsOneEntryWithOneBundle(t *testing.T) {
 		b.now = b.now.Add(time.Minute)
 	}
 	e := b.only(t)
-	if e.Count != 100 || b.orders != 1 || len(e.Waiters) > maxEarlier+1 || !e.FirstBeganAt.Equal(epoch.Add(-time.Second)) || len(b.untold()) > 0 {
-		t.Errorf("%d captures, %v: %+v", b.orders, b.untold(), e)
+	if e.Count != 100 || b.orders != 1 || len(e.Waiters) > maxEarlier+1 || !e.FirstBeganAt.Equal(epoch.Add(-time.Second)) || len(b.undelivered()) > 0 {
+		t.Errorf("%d captures, %v: %+v", b.orders, b.undelivered(), e)
 	}
 	c := b.lasts(100, b.cause("a-for-good", time.Second, 7))
-	if e := b.only(t); !e.Open || b.orders != 2 || !slices.Equal(b.untold(), []EventName{Began}) {
-		t.Errorf("one that lasts must page and be captured: %d captures, %v: %+v", b.orders, b.untold(), e)
+	if e := b.only(t); !e.Open || b.orders != 2 || !slices.Equal(b.undelivered(), []EventName{Began}) {
+		t.Errorf("one that lasts must page and be captured: %d captures, %v: %+v", b.orders, b.undelivered(), e)
 	}
 	b.ends(c)
 	b.lasts(2, b.cause("a-again", time.Second, 8))

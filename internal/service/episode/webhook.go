@@ -109,7 +109,7 @@ func (b *backoff) note(event Event, f *failure) {
 func (w *Webhook) Run(ctx context.Context) {
 	var b backoff
 	for ctx.Err() == nil {
-		events, changed := w.history.untold()
+		events, changed := w.history.undelivered()
 		if url := w.url(); url != b.url || len(events) == 0 {
 			b = backoff{url: url, byCause: map[string]retry{}}
 		}
@@ -150,12 +150,12 @@ func worded(event Event) Event {
 
 func (w *Webhook) try(ctx context.Context, url string, event Event) *failure {
 	if url == "" { // a reload has taken the webhook away
-		w.history.told(event)
+		w.history.markDelivered(event)
 		return nil
 	}
 	f := w.post(ctx, url, worded(event))
 	if f == nil {
-		w.history.told(event)
+		w.history.markDelivered(event)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -19,7 +19,7 @@ func (h *History) Run(ctx context.Context) {
 			close(h.tried)
 		}
 		if err == nil && (last || time.Since(surveyed) >= surveyEvery) {
-			surveyed, err = time.Now(), h.survey()
+			surveyed, err = time.Now(), h.scanFiles()
 		}
 		if err == nil {
 			err = h.flush()
@@ -30,7 +30,7 @@ func (h *History) Run(ctx context.Context) {
 		}
 		pause := surveyEvery
 		if err != nil {
-			pause = patience
+			pause = diskTimeout
 		}
 		select {
 		case <-h.wake:
@@ -67,7 +67,7 @@ func (h *History) load() error {
 		return err
 	}
 	h.step()
-	files, err := h.disk.survey()
+	files, err := h.disk.scanFiles()
 	if err != nil {
 		return err
 	}
@@ -107,10 +107,10 @@ func (h *History) load() error {
 	return nil
 }
 
-// survey finds the files that were deleted or changed, so that they are written again from memory.
-func (h *History) survey() error {
+// scanFiles finds the files that were deleted or changed, so that they are written again from memory.
+func (h *History) scanFiles() error {
 	h.step()
-	files, err := h.disk.survey()
+	files, err := h.disk.scanFiles()
 	if err != nil {
 		return err
 	}

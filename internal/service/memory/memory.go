@@ -23,8 +23,8 @@ const (
 	parseFactor = 6
 	lookEvery   = 20 * time.Millisecond
 	// Most collections end within minRun, and need too little to be worth cutting.
-	minRun   = 250 * time.Millisecond
-	patience = 10 * time.Second
+	minRun      = 250 * time.Millisecond
+	waitTimeout = 10 * time.Second
 )
 
 // ErrBusy is the error of work that found no room.
@@ -102,7 +102,7 @@ func (g *Governor) Cuts() uint64 {
 }
 
 func (g *Governor) admit(ctx context.Context, t *task) (leave func(), err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, ErrBusy)
+	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, ErrBusy)
 	defer cancel()
 	for !g.tryAdmit(t) {
 		select {

@@ -16,8 +16,8 @@ import (
 	"github.com/procwitness/procwitness/internal/service/store"
 )
 
-// patience is how long the directory may take to read. Its disk may be what is stuck.
-const patience = 30 * time.Second
+// diskTimeout is how long the directory may take to read. Its disk may be what is stuck.
+const diskTimeout = 30 * time.Second
 
 // Dir has the methods by which a client reads what a daemon has stored.
 type Dir struct {
@@ -38,7 +38,7 @@ func Open(ctx context.Context, path string, verify evidence.VerifyOptions, log h
 }
 
 func inTime[T any](ctx context.Context, path string, read func() (T, error)) (none T, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the disk of %s did not answer within %v", path, patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, diskTimeout, fmt.Errorf("the disk of %s did not answer within %v", path, diskTimeout))
 	defer cancel()
 	type result struct {
 		value T

@@ -49,7 +49,7 @@ func (s *Server) list(x *exchange) error {
 }
 
 // awaitEvent waits until a listing has something to tell, and returns the cursor to list from.
-func (s *Server) awaitEvent(ctx context.Context, query store.Query, patience time.Duration) (string, error) {
+func (s *Server) awaitEvent(ctx context.Context, query store.Query, timeout time.Duration) (string, error) {
 	query.Limit = 1
 	page, err := s.Store.List(query)
 	uneventful := func() bool { return err == nil && len(page.Bundles) == 0 && page.Removed == 0 && !page.Reset }
@@ -61,7 +61,7 @@ func (s *Server) awaitEvent(ctx context.Context, query store.Query, patience tim
 		return "", err
 	}
 	defer leave()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for uneventful() {
 		query.After = page.Next

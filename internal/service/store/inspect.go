@@ -27,7 +27,7 @@ func Inspect(dir string, log hclog.Logger) (s *Store, damaged int, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	found, err := s.survey(false)
+	found, err := s.scanFiles(false)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -56,8 +56,8 @@ func (s *Store) readKeys() error {
 	return err
 }
 
-// mendKeys needs the lock. Its failure stops no bundle, so it is reported apart.
-func (s *Store) mendKeys() {
+// repairKeys needs the lock. Its failure stops no bundle, so it is reported apart.
+func (s *Store) repairKeys() {
 	err := s.readKeys()
 	if errors.Is(err, fs.ErrNotExist) {
 		err = s.writeKey()

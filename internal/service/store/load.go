@@ -28,7 +28,7 @@ func (s *Store) files() fs.FS { return os.DirFS(s.dir) }
 // key and its bundles.
 func (s *Store) load() error {
 	// The key needs no lock, which an earlier daemon that is stuck on the disk may still hold.
-	_ = s.readKeys() // mendKeys reports what is wrong
+	_ = s.readKeys() // repairKeys reports what is wrong
 	if _, err := s.hold(); err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
-	found, err := s.survey(false)
+	found, err := s.scanFiles(false)
 	if err != nil {
 		return err
 	}
@@ -95,9 +95,9 @@ type differences struct {
 	damaged []string // IDs
 }
 
-// survey reads the header of each file that is not in the index. If it is thorough, it also checks the
+// scanFiles reads the header of each file that is not in the index. If it is thorough, it also checks the
 // lengths of the others.
-func (s *Store) survey(thorough bool) (differences, error) {
+func (s *Store) scanFiles(thorough bool) (differences, error) {
 	var found differences
 	files, err := os.ReadDir(filepath.Join(s.dir, bundlesDir))
 	if err != nil {

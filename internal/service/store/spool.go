@@ -27,16 +27,16 @@ func (s *Store) spill() {
 		return
 	}
 	s.mu.Lock()
-	done, patience := s.spilling, time.Until(s.spillBegan.Add(s.deadline/4))
+	done, timeout := s.spilling, time.Until(s.spillBegan.Add(s.deadline/4))
 	if done == nil {
-		done, patience = make(chan struct{}), s.deadline/4
+		done, timeout = make(chan struct{}), s.deadline/4
 		s.spilling, s.spillBegan = done, time.Now()
 		go s.runSpill(done)
 	}
 	s.mu.Unlock()
 	select {
 	case <-done:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 }
 

@@ -69,14 +69,14 @@ func (w *Write) Result() (ended bool, err error) {
 func (w *Write) Wait() error {
 	s := w.store
 	s.mu.Lock()
-	patience, lockedOut := s.deadline, s.lockedOut()
+	timeout, lockedOut := s.deadline, s.lockedOut()
 	if s.isStalled() || lockedOut != nil {
-		patience = 0
+		timeout = 0
 	}
 	s.mu.Unlock()
 	select {
 	case <-w.done:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 	if ended, err := w.Result(); ended {
 		return err
@@ -92,7 +92,7 @@ func (s *Store) runWriter(ctx context.Context) {
 		s.leftovers()
 		err := s.load()
 		if err == nil && s.key == nil {
-			s.mendKeys()
+			s.repairKeys()
 		}
 		return err
 	})

@@ -27,7 +27,7 @@ type Engine struct {
 	Wake func()
 	// Covers, if set before the first list of threads, reports whether a process is captured by other means no later than a rule
 	// with this "for" would.
-	Covers func(p Process, patience time.Duration) bool
+	Covers func(p Process, within time.Duration) bool
 
 	capture Capture
 	log     hclog.Logger
@@ -81,7 +81,7 @@ func (e *Engine) Configure(rules []Rule, capturesPerMinute int) {
 			r.whenErr, r.keepErr = nil, nil
 		}
 		r.Rule, r.failures, r.disabled = spec, 0, ""
-		_, r.futile = spec.Futility()
+		_, r.neverFires = spec.WhyNeverFires()
 		next[i] = r
 	}
 	e.rules, e.recalled = next, nil

@@ -72,7 +72,7 @@ type rule struct {
 	failures     int
 	firstFailure time.Time
 	disabled     string
-	futile       error
+	neverFires   error
 }
 
 func newRule() *rule {
@@ -89,8 +89,8 @@ func (r *rule) active() bool { return r.Enabled && r.disabled == "" }
 func (r *rule) problem() string {
 	switch err := cmp.Or(r.whenErr, r.captureErr, r.keepErr); {
 	case !r.active():
-	case r.futile != nil:
-		return r.futile.Error()
+	case r.neverFires != nil:
+		return r.neverFires.Error()
 	case err != nil:
 		return strings.ToValidUTF8(err.Error(), "?")
 	case r.behind > maxBehind:

@@ -52,7 +52,7 @@ func (s *Store) tidy() error {
 	}
 	// Removals come first because they need no free space.
 	err = errors.Join(s.removeTemporaries(), s.setDamagedAside(), s.expire())
-	s.mendKeys()
+	s.repairKeys()
 	err = errors.Join(err, s.drain())
 	if _, statErr := fs.Stat(s.files(), stateFile); statErr != nil || s.stateIsStale() {
 		err = errors.Join(err, s.saveState())
@@ -77,7 +77,7 @@ func (s *Store) stateIsStale() bool {
 
 // reconcile brings the index in line with the folder.
 func (s *Store) reconcile(thorough bool) error {
-	found, err := s.survey(thorough)
+	found, err := s.scanFiles(thorough)
 	if err != nil {
 		return err
 	}

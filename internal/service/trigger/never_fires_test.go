@@ -27,7 +27,7 @@ func TestARuleThatCanNeverFire(t *testing.T) {
 		`{kind: "mine"} | .kind == "mine"`:   "",
 		`false`:                              "",
 	} {
-		if _, err := when(t, source).Futility(); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := when(t, source).WhyNeverFires(); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", source, err, want)
 		}
 	}

@@ -30,19 +30,19 @@ func news(before *record, after *evidence.Episode) []EventName {
 	case after.Open && (!paged || !before.Episode.Open):
 		return []EventName{Began}
 	}
-	return before.Untold
+	return before.Undelivered
 }
 
 // event returns what the webhook is still to be told of an entry, once that is visible.
 func (e *entry) event() (Event, bool) {
-	if e.shown == nil || len(e.latest.Untold) == 0 || e.shown.Episode.Open != e.latest.Episode.Open || e.shown.Episode.Brief != e.latest.Episode.Brief {
+	if e.shown == nil || len(e.latest.Undelivered) == 0 || e.shown.Episode.Open != e.latest.Episode.Open || e.shown.Episode.Brief != e.latest.Episode.Brief {
 		return Event{}, false
 	}
 	event := Event{Event: Ended, Episode: e.shown.Episode}
 	if event.Episode.Open {
 		event.Event = Began
 	}
-	return event, slices.Contains(e.latest.Untold, event.Event)
+	return event, slices.Contains(e.latest.Undelivered, event.Event)
 }
 
 func (e *Event) happened() time.Time {
@@ -52,9 +52,9 @@ func (e *Event) happened() time.Time {
 	return e.Episode.BeganAt
 }
 
-// untold returns the events that the webhook is still to be told, oldest first, and a channel that is closed when
+// undelivered returns the events that the webhook is still to be told, oldest first, and a channel that is closed when
 // they may have changed.
-func (h *History) untold() (events []Event, changed <-chan struct{}) {
+func (h *History) undelivered() (events []Event, changed <-chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, e := range h.entries {
@@ -70,27 +70,27 @@ func (h *History) untold() (events []Event, changed <-chan struct{}) {
 	return events, h.changed
 }
 
-// told notes that an event needs no more tries.
-func (h *History) told(event Event) {
+// markDelivered notes that an event needs no more tries.
+func (h *History) markDelivered(event Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if e := h.entries[event.Episode.ID]; e != nil && e.latest.Episode.Open == event.Episode.Open {
-		h.clearUntold(e)
+		h.clearUndelivered(e)
 	}
 }
 
-// giveUp and clearUntold need mu.
+// giveUp and clearUndelivered need mu.
 func (h *History) giveUp(e *entry) {
-	if len(e.latest.Untold) > 0 && h.Tells() {
+	if len(e.latest.Undelivered) > 0 && h.Tells() {
 		h.Log.Error("the webhook was not told of the end of an episode", "episode", e.latest.Episode.ID)
 		h.dropped, h.droppedAt = h.dropped+1, time.Now()
 	}
-	h.clearUntold(e)
+	h.clearUndelivered(e)
 }
 
-func (h *History) clearUntold(e *entry) {
+func (h *History) clearUndelivered(e *entry) {
 	next := *e.latest
-	next.Untold = nil
+	next.Undelivered = nil
 	e.latest = &next
 	h.poke()
 }

@@ -20,8 +20,8 @@ var onlyState = map[evidence.WaitKind]rune{
 	evidence.KindStopped: 'T', evidence.KindTraced: 't', evidence.KindZombie: 'Z',
 }
 
-// Futility says why a rule, or a part of it, can never fire, and which of its keys is at fault.
-func (r Rule) Futility() (key string, err error) {
+// WhyNeverFires says why a rule, or a part of it, can never fire, and which of its keys is at fault.
+func (r Rule) WhyNeverFires() (key string, err error) {
 	if err := r.Keep.unknownKind(); err != nil {
 		return "keep", err
 	}
