@@ -60,7 +60,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
-    add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, FOWNER, SYSLOG, IPC_LOCK, IPC_OWNER, SYS_RESOURCE]
+    add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, FOWNER, SYSLOG, IPC_LOCK, IPC_OWNER, SYS_RESOURCE, NET_ADMIN]
   seccompProfile: {type: RuntimeDefault}
   appArmorProfile: {type: Unconfined}
   seLinuxOptions: {type: spc_t}
