@@ -26,6 +26,6 @@ commands with --contract. With --contract, this command checks that file.`,
 	}
 	contractFlag(cmd, &contractPath)
 	outputFlag(cmd, &outputPath)
-	cmd.Flags().BoolVar(&digest, "sha256", false, "print only the digest that a seal binds")
+	cmd.Flags().BoolVar(&digest, "sha256", false, "print only the contract's digest, which a seal records")
 	return cmd
 }

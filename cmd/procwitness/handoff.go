@@ -58,8 +58,8 @@ programme it names the first edge without evidence. What does not fit is counted
 	inputFlag(cmd, &input, "sealed bundle")
 	outputFlag(cmd, &outputPath)
 	wordFlag(cmd, &format, "format", "json", "json or markdown")
-	cmd.Flags().StringVar(&uri, "uri", "", "`URI` at which the receiver gets the bundle (default: that of the input)")
-	cmd.Flags().StringVar(&asOf, "as-of", "", "measure age at this RFC 3339 `time` (default: now)")
+	cmd.Flags().StringVar(&uri, "uri", "", "`URI` from which the reader can fetch the bundle (default: where the input came from)")
+	cmd.Flags().StringVar(&asOf, "as-of", "", "give the bundle's age as of this RFC 3339 `time` (default: now)")
 	return cmd
 }
 

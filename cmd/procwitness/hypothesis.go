@@ -21,7 +21,7 @@ func hypothesisCommand() *cobra.Command {
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&h.Falsifier, "falsifier", "", "the `observation` that would disprove it")
-	flags.Float64Var(h.Confidence, "confidence", 0, "a `number` from 0 to 1")
+	flags.Float64Var(h.Confidence, "confidence", 0, "how likely it is, as a `number` from 0 to 1")
 	flags.StringVar(&h.ID, "id", "", "its `ID` (default: h1, h2 and so on)")
 	evidenceFlag(cmd, &h.Evidence)
 	requireFlags(cmd, "falsifier", "confidence")
@@ -40,7 +40,7 @@ func falsifyCommand() *cobra.Command {
 		f.ID = words[0]
 		return f, nil
 	})
-	cmd.Flags().StringVar(&f.Because, "because", "", "`what` was seen")
+	cmd.Flags().StringVar(&f.Because, "because", "", "the `observation` that disproves it")
 	evidenceFlag(cmd, &f.Evidence)
 	return cmd
 }

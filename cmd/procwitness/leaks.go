@@ -35,7 +35,7 @@ func leaksCommand(g *globals) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().IntVar(&budget, "leak-budget", collector.DefaultLeakBudget, "the number of `helpers` to count against")
+	cmd.Flags().IntVar(&budget, "leak-budget", collector.DefaultLeakBudget, "the size of the budget, in `helpers`, to compare the leaks with")
 	remote.register(cmd)
 	return cmd
 }

@@ -55,8 +55,8 @@ func newRoot() *cobra.Command {
 		takesStored(cmd, &g, nil)
 	}
 	group("On bundles", append(onBundles, templateCommand(), contractCommand(), schemaCommand(), keygenCommand())...)
-	group("On an incident, each giving the next bundle", steps...)
-	group("Services and their clients", daemonCommand(&g), statusCommand(&g), historyCommand(&g), listCommand(&g), pullCommand(&g), mcpCommand(&g))
+	group("On an incident (each command writes a new bundle)", steps...)
+	group("The daemon, its clients and MCP", daemonCommand(&g), statusCommand(&g), historyCommand(&g), listCommand(&g), pullCommand(&g), mcpCommand(&g))
 	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), "procwitness version", root.Version)
 		return err

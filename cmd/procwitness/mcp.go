@@ -90,7 +90,7 @@ daemon at --remote. No tool runs a command, or reads a file outside --bundle-dir
 	flags := cmd.Flags()
 	flags.Var(pathValue{&config.Dir}, "bundle-dir", "save bundles in this `directory`, and let tools name the files in it")
 	flags.Var(pathValue{&keyPath}, "sign", "sign what this server seals with the private key in this `file`")
-	flags.IntVar(&leakBudget, "leak-budget", collector.DefaultLeakBudget, "the most `helpers`, live and leaked, that may exist on the host")
+	flags.IntVar(&leakBudget, "leak-budget", collector.DefaultLeakBudget, "how many `helpers` may exist on the host at once, counting those that have leaked")
 	flags.BoolVar(&config.AllowPtrace, "allow-ptrace", false, "let the collect tool use ptrace, which briefly stops threads")
 	return cmd
 }

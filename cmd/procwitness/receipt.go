@@ -40,10 +40,10 @@ After a hang, cause_absent comes from 'procwitness collect --follows'.`,
 	evidenceFlag(cmd, &r.Evidence)
 	flags := cmd.Flags()
 	flags.StringVar(&r.At, "at", "", "when it happened: an RFC 3339 `time`, or how long ago (default: now)")
-	flags.StringVar(&r.Revision, "revision", "", "the exact `revision` that it is for")
-	flags.StringVar(&r.State, "state", "", "the `state` of a disposition")
-	flags.StringVar(&r.Detail, "detail", "", "a `remark` for people")
-	flags.Func("expect", "a jq `test` or a regular expression that the evidence must meet; jq: or re: in front says which", func(test string) error {
+	flags.StringVar(&r.Revision, "revision", "", "the exact `revision`, such as a commit, that the receipt is for")
+	flags.StringVar(&r.State, "state", "", "for the kind disposition: its `state`, such as release")
+	flags.StringVar(&r.Detail, "detail", "", "a free-text `note` to keep with the receipt")
+	flags.Func("expect", "a `test` that the evidence must pass, in jq or as a regular expression; start it with jq: or re: to say which", func(test string) error {
 		if r.Expect != "" || strings.TrimSpace(test) == "" { // as from a shell variable that is not set
 			return errors.New("give one test that is not empty")
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,15 +14,18 @@ import (
 
 const commandsIntro = `# Commands
 
-"procwitness COMMAND --help" and the man pages say more, with examples, and "completion SHELL" prints a completion script.
-Most commands also take [shared flags](#shared-flags). See also [the exit codes](statuses.md).
+This page lists every command and flag. For more detail and examples, run "procwitness COMMAND --help" or read its man
+page. "procwitness completion SHELL" prints a completion script. [The exit codes](statuses.md) have their own page.
 
-- A **bundle** is a file, which may be a stored ".json.zst". It can also be "latest" or the start of an ID, taken from
-  this host's daemon, "--remote" or "--state-dir". "-" is standard input or output.
-- A **duration** is "5" (seconds), "500ms" or "7d".
-- A **time** for "--since" or "--until" is a duration ago, "02:10", "2030-01-31 14:00" or RFC 3339. It is local unless it
-  has a zone.
-- States, kinds and formats take either letter case. Below, a word in italics is the flag's value.
+- A **bundle** is given as a file, which may be a stored ".json.zst". It can also be given as "latest" or as the start of
+  its ID. It is then fetched from this host's daemon, from "--remote" or from "--state-dir".
+- In place of a file, "-" means standard input or standard output.
+- A **duration** is written as "5" (seconds), "500ms" or "7d".
+- A **time** for "--since" or "--until" is written as "02:10", "2030-01-31 14:00" or in RFC 3339. It is local unless it
+  has a zone. A duration means that long ago.
+- States, kinds and formats may be in upper or lower case.
+
+In the description of a flag, the words in italics stand for its value.
 `
 
 func commandsPage(*testing.T) string {
@@ -41,34 +45,36 @@ func commandsPage(*testing.T) string {
 				continue
 			}
 			fmt.Fprintf(&page, "\n**`%s`**: %s.\n", cmd.Use, cmd.Short)
-			if own := slices.DeleteFunc(flagLines(cmd), func(line string) bool { return len(takenBy[line]) > 1 }); len(own) > 0 {
-				page.WriteString("\n" + strings.Join(own, ""))
-			}
+			page.WriteString(commandFlags(cmd, takenBy))
 		}
 	}
-	page.WriteString("\n## Shared flags\n\nEvery command:\n\n" + strings.Join(flagLines(root), ""))
-	page.WriteString(sharedFlags(takenBy))
+	page.WriteString("\n## Shared flags\n\nEvery command takes this flag:\n\n" + strings.Join(flagLines(root), ""))
+	page.WriteString("\nEach of the others is followed by the commands that take it. A few names have more than one meaning.\n\n")
+	for _, line := range slices.Sorted(maps.Keys(takenBy)) {
+		if commands := takenBy[line]; len(commands) > 1 {
+			fmt.Fprintf(&page, "%s  - %s\n", line, strings.Join(commands, ", "))
+		}
+	}
 	return page.String()
 }
 
-// sharedFlags lists each flag once, under the commands that take it. The most widely shared come first.
-func sharedFlags(takenBy map[string][]string) string {
-	lines := map[string][]string{}
-	var headings []string
-	for line, commands := range takenBy {
-		if len(commands) > 1 {
-			heading := strings.Join(commands, ", ")
-			lines[heading], headings = append(lines[heading], line), append(headings, heading)
+// commandFlags describes the flags that only this command has, and names its shared ones.
+func commandFlags(cmd *cobra.Command, takenBy map[string][]string) string {
+	var lines, shared []string
+	for _, line := range flagLines(cmd) {
+		if len(takenBy[line]) > 1 {
+			shared = append(shared, "`"+flagInUsage.FindString(line)+"`")
+		} else {
+			lines = append(lines, line)
 		}
 	}
-	slices.Sort(headings)
-	slices.SortStableFunc(headings, func(a, b string) int { return strings.Count(b, ",") - strings.Count(a, ",") })
-	var text strings.Builder
-	for _, heading := range slices.Compact(headings) {
-		slices.Sort(lines[heading])
-		fmt.Fprintf(&text, "\n%s:\n\n%s", heading, strings.Join(lines[heading], ""))
+	if len(shared) > 0 {
+		lines = append(lines, "- [Shared flags](#shared-flags): "+strings.Join(shared, ", ")+"\n")
 	}
-	return text.String()
+	if len(lines) == 0 {
+		return ""
+	}
+	return "\n" + strings.Join(lines, "")
 }
 
 var (

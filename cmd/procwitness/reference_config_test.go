@@ -19,12 +19,14 @@ import (
 
 const configIntro = `# Config
 
-The daemon reads '/etc/procwitness/config.toml', or the file of '--config'. Every key is optional, and flags win.
-'daemon --check' names the line and cause of each fault, such as an unknown key.
+The daemon reads '/etc/procwitness/config.toml', or the file that '--config' names. Every key is optional, and a flag
+overrides its key. 'procwitness daemon --check' gives the line and the cause of each error, such as an unknown key.
 
-'systemctl reload procwitness' or SIGHUP applies a change, and refuses a faulty file whole. Keys marked † need a restart.
-Relative paths start at the directory of the file, and those of '[ship]' must be absolute. Durations are written as in
-'"500ms"' or '"30d"', and sizes as in '"500MB"' or '"1GiB"'. Defaults follow the '='.
+To apply a change, run 'systemctl reload procwitness' or send SIGHUP. If the file has an error, the daemon keeps all of
+its old config. Keys marked † take effect only after a restart.
+
+A relative path starts at the directory of the config file, but paths under '[ship]' must be absolute. Write a duration
+as '"500ms"' or '"30d"', and a size as '"500MB"' or '"1GiB"'. Below, the value after '=' is the default.
 
 `
 

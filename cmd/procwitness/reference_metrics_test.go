@@ -17,8 +17,8 @@ import (
 
 const metricsIntro = `# Metrics
 
-"/metrics" is on [the API](api.md), and on "metrics.listen". It has Go's and the process's own metrics, and these.
-Those that count helpers are absent while the leak budget cannot be read.
+The daemon serves "/metrics" on [the API](api.md), and at the address in "metrics.listen". It has the standard "go_*" and
+"process_*" metrics, and those below. The metrics that count helpers are absent while the leak budget cannot be read.
 
 `
 

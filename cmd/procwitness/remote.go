@@ -45,7 +45,7 @@ func (f *remoteFlags) registerAddress(cmd *cobra.Command) {
 	flags.StringVar(&f.remote, "remote", "", "ask the daemon at this `socket or https URL`, such as "+client.DefaultSocket)
 	flags.StringVar(&f.cert, "tls-cert", "", "client certificate `file` for an https --remote")
 	flags.StringVar(&f.key, "tls-key", "", "`file` with the key of --tls-cert")
-	flags.StringVar(&f.ca, "tls-ca", "", "`file` with the authorities of the daemon's certificate (default: the system's)")
+	flags.StringVar(&f.ca, "tls-ca", "", "`file` with the certificate authorities that may sign the daemon's certificate (default: the system's)")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 

@@ -22,7 +22,7 @@ func scanCommand(g *globals) *cobra.Command {
 			return shared.run(cmd, g, request.ForScan(req))
 		},
 	}
-	cmd.Flags().StringVar(&req.States, "state", "D", "the thread `states` to take: letters as ps shows them, or all")
+	cmd.Flags().StringVar(&req.States, "state", "D", "list the threads in these `states`: letters as ps shows them, or all")
 	shared.register(cmd)
 	return cmd
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	explainHelp = "also print which rule gave each wait, and the stamps that were compared"
-	allHelp     = "also print the idle threads, a runtime's own, and the gaps that did not matter"
+	explainHelp = "also print which rule found each wait, and what was compared to see whether it moved"
+	allHelp     = "also print idle threads, the runtime's own threads, and failed reads that did not affect the verdict"
 )
 
 func showCommand() *cobra.Command {

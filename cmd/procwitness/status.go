@@ -55,7 +55,7 @@ Exit 0: it is healthy. 3: it works, and has problems. 1: it is stalled, or does 
 	}
 	remote.registerAddress(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&probe, "probe", false, "print nothing, and exit 0 unless it is stalled or does not answer")
+	cmd.Flags().BoolVar(&probe, "probe", false, "for a liveness probe: print nothing, and exit 0 unless the daemon is stalled or does not answer")
 	cmd.MarkFlagsMutuallyExclusive("json", "probe")
 	return cmd
 }

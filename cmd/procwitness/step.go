@@ -34,9 +34,9 @@ func (f *stepFlags) register(cmd *cobra.Command, names []string, build stepBuild
 	outputFlag(cmd, &f.output)
 	flags.VarP(pathValue{&f.input}, "input", "i", "`file` with the bundle, or - (default: standard input)")
 	flags.Var(pathValue{&f.sign}, "sign", "sign the new bundle with the private key in this `file`")
-	flags.StringVar(&f.subject, "subject", "", "in place of a bundle: start one for a subject of this `kind`")
-	flags.StringArrayVar(&f.fields, "field", nil, "an identity field of that subject, as `NAME=VALUE`; repeat it")
-	flags.StringVar(&f.programme, "programme", "", "`name` of that subject's programme (default: the kind's first)")
+	flags.StringVar(&f.subject, "subject", "", "read no bundle, and start a new one for a subject of this `kind`")
+	flags.StringArrayVar(&f.fields, "field", nil, "with --subject: one of its identity fields, as `NAME=VALUE`; repeatable")
+	flags.StringVar(&f.programme, "programme", "", "with --subject: `name` of the programme to follow (default: the first one for that kind)")
 	var words []string
 	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
 		if dash := cmd.ArgsLenAtDash(); dash >= 0 && flags.Lookup("file") != nil {
@@ -143,7 +143,7 @@ func (f *stepFlags) open(cmd *cobra.Command, opts evidence.VerifyOptions) (*inci
 }
 
 func evidenceFlag(cmd *cobra.Command, surfaces *[]string) {
-	cmd.Flags().StringSliceVar(surfaces, "evidence", nil, "`ID` of a surface that shows it; repeat it")
+	cmd.Flags().StringSliceVar(surfaces, "evidence", nil, "`ID` of a surface that is the evidence; repeatable")
 }
 
 func requireFlags(cmd *cobra.Command, names ...string) {

@@ -25,7 +25,7 @@ func authorityFlags(cmd *cobra.Command, from *subjects.Authorities) {
 	flags := cmd.Flags()
 	flags.StringVar(&from.Prometheus, "prometheus", "", "for an alert: the `URL` of Prometheus")
 	flags.StringVar(&from.Alertmanager, "alertmanager", "", "for an alert: the `URL` of Alertmanager (default: that in amtool's config)")
-	flags.Var(pathValue{&from.HTTPConfig}, "http-config", "for an alert: a `file` with credentials for both, as promtool's --http.config.file")
+	flags.Var(pathValue{&from.HTTPConfig}, "http-config", "for an alert: a `file` with credentials for Prometheus and Alertmanager, in promtool's HTTP config format")
 	flags.Var(pathValue{&from.EdgeMap}, "edges", "for a pull request: a `file` that maps your own edges to checks and labels")
 	flags.Var(pathValue{&from.Kubeconfig}, "kubeconfig", "for a volume: the kubeconfig `file` (default: as for kubectl)")
 	flags.StringVar(&from.Context, "kube-context", "", "for a volume: the `context` of the kubeconfig (default: the current one)")

@@ -44,6 +44,6 @@ network_stream, storage_transfer and alert_delivery.`,
 	}
 	contractFlag(cmd, &contractPath)
 	outputFlag(cmd, &outputPath)
-	cmd.Flags().StringVar(&programme, "programme", "", "`name` of the programme to follow (default: the kind's first)")
+	cmd.Flags().StringVar(&programme, "programme", "", "`name` of the programme to follow (default: the first one for that kind)")
 	return cmd
 }

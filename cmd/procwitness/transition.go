@@ -25,6 +25,6 @@ With --closure, nothing is written unless that closure is proved now.`,
 	flags := cmd.Flags()
 	flags.StringVar(&t.Receipt, "receipt", "", "`kind` of the receipt that will prove it (default: one that fits the bundle)")
 	flags.StringVar(&t.Revision, "revision", "", "the only `revision` at which that receipt counts")
-	flags.StringVar(&t.Closure, "closure", "", "claim the closure of this `name`, or refuse")
+	flags.StringVar(&t.Closure, "closure", "", "write nothing unless the bundle proves the closure of this `name`")
 	return cmd
 }

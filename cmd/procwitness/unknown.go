@@ -22,11 +22,11 @@ func unknownCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&u.Owner, "owner", "", "`who` will answer it")
 	flags.StringVar(&u.Probe, "probe", "", "the cheapest safe `way` to find out")
-	flags.StringVar(&u.Discriminator, "discriminator", "", "which `result` means what")
+	flags.StringVar(&u.Discriminator, "discriminator", "", "what each possible `result` of the probe would mean")
 	flags.StringVar(&u.ID, "id", "", "its `ID` (default: u1, u2 and so on)")
-	flags.StringSliceVar(&u.Blocks, "blocks", nil, "the `transitions` that must wait (default: VERIFIED,CLOSED)")
-	flags.StringVar(&u.Deadline, "deadline", "1h", "an RFC 3339 `time`, or a duration from now")
-	flags.StringArrayVar(&u.AbortIf, "abort-if", nil, "a `condition` that stops the probe; repeat it (default: the deadline passes)")
+	flags.StringSliceVar(&u.Blocks, "blocks", nil, "the `transitions` that are blocked until it is answered (default: VERIFIED,CLOSED)")
+	flags.StringVar(&u.Deadline, "deadline", "1h", "when the answer is due: an RFC 3339 `time`, or a duration from now")
+	flags.StringArrayVar(&u.AbortIf, "abort-if", nil, "a `condition` that stops the probe; repeatable (default: the deadline passes)")
 	requireFlags(cmd, "owner", "probe", "discriminator")
 	return cmd
 }
@@ -43,7 +43,7 @@ func resolveCommand() *cobra.Command {
 		r.ID = words[0]
 		return r, nil
 	})
-	cmd.Flags().StringVar(&r.Answer, "answer", "", "`what` was found")
+	cmd.Flags().StringVar(&r.Answer, "answer", "", "the `answer` to the question")
 	evidenceFlag(cmd, &r.Evidence)
 	requireFlags(cmd, "answer")
 	return cmd

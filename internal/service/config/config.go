@@ -18,10 +18,10 @@ const DefaultPath = "/etc/procwitness/config.toml"
 // Config is the whole configuration. `make docs` turns the comment after each key into docs/reference/config.md,
 // where † marks a key that only a restart changes.
 type Config struct {
-	Socket     string `toml:"socket"`      // † By default `api.sock` in the runtime directory. Unused if systemd passes it
-	StateDir   string `toml:"state_dir"`   // † The store and the host key; by default `/var/lib/procwitness`
-	RuntimeDir string `toml:"runtime_dir"` // † The leak budget; by default `/run/procwitness`. Keep it in memory
-	LogLevel   string `toml:"log_level"`   // `debug`, `info`, `warn` or `error`. Above `info` there is no audit
+	Socket     string `toml:"socket"`      // † The path of the API's socket, by default `api.sock` in the runtime directory. It is ignored if systemd passes a socket
+	StateDir   string `toml:"state_dir"`   // † The directory for bundles, episodes and the host key, by default `/var/lib/procwitness`
+	RuntimeDir string `toml:"runtime_dir"` // † The directory for the leak budget and the spool, by default `/run/procwitness`. Keep it on tmpfs
+	LogLevel   string `toml:"log_level"`   // One of `debug`, `info`, `warn` and `error`. The last two leave out the audit lines
 
 	API          API          `toml:"api"`
 	Collect      Collect      `toml:"collect"`
@@ -54,21 +54,21 @@ func (c *Config) Fault(key string, err error) error {
 
 // API limits what clients may ask for.
 type API struct {
-	Group       string   `toml:"group"`        // † Who may use the socket; `""` for none. Also set `SocketGroup=`
-	AllowPtrace bool     `toml:"allow_ptrace"` // Whether clients may ask for ptrace. Rules and alerts never do
-	Concurrency int      `toml:"concurrency"`  // † Collections at once. Rules and episodes have their own slots
-	Queue       int      `toml:"queue"`        // † Collections that may wait
+	Group       string   `toml:"group"`        // † The group that may use the socket, or `""` for none. Under systemd, also set `SocketGroup=` in the socket unit
+	AllowPtrace bool     `toml:"allow_ptrace"` // Whether clients may ask for ptrace. Rules and alerts never use it
+	Concurrency int      `toml:"concurrency"`  // † How many collections may run at once. Those for rules and episodes are not counted
+	Queue       int      `toml:"queue"`        // † How many more collections may wait for their turn
 	MaxTimeout  Duration `toml:"max_timeout"`  // The longest timeout that a client may ask for
 }
 
 // Collect holds the defaults of every collection.
 type Collect struct {
-	Timeout        Duration `toml:"timeout"`         // For scans, rules, alerts, and requests that set none
-	SurfaceTimeout Duration `toml:"surface_timeout"` // How long one read may make no progress
-	Engine         string   `toml:"engine"`          // `auto`, `ebpf` or `procfs`
-	LeakBudget     int      `toml:"leak_budget"`     // † Helpers that may exist at once, live or leaked
+	Timeout        Duration `toml:"timeout"`         // The deadline for a scan, for a collection by a rule or an alert, and for a request that sets none
+	SurfaceTimeout Duration `toml:"surface_timeout"` // How long one read may go without progress before it is given up
+	Engine         string   `toml:"engine"`          // How threads are read: `auto`, `ebpf` or `procfs`
+	LeakBudget     int      `toml:"leak_budget"`     // † How many helper processes may exist at once, counting those that have leaked
 
-	FullCommandLines bool `toml:"full_command_lines"` // Remove only the known forms of secrets. No client can ask for it
+	FullCommandLines bool `toml:"full_command_lines"` // Whether to keep whole command lines, and remove only the known forms of secrets. A client cannot turn this on
 }
 
 // Options are the defaults as the collector takes them.
@@ -81,48 +81,48 @@ func (c Collect) Options() collector.Options {
 
 // Store is the retention of bundles.
 type Store struct {
-	MaxSize    Size     `toml:"max_size"`    // Disk space for bundles
-	MaxAge     Duration `toml:"max_age"`     // Counted in uptime; `"0"` sets no limit
-	MaxBundles int      `toml:"max_bundles"` // Each takes about 1 KiB of memory
+	MaxSize    Size     `toml:"max_size"`    // How much disk space the bundles may take
+	MaxAge     Duration `toml:"max_age"`     // How long a bundle is kept, counting only the time that the host is up. `"0"` sets no limit
+	MaxBundles int      `toml:"max_bundles"` // How many bundles are kept. The index takes about 1 KiB of memory for each
 }
 
 // Scan paces the triggers.
 type Scan struct {
-	Interval          Duration `toml:"interval"`            // The pause between scans for the rules
-	CapturesPerMinute int      `toml:"captures_per_minute"` // The rate cap of each rule
+	Interval          Duration `toml:"interval"`            // The pause between two scans of the threads. The rules are tested at each scan
+	CapturesPerMinute int      `toml:"captures_per_minute"` // How many processes each rule may capture in a minute
 }
 
 // Episodes is the watch for root causes, and its history.
 type Episodes struct {
-	Enabled  bool     `toml:"enabled"`  // Whether to look for root causes
-	Interval Duration `toml:"interval"` // The time between passes over the host; up to 10 s where they are costly
+	Enabled  bool     `toml:"enabled"`  // Whether the daemon looks for root causes, and records them as episodes
+	Interval Duration `toml:"interval"` // The time between two passes over the host. Where passes are costly, the daemon stretches it to as much as 10 s
 	// Capture is never nil once the file has been checked.
-	Capture           *bool    `toml:"capture"`             // By default on, unless the built-in rule is off
-	For               Duration `toml:"for"`                 // How long a cause lasts before it is captured
-	CapturesPerMinute int      `toml:"captures_per_minute"` // Captures over this cap wait
-	MaxEpisodes       int      `toml:"max_episodes"`        // The length of the history
-	Webhook           string   `toml:"webhook"`             // A URL that is told of the start and end of each episode that lasts 5 s
+	Capture           *bool    `toml:"capture"`             // Whether a bundle is stored for each episode. The default is `true`, unless the built-in rule is turned off
+	For               Duration `toml:"for"`                 // How long a cause must last before its bundle is stored
+	CapturesPerMinute int      `toml:"captures_per_minute"` // How many episodes may be captured in a minute. The rest wait their turn
+	MaxEpisodes       int      `toml:"max_episodes"`        // How many episodes the history keeps
+	Webhook           string   `toml:"webhook"`             // A URL that gets a POST when an episode has lasted 5 s, and another when that episode ends
 }
 
 // Rule is a [[rule]] table as written. A nil field was left out.
 type Rule struct {
-	Name     string    `toml:"name"`     // Required: letters, digits, `.`, `-` and `_`
-	States   *string   `toml:"states"`   // The state letters that it sees, by default `"D"`; or `"all"`. `S` costs more
-	When     *string   `toml:"when"`     // Required: a jq test of a thread
-	Keep     *string   `toml:"keep"`     // A jq test of the diagnosis. If it is false, the bundle is thrown away
-	For      *Duration `toml:"for"`      // How long `when` must hold; by default `"30s"`
-	Cooldown *Duration `toml:"cooldown"` // The least time between captures of one process; by default `"10m"`
-	Enabled  *bool     `toml:"enabled"`  // By default `true`
+	Name     string    `toml:"name"`     // Required. The rule's name may have letters, digits, `.`, `-` and `_`
+	States   *string   `toml:"states"`   // The state letters of the threads to test, or `"all"`. The default is `"D"`. Including `S` makes scans cost more
+	When     *string   `toml:"when"`     // Required. A jq test of one thread, which says whether to capture its process
+	Keep     *string   `toml:"keep"`     // A jq test of the diagnosis. If it is false, the bundle is not stored
+	For      *Duration `toml:"for"`      // How long `when` must stay true before a capture. The default is `"30s"`
+	Cooldown *Duration `toml:"cooldown"` // The least time between two captures of one process. The default is `"10m"`
+	Enabled  *bool     `toml:"enabled"`  // Whether the rule runs. The default is `true`
 }
 
 // TLS is the optional TCP listener.
 type TLS struct {
-	Listen       string   `toml:"listen"`         // † An address for the API over mutual TLS
-	CertFile     string   `toml:"cert_file"`      // The daemon's certificate, in PEM
-	KeyFile      string   `toml:"key_file"`       // Its key
-	ClientCAFile string   `toml:"client_ca_file"` // The authorities of client certificates
-	AllowRead    []string `toml:"allow_read"`     // Client names that may read
-	AllowCollect []string `toml:"allow_collect"`  // Client names that may collect
+	Listen       string   `toml:"listen"`         // † The address on which to serve the API over mutual TLS
+	CertFile     string   `toml:"cert_file"`      // The PEM file with the daemon's certificate
+	KeyFile      string   `toml:"key_file"`       // The PEM file with that certificate's private key
+	ClientCAFile string   `toml:"client_ca_file"` // The PEM file with the certificate authorities that sign the clients' certificates
+	AllowRead    []string `toml:"allow_read"`     // The names of the clients that may read bundles, episodes and the status
+	AllowCollect []string `toml:"allow_collect"`  // The names of the clients that may start a collection, or send alerts
 }
 
 // Metrics is the optional listener that serves only /metrics.
@@ -132,16 +132,16 @@ type Metrics struct {
 
 // Alertmanager names the labels of an alert that choose a host and a target on it.
 type Alertmanager struct {
-	HostLabel   string   `toml:"host_label"`   // The label that names a host. `""` turns any label off
-	Hosts       []string `toml:"hosts"`        // More names of this host. For a PID, a unit or a cgroup, addresses count only if listed
-	PIDLabel    string   `toml:"pid_label"`    // Names a process
-	UnitLabel   string   `toml:"unit_label"`   // Names a unit; node_exporter uses `name`
-	CgroupLabel string   `toml:"cgroup_label"` // Names a cgroup; cAdvisor uses `id`
+	HostLabel   string   `toml:"host_label"`   // The label of an alert that names its host. To ignore this label or any below, set it to `""`
+	Hosts       []string `toml:"hosts"`        // Other names and addresses of this host. An alert that has a PID, a unit or a cgroup matches an address only if it is listed here
+	PIDLabel    string   `toml:"pid_label"`    // The label that holds a PID
+	UnitLabel   string   `toml:"unit_label"`   // The label that names a systemd unit. For node_exporter, set it to `"name"`
+	CgroupLabel string   `toml:"cgroup_label"` // The label that names a cgroup. For cAdvisor, set it to `"id"`
 
-	NodeLabel      string `toml:"node_label"`      // Names a Kubernetes node
-	NamespaceLabel string `toml:"namespace_label"` // Names a pod's namespace
-	PodLabel       string `toml:"pod_label"`       // Names a pod
-	ContainerLabel string `toml:"container_label"` // Names a container in it
+	NodeLabel      string `toml:"node_label"`      // The label that names a Kubernetes node
+	NamespaceLabel string `toml:"namespace_label"` // The label that names a pod's namespace
+	PodLabel       string `toml:"pod_label"`       // The label that names a pod
+	ContainerLabel string `toml:"container_label"` // The label that names a container of that pod
 }
 
 // DefaultGroup may use the socket unless the file names another. It need not exist.

@@ -44,17 +44,17 @@ func New() *Metrics {
 	gauge := func(name, help string, labels prometheus.Labels) prometheus.Gauge {
 		return with.NewGauge(prometheus.GaugeOpts{Name: prefix + name, Help: help, ConstLabels: labels})
 	}
-	gauge("build_info", "Always 1, labelled with the version.", prometheus.Labels{"version": version.String()}).Set(1)
+	gauge("build_info", "Always 1. Its label is the daemon's version.", prometheus.Labels{"version": version.String()}).Set(1)
 	m := &Metrics{
 		registry:    registry,
-		collections: counter("collections_total", "Collections by api, rule or alert: done, no_target, invalid or failed.", "origin", "result"),
-		bundles:     counter("bundles_total", "Bundles sealed.", "origin", "completeness"),
+		collections: counter("collections_total", "Collections. The origin is api, rule or alert. The result is done, no_target, invalid or failed.", "origin", "result"),
+		bundles:     counter("bundles_total", "Bundles that the daemon has sealed.", "origin", "completeness"),
 		surfaces:    counter("surface_reads_total", "Surfaces in sealed bundles, by status.", "surface", "status"),
 		requests:    counter("http_requests_total", "API requests, by route and status code.", "route", "code"),
-		alerts:      counter("alerts_total", "Alerts in Alertmanager's webhooks, by what was done; truncated ones were left out.", "action"),
-		scans:       counter("scans_total", "Scans for the rules: whole, partial or failed.", "result"),
-		looks:       counter("looks_total", "Looks for root causes: whole, partial or failed.", "result"),
-		lookReads:   counter("look_reads_total", "Processes that looks have read closely.").WithLabelValues(),
+		alerts:      counter("alerts_total", "Alerts received from Alertmanager, by what the daemon did. The action truncated counts those that Alertmanager left out.", "action"),
+		scans:       counter("scans_total", "Scans of the threads, made to test the rules. The result is whole, partial or failed.", "result"),
+		looks:       counter("looks_total", "Searches of the host for root causes. The result is whole, partial or failed.", "result"),
+		lookReads:   counter("look_reads_total", "Processes that the search for root causes has read in detail.").WithLabelValues(),
 		duration: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: prefix + "collection_duration_seconds", Help: "Time from the start of a collection until it is stored.",
 			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},

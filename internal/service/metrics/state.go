@@ -49,9 +49,9 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	leaks, err := s.Leaks()
 	gauge("leak_journal_readable", "1 if the leak budget and its journal could be read.", oneIf(err == nil && !leaks.JournalDamaged), nil)
 	if err == nil {
-		gauge("leak_budget", "Helpers that may exist at once, live or leaked.", float64(leaks.Budget), nil)
-		gauge("live_helpers", "Helpers that are at work.", float64(leaks.Live), nil)
-		gauge("leaked_helpers", "Helpers that were killed and have not gone.", float64(len(leaks.Leaked)), nil)
+		gauge("leak_budget", "How many helper processes may exist at once, counting those that have leaked.", float64(leaks.Budget), nil)
+		gauge("live_helpers", "Helper processes that exist and have not leaked.", float64(leaks.Live), nil)
+		gauge("leaked_helpers", "Helper processes that were killed, and are still stuck in the kernel.", float64(len(leaks.Leaked)), nil)
 	}
 
 	stuck := map[evidence.WaitKind]int{evidence.KindUnclassified: 0}
@@ -67,11 +67,11 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	open := s.Open()
 	open[evidence.KindUnclassified] += 0 // so that a healthy host has a series
 	for kind, n := range open {
-		gauge("open_episodes", "Root causes that have lasted 5 s and not ended.", float64(n), prometheus.Labels{"kind": string(kind)})
+		gauge("open_episodes", "Episodes that have lasted 5 s, and have not ended.", float64(n), prometheus.Labels{"kind": string(kind)})
 	}
 	delivered, dropped := s.Webhooks()
 	for result, n := range map[string]uint64{"delivered": delivered, "dropped": dropped} {
-		counter("webhook_events_total", "Starts and ends of episodes, delivered to the webhook or dropped.", float64(n),
+		counter("webhook_events_total", "Events for the webhook. The result is delivered or dropped.", float64(n),
 			prometheus.Labels{"result": result})
 	}
 	for _, rule := range s.Rules() {
@@ -98,11 +98,11 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	gauge("store_bundles", "Bundles in the store.", float64(stats.Bundles), nil)
 	gauge("store_bytes", "Disk space that the stored bundles take.", float64(stats.Bytes), nil)
 	gauge("store_backlog_bundles", "Bundles that wait in memory for the disk.", float64(stats.Backlog), nil)
-	counter("store_removed_bundles_total", "Bundles that retention removed.", float64(stats.Removed), nil)
+	counter("store_removed_bundles_total", "Bundles that were deleted to keep the store within its limits.", float64(stats.Removed), nil)
 	counter("store_lost_bundles_total", "Bundles that could not be written.", float64(stats.Lost), nil)
 	counter("store_missing_bundles_total", "Stored bundles that were found deleted or damaged.", float64(stats.Missing), nil)
 
-	gauge("config_last_reload_successful", "0 if the last reload was refused.", oneIf(!has(CauseReload)), nil)
+	gauge("config_last_reload_successful", "0 if the last reload of the config was refused, and 1 otherwise.", oneIf(!has(CauseReload)), nil)
 	counter("collections_cut_total", "Collections that were cut short for lack of memory.", float64(s.Cuts()), nil)
 	counter("log_dropped_lines_total", "Log lines dropped because the log's reader was stuck.", float64(s.DroppedLogs()), nil)
 }

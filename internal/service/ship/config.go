@@ -17,15 +17,15 @@ import (
 
 // Config is the [ship] table. `make docs` reads the comment after each key. Its zero value ships nothing.
 type Config struct {
-	Endpoint        string `toml:"endpoint"`          // † The server's URL. Without it nothing is shipped
-	Bucket          string `toml:"bucket"`            // † An existing bucket
-	Prefix          string `toml:"prefix"`            // † A path before every key
-	Region          string `toml:"region"`            // † By default an Amazon endpoint's own, or else `us-east-1`
-	CAFile          string `toml:"ca_file"`           // † PEM certificates to trust instead of the system's
-	CredentialsFile string `toml:"credentials_file"`  // † INI: `aws_access_key_id`, `aws_secret_access_key`, `aws_session_token`
-	AccessKeyEnv    string `toml:"access_key_env"`    // † Instead of that file: the variable with the access key
-	SecretKeyEnv    string `toml:"secret_key_env"`    // † The variable with the secret key
-	SessionTokenEnv string `toml:"session_token_env"` // † The variable with the session token, if any
+	Endpoint        string `toml:"endpoint"`          // † The URL of the S3-compatible server. Without it nothing is shipped
+	Bucket          string `toml:"bucket"`            // † The name of the bucket, which must exist already
+	Prefix          string `toml:"prefix"`            // † A path to put before the key of every object
+	Region          string `toml:"region"`            // † The bucket's region. The default is the one in an Amazon endpoint's name, or else `us-east-1`
+	CAFile          string `toml:"ca_file"`           // † A PEM file of certificate authorities to trust instead of the system's
+	CredentialsFile string `toml:"credentials_file"`  // † An INI file with `aws_access_key_id`, `aws_secret_access_key` and, if needed, `aws_session_token`
+	AccessKeyEnv    string `toml:"access_key_env"`    // † The environment variable that holds the access key. Use this and the next two instead of `credentials_file`
+	SecretKeyEnv    string `toml:"secret_key_env"`    // † The environment variable that holds the secret key
+	SessionTokenEnv string `toml:"session_token_env"` // † The environment variable that holds the session token, if there is one
 }
 
 // Enabled reports whether there is anywhere to ship to.

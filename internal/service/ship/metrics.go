@@ -36,23 +36,23 @@ type Metrics struct {
 func NewMetrics(r prometheus.Registerer) *Metrics {
 	m := &Metrics{
 		shipped: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "procwitness_ship_bundles_total", Help: "Bundles that are in the bucket together with their summary.",
+			Name: "procwitness_ship_bundles_total", Help: "Bundles that were uploaded, each with its summary row.",
 		}),
 		episodes: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "procwitness_ship_episodes_total", Help: "Rows of episodes that are in the bucket.",
+			Name: "procwitness_ship_episodes_total", Help: "Rows of episodes that were uploaded.",
 		}),
 		failures: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "procwitness_ship_failures_total", Help: "Tries to ship a bundle that failed and will be repeated.",
+			Name: "procwitness_ship_failures_total", Help: "Failed attempts to ship a bundle. Each is tried again.",
 		}),
 		dropped: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "procwitness_ship_dropped_total", Help: "Bundles that will never be shipped: retention, unreadable or too_large.",
+			Name: "procwitness_ship_dropped_total", Help: "Bundles that will never be shipped. The reason is retention, unreadable or too_large.",
 		}, []string{"reason"}),
 	}
 	for _, reason := range []dropReason{dropRetention, dropUnreadable, dropTooLarge} {
 		m.dropped.WithLabelValues(string(reason))
 	}
 	r.MustRegister(m.shipped, m.episodes, m.failures, m.dropped, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "procwitness_ship_lag_seconds", Help: "Age of the oldest stored bundle that is not shipped; 0 if all are.",
+		Name: "procwitness_ship_lag_seconds", Help: "Age of the oldest stored bundle that has not been shipped, or 0 if there is none.",
 	}, func() float64 { return m.Lag().Seconds() }))
 	return m
 }
