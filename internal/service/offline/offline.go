@@ -11,8 +11,8 @@ import (
 
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/request"
 	"github.com/procwitness/procwitness/internal/service/episode"
+	"github.com/procwitness/procwitness/internal/service/listing"
 	"github.com/procwitness/procwitness/internal/service/store"
 )
 
@@ -59,14 +59,8 @@ func inTime[T any](ctx context.Context, path string, read func() (T, error)) (no
 
 // List returns one page of the stored bundles.
 func (d *Dir) List(_ context.Context, q client.Query) (client.Page, error) {
-	page, err := d.store.List(store.Query{After: q.After, Limit: q.Limit, Match: func(e *store.Entry) bool {
-		return request.Selects(q, (*client.Entry)(e))
-	}})
-	answer := client.Page{Next: page.Next, More: page.More, Removed: page.Removed, Reset: page.Reset}
-	for _, e := range page.Bundles {
-		answer.Bundles = append(answer.Bundles, client.Entry(e))
-	}
-	return answer, err
+	page, err := d.store.List(listing.Query(q))
+	return listing.Page(page), err
 }
 
 // Pull returns a stored bundle, verified.

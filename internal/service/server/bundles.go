@@ -14,6 +14,7 @@ import (
 	"github.com/procwitness/procwitness/client"
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/request"
+	"github.com/procwitness/procwitness/internal/service/listing"
 	"github.com/procwitness/procwitness/internal/service/store"
 )
 
@@ -28,7 +29,7 @@ func (s *Server) list(x *exchange) error {
 	if err != nil {
 		return refuse(http.StatusBadRequest, "%v", err)
 	}
-	query := store.Query{After: q.After, Limit: q.Limit, Match: func(e *store.Entry) bool { return request.Selects(q, (*client.Entry)(e)) }}
+	query := listing.Query(q)
 	if q.Wait > 0 {
 		if query.After, err = s.awaitEvent(x.ctx, query, q.Wait); err != nil {
 			return err
@@ -41,11 +42,7 @@ func (s *Server) list(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	answer := client.Page{Next: page.Next, More: page.More, Removed: page.Removed, Reset: page.Reset}
-	for _, e := range page.Bundles {
-		answer.Bundles = append(answer.Bundles, client.Entry(e))
-	}
-	return sendJSON(x, answer)
+	return sendJSON(x, listing.Page(page))
 }
 
 // awaitEvent waits until a listing has something to tell, and returns the cursor to list from.
