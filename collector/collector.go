@@ -116,6 +116,8 @@ type job struct {
 	cancel           func()
 	// longestWait, if set, caps how long an analysis waits for something to happen.
 	longestWait time.Duration
+	// oneLook says that an analysis waits for nothing, and so takes no second look.
+	oneLook bool
 	// mostReaders, if set, caps the processes that a batch reads at once.
 	mostReaders int
 	names       names

@@ -152,7 +152,7 @@ func (g *graph) lookAgain(pids []int, at time.Time) {
 // follows, and waits for a sleeper only in its first half, which a large selection can pass.
 func (j *job) timeLeft() (b diagnose.Budget) {
 	deadline, _ := j.reading.Deadline()
-	if left := time.Until(deadline); j.reading.Err() == nil {
+	if left := time.Until(deadline); j.reading.Err() == nil && !j.oneLook {
 		if b.Pause = left * 2 / 3; time.Until(j.deadline) >= j.options.Timeout*2/5 {
 			b.Sleep = min(j.options.Timeout*7/20, b.Pause, cmp.Or(j.longestWait, left))
 		}
