@@ -1,10 +1,11 @@
-// Package collectorinternal gives the daemon those operations of a collector that are not public. Package collector
-// sets the functions, and so cannot be imported here: the comments give the types of the untyped arguments.
+// Package collectorinternal gives the daemon and the doctor those operations of a collector that are not public.
+// Package collector sets the functions, and so cannot be imported here: the comments give the arguments' types.
 package collectorinternal
 
 import (
 	"context"
 
+	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/monitor"
 )
 
@@ -14,3 +15,7 @@ var MonitorHost func(collector, options any) (host monitor.Host, closeHost func(
 
 // ListThreads takes a *collector.Collector and a collector.ScanRequest. It samples the threads in the requested states.
 var ListThreads func(ctx context.Context, collector, request any) (monitor.ThreadList, error)
+
+// ReadOnce takes a *collector.Collector and a collector.Request with a PID. It reads that process, and does not wait to
+// see what it does next. The bundle shows which reads work, and its verdict is not to be used.
+var ReadOnce func(ctx context.Context, collector, request any) (*evidence.Bundle, error)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/procwitness/procwitness/collector"
 	"github.com/procwitness/procwitness/evidence"
@@ -57,7 +58,11 @@ func Run(ctx context.Context, config collector.Config) Report {
 	}
 	defer c.Close()
 	report := Report{Checks: []Check{checkBudget(c)}}
-	self, err := collect(ctx, c, collector.Request{PID: ownPID(), Options: collector.Options{Engine: collector.EngineProcfs}})
+	// A connection is watched for a second, in which the other checks are made.
+	checkedSockets := sync.OnceValue(func() Check { return checkSockets(ctx, c) })
+	go checkedSockets()
+	defer checkedSockets()
+	self, err := collectorinternal.ReadOnce(ctx, c, collector.Request{PID: ownPID(), Options: collector.Options{Engine: collector.EngineProcfs}})
 	if err != nil {
 		report.Checks = append(report.Checks, Check{"/proc", evidence.StatusNotFound, text.Escape(err.Error()), "mount it: mount -t proc proc /proc"})
 		return report
@@ -66,7 +71,8 @@ func Run(ctx context.Context, config collector.Config) Report {
 	for _, n := range needs {
 		report.Checks = append(report.Checks, n.check(self))
 	}
-	report.Checks = append(report.Checks, checkEBPF(ctx, c), checkSockets(ctx, c), checkView(ctx, c, self), checkPtrace())
+	ebpf, view := checkEBPF(ctx, c), checkView(ctx, c, self)
+	report.Checks = append(report.Checks, ebpf, checkedSockets(), view, checkPtrace())
 	return report
 }
 
@@ -78,14 +84,6 @@ func ownPID() int {
 		_, _ = fmt.Sscan(link, &pid)
 	}
 	return pid
-}
-
-func collect(ctx context.Context, c *collector.Collector, request collector.Request) (bundle *evidence.Bundle, err error) {
-	err = c.Collect(ctx, request, func(b *evidence.Bundle) (string, error) {
-		bundle = b
-		return "", nil
-	})
-	return bundle, err
 }
 
 func (n need) check(b *evidence.Bundle) Check {
@@ -135,7 +133,7 @@ func checkBudget(c *collector.Collector) Check {
 
 func checkEBPF(ctx context.Context, c *collector.Collector) Check {
 	n := need{name: "eBPF engine", surface: observe.EBPF}
-	b, err := collect(ctx, c, collector.Request{PID: ownPID(), Options: collector.Options{Engine: collector.EngineEBPF}})
+	b, err := collectorinternal.ReadOnce(ctx, c, collector.Request{PID: ownPID(), Options: collector.Options{Engine: collector.EngineEBPF}})
 	if err != nil {
 		return Check{Name: n.name, Status: evidence.StatusSelfError, Detail: text.Escape(err.Error())}
 	}
@@ -179,11 +177,15 @@ func checkSockets(ctx context.Context, c *collector.Collector) Check {
 		return untried(err)
 	}
 	defer file.Close()
-	b, err := collect(ctx, c, collector.Request{Connection: fmt.Sprintf("%d:%d", ownPID(), file.Fd())})
+	var check Check
+	err = c.Collect(ctx, collector.Request{Connection: fmt.Sprintf("%d:%d", ownPID(), file.Fd())}, func(b *evidence.Bundle) (string, error) {
+		check = n.check(b)
+		return "", nil
+	})
 	if err != nil {
 		return untried(err)
 	}
-	return n.check(b)
+	return check
 }
 
 // checkView says whether a holder elsewhere on the host could be seen.
