@@ -22,7 +22,7 @@ type batch struct {
 	pin func(i int) (*seed, error)
 	// wantsRest, if set, says whose memory and binaries are read.
 	wantsRest func(i int) bool
-	glance    bool // as in surfaces.Target
+	quick     bool // as in surfaces.Target
 
 	seeds []*seed // one for each that was taken, or nil
 	errs  []error
@@ -77,7 +77,7 @@ func (j *job) readBatch(b *batch) (kept *helper.Session) {
 		for i, ok := next(nil); ok; i, ok = next(seeds[i]) {
 			if seeds[i], errs[i] = b.pin(i); seeds[i] != nil {
 				seeds[i].readContext(j, reader)
-				seeds[i].target.Glance = b.glance
+				seeds[i].target.Quick = b.quick
 			}
 			if wantsRest(i) {
 				reader.Maps(j.reading, seeds[i].target)

@@ -16,7 +16,7 @@ type seed struct {
 	pin    *identity.Pin
 	thread *observe.Thread // set if the bundle is about one thread
 	ptrace bool
-	alone  bool // one reader reads all of it, and no other seed
+	alone  bool // no other seed shares its reader, so its memory map may be read early
 
 	target *surfaces.Target
 	engine engineChoice

@@ -130,7 +130,7 @@ func (b *binaries) unwind(ctx context.Context, r *Reader, scratch *os.File, snap
 func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapshots []*snapshot, done func(*snapshot, unwound)) (again []*snapshot) {
 	t := b.target
 	if len(snapshots) > 0 {
-		r.openWithCompany(ctx, b)
+		r.openTogether(ctx, b)
 	}
 	call, leave := b.admit(ctx, r, len(snapshots) > 0 || r.session.Keeps(b.helper))
 	defer leave()
@@ -161,7 +161,7 @@ func (b *binaries) run(ctx context.Context, r *Reader, scratch *os.File, snapsho
 		}
 		snapshots = snapshots[count:]
 	}
-	call.Request.NoSource = t.Glance && !t.Kept
+	call.Request.NoSource = t.Quick && !t.Kept
 	opening := b.opening(call.Request)
 	if call.Keep = len(call.Request.Maps) > 0; call.Keep && b.opened == opening {
 		call.In = b.helper

@@ -33,8 +33,8 @@ type Reader struct {
 	stacks       map[string]*evidence.Stack // so that equal stacks share a pointer
 	stackBytes   int
 	cgroupMounts []observe.Mount
-	// company is the targets whose files will be wanted next.
-	company []*Target
+	// upcoming is the targets whose files will be wanted next.
+	upcoming []*Target
 	// sockets has what was just read for several targets at once.
 	sockets *foundSockets
 	shared  sharedFiles
@@ -71,9 +71,9 @@ type Target struct {
 	scansHeap bool
 	// TID, if set, is the one thread that the bundle is about. The others are read only to follow its wait.
 	TID int
-	// Glance says that no verdict will rest on its runtime, which is then read only once.
-	Glance bool
-	// Kept says that it will be read again and again, so its files stay open with those of its company.
+	// Quick says that no verdict will rest on its runtime, which is then read only once.
+	Quick bool
+	// Kept says that it will be read again and again, so its files stay open with those of the other kept targets.
 	Kept bool
 	// Stacks says what the read of its user stacks may use.
 	Stacks StackOptions

@@ -27,8 +27,8 @@ type RefreshOrder struct {
 	Brief, Running bool
 	// TIDs are threads whose stacks must be among those that are read.
 	TIDs []int
-	// Company are the other processes that the reader keeps, whose files one helper has open with this one's.
-	Company []*Target
+	// Others are the other processes that the reader keeps, whose files one helper has open with this one's.
+	Others []*Target
 }
 
 // Refreshed says of which threads a look knows less than it seems to.
@@ -42,9 +42,9 @@ type Refreshed struct {
 // not change, such as its open binaries and the stacks of threads that have not run.
 func (r *Reader) Refresh(ctx context.Context, w *observe.World, t *Target, order RefreshOrder) Refreshed {
 	clear(r.stacks)
-	r.stackBytes, r.shared.cgroups, r.company = 0, nil, order.Company
-	defer func() { r.company = nil }()
-	t.Glance, t.Kept = true, true
+	r.stackBytes, r.shared.cgroups, r.upcoming = 0, nil, order.Others
+	defer func() { r.upcoming = nil }()
+	t.Quick, t.Kept = true, true
 	t.Stacks = StackOptions{EBPF: func() bool { return order.EBPF }, SampleFor: checkEvery + samplePeriod}
 	r.Context(ctx, w, t)
 	if maps := t.Readings.Find(observe.Maps); maps == nil || Now().Monotonic-maps.At > mapsLast {

@@ -111,7 +111,7 @@ func askRuntime(rd *read, b *binaries) (found foundRuntime, outcome observe.Outc
 	if outcome, stalled := t.behind(execLock | mmapLock); stalled {
 		return found, outcome
 	}
-	rd.openWithCompany(rd.ctx, b)
+	rd.openTogether(rd.ctx, b)
 	opening, leave := b.admit(rd.ctx, rd.Reader, true)
 	defer leave()
 	opening.Request.Exe = nil
@@ -142,7 +142,7 @@ func askRuntime(rd *read, b *binaries) (found foundRuntime, outcome observe.Outc
 
 func newRuntimeRequest(rd *read, b *binaries) runtimeRequest {
 	t := rd.target
-	request := runtimeRequest{PID: t.PID, ExePath: t.ExePath, Maps: t.Maps, Samples: map[int][]sample{}, Scan: t.scansHeap, Once: t.Glance}
+	request := runtimeRequest{PID: t.PID, ExePath: t.ExePath, Maps: t.Maps, Samples: map[int][]sample{}, Scan: t.scansHeap, Once: t.Quick}
 	if len(t.NSPIDs) > 0 {
 		request.PID = t.NSPIDs[len(t.NSPIDs)-1]
 	}

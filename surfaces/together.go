@@ -32,21 +32,21 @@ func (r *Reader) Together(ctx context.Context, targets []*Target, read func(*Tar
 	targets = slices.SortedStableFunc(slices.Values(targets), func(x, y *Target) int { return cmp.Compare(x.Owner(), y.Owner()) })
 	for i, t := range targets {
 		if ctx.Err() == nil && !headroom.Tight() {
-			r.company = targets[i+1 : min(len(targets), i+MaxTogether)]
+			r.upcoming = targets[i+1 : min(len(targets), i+MaxTogether)]
 		}
 		read(t)
-		r.company = nil
+		r.upcoming = nil
 	}
 }
 
-// openWithCompany has one helper open the files of a process and of those that will be read after it, unless a helper
+// openTogether has one helper open the files of a process and of those that will be read after it, unless a helper
 // has them open. Whatever it does not open is left to a helper of its own.
-func (r *Reader) openWithCompany(ctx context.Context, b *binaries) {
-	if len(r.company) == 0 || r.session.Keeps(b.helper) && b.opened != "" || b.isRemote() {
+func (r *Reader) openTogether(ctx context.Context, b *binaries) {
+	if len(r.upcoming) == 0 || r.session.Keeps(b.helper) && b.opened != "" || b.isRemote() {
 		return
 	}
 	group := []*binaries{b}
-	for _, t := range r.company {
+	for _, t := range r.upcoming {
 		if _, none := t.noUserSide(); none || t.Owner() != b.target.Owner() || len(t.Maps) == 0 || len(t.stalled) > 0 {
 			continue
 		}

@@ -31,12 +31,12 @@ type followed struct {
 	blocked bool
 
 	readAt, doubtSince time.Time
-	then               stance // of its processes, when it was last read
+	then               fingerprint // of its processes, when it was last read
 	fates              map[evidence.Party]func() (killed bool)
 }
 
-// stance stands for where the threads of some processes stand, and counts their switches.
-type stance struct {
+// fingerprint stands for where the threads of some processes stand, and counts their switches.
+type fingerprint struct {
 	standing, switches uint64
 	alive              int
 }
@@ -48,7 +48,7 @@ func (m *Monitor) of(party evidence.Party) *process {
 	return nil
 }
 
-func (m *Monitor) stanceOf(cause *evidence.Cause) (s stance) {
+func (m *Monitor) fingerprintOf(cause *evidence.Cause) (s fingerprint) {
 	for _, parties := range [][]evidence.Party{cause.Waiters, cause.Culprits} {
 		for _, party := range parties {
 			if p := m.of(party); p != nil {
@@ -72,7 +72,7 @@ func (m *Monitor) resume(causes []evidence.Cause) {
 // confirmCauses knows without a reading that a cause goes on, if none of its processes has run.
 func (m *Monitor) confirmCauses(now time.Time) {
 	for _, f := range m.causes {
-		if f.isCertain() && m.stanceOf(&f.Cause.Cause) == f.then {
+		if f.isCertain() && m.fingerprintOf(&f.Cause.Cause) == f.then {
 			f.Seen = now
 		}
 	}
@@ -83,7 +83,7 @@ func (f *followed) isCertain() bool {
 }
 
 func (m *Monitor) isDue(now time.Time, f *followed) bool {
-	s, waited, soon := m.stanceOf(&f.Cause.Cause), now.Sub(f.readAt), m.settings.Interval
+	s, waited, soon := m.fingerprintOf(&f.Cause.Cause), now.Sub(f.readAt), m.settings.Interval
 	switch {
 	case f.underWay, f.over:
 		return false
@@ -176,7 +176,7 @@ func (m *Monitor) sawCause(now time.Time, f *followed, cause evidence.Cause, r *
 	if whole := slices.ContainsFunc(r.causes, func(c *recheck) bool { return c.of == f }); known && !whole && f.isCertain() {
 		cause = withWaiters(f.Cause.Cause, cause) // only some of its waiters were read
 	}
-	f.Cause.Cause, f.Missed, f.readAt, f.then = cause, time.Time{}, now, m.stanceOf(&cause)
+	f.Cause.Cause, f.Missed, f.readAt, f.then = cause, time.Time{}, now, m.fingerprintOf(&cause)
 	// An idle shell, half read, looks like a program stuck at a prompt.
 	if r.report.CutShort && (!known || !stays) {
 		f.setDoubt(now, Doubt{Unread, "the time ran out while its waits were followed"})
@@ -218,7 +218,7 @@ func (f *followed) setDoubt(now time.Time, doubt Doubt) {
 }
 
 func (m *Monitor) missedCause(now time.Time, f *followed, doubt Doubt) {
-	f.readAt, f.then = now, m.stanceOf(&f.Cause.Cause)
+	f.readAt, f.then = now, m.fingerprintOf(&f.Cause.Cause)
 	switch {
 	case doubt.State == Held:
 		f.setDoubt(now, doubt)

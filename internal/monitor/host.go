@@ -30,8 +30,8 @@ type Host interface {
 type Order struct {
 	Suspects []*observe.ProcessSummary // the likeliest first
 	All      Snapshot
-	// Glance asks only for their Marks, which costs far less.
-	Glance bool
+	// Quick asks only for their Marks, which costs far less.
+	Quick bool
 	// Routine says that nothing points to a hang, so that the reading may take its time.
 	Routine bool
 	// Stands is how long a cause must be seen to last, and Keeps says which of those are owed a bundle.

@@ -35,13 +35,13 @@ type fakeHost struct {
 	passCost, readCost time.Duration
 	held               bool // a culprit keeps its lock
 
-	cpu     time.Duration
-	passes  int
-	reads   map[int]int
-	glances int
-	causes  []Cause
-	ended   []Cause
-	bundles int
+	cpu         time.Duration
+	passes      int
+	reads       map[int]int
+	quickChecks int
+	causes      []Cause
+	ended       []Cause
+	bundles     int
 }
 
 func (h *fakeHost) with(change func()) {
@@ -90,8 +90,8 @@ func (h *fakeHost) Read(_ context.Context, order Order) Report {
 			p, id := h.programs[suspect.PID], fmt.Sprint(suspect.PID)
 			result := Result{HasTasks: p.tasks != nil, Marks: slices.Clone(p.tasks)}
 			switch {
-			case order.Glance:
-				h.glances++
+			case order.Quick:
+				h.quickChecks++
 			case p.unreadable:
 				result.Unread = "it is too large"
 			case !p.stuckSince.IsZero():
@@ -100,7 +100,7 @@ func (h *fakeHost) Read(_ context.Context, order Order) Report {
 					ID: id, ForMS: time.Since(p.stuckSince).Milliseconds(), Waiters: []evidence.Party{{PID: suspect.PID, StartTicks: 1}},
 				})
 			}
-			if report.Results[suspect.PID] = result; !order.Glance {
+			if report.Results[suspect.PID] = result; !order.Quick {
 				h.reads[suspect.PID]++
 			}
 		}
@@ -194,8 +194,8 @@ func (h *fakeHost) blockJob() {
 
 func TestAProcessThatHasNotRunIsReadOnce(t *testing.T) {
 	watch(t, func(t *testing.T, h *fakeHost) {
-		if after(time.Hour); h.reads[server] != 1 || h.glances != 0 || h.passes < 3600 {
-			t.Errorf("%d readings, %d glances, %d passes", h.reads[server], h.glances, h.passes)
+		if after(time.Hour); h.reads[server] != 1 || h.quickChecks != 0 || h.passes < 3600 {
+			t.Errorf("%d readings, %d quickChecks, %d passes", h.reads[server], h.quickChecks, h.passes)
 		}
 	})
 }

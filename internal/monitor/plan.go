@@ -20,10 +20,10 @@ const (
 )
 
 const (
-	// A process with tasks, or that computes, can get stuck where no pass sees that. So it gets a glance this often
-	// while it is busy, unless glances would then take more than their share of a core.
-	glanceEvery, glanceShare = 45 * time.Second, 100
-	// busySwitches is how often a process must be switched between two rounds of glances to be busy.
+	// A process with tasks, or that computes, can get stuck where no pass sees that. So it gets a quick check this often
+	// while it is busy, unless those would then take more than their share of a core.
+	quickCheckEvery, quickCheckShare = 45 * time.Second, 100
+	// busySwitches is how often a process must be switched between two rounds of quick checks to be busy.
 	busySwitches = 40
 	// Any other that has run is read again after rereadAfter.
 	rereadAfter = 10 * time.Minute
@@ -36,7 +36,7 @@ const (
 	// A shell that sleeps between its commands is costly to watch, and does so all day.
 	longestShellPause = 5 * time.Minute
 	// One that has been in a cause, or in a lock, is read at every change for this long, as it may get stuck in that very place.
-	waryFor = time.Hour
+	suspectFor = time.Hour
 
 	maxOrder = 64 // processes, so that one reading is soon over
 	maxMarks = 256
@@ -51,16 +51,16 @@ type schedule struct {
 	underWay     bool
 	readAt       time.Time
 	readPass     uint64 // the last whose waits have been read, or left to a routine reading
-	// As they were when it was last read, or glanced at.
-	readSwitches, glancedSwitches, readSockets uint64
+	// As they were when it was last read, or last had a quick check.
+	readSwitches, checkedSwitches, readSockets uint64
 	wasStanding                                uint64
 
-	pauses    [blocked + 1]*pause
-	shell     bool
-	retried   bool
-	waryUntil time.Time
-	hasTasks  bool
-	marks     []uint64
+	pauses       [blocked + 1]*pause
+	shell        bool
+	retried      bool
+	suspectUntil time.Time
+	hasTasks     bool
+	marks        []uint64
 }
 
 // pause spaces out the readings that keep finding nothing.
@@ -102,26 +102,26 @@ type planner struct {
 	passCost time.Duration
 	// Blocked processes and causes are read whatever that costs. Others have an allowance, and those under a pause have
 	// their own, so that they cannot delay a process that has given no false alarm.
-	forChanges, forRegulars, forRoutine allowance
+	forChanges, forPaused, forRoutine allowance
 	// New processes of one family share their pause, as a server that forks for each client has many.
 	families map[family]*pause
 
-	glances    []*process // that are left of this round
-	nextGlance time.Time
+	quickChecks    []*process // that are left of this round
+	nextQuickCheck time.Time
 }
 
 func newPlanner(now time.Time) planner {
 	return planner{
-		forChanges:  allowance{20, 5 * time.Second, 5 * time.Second, now},
-		forRegulars: allowance{100, time.Second, time.Second, now},
-		forRoutine:  allowance{1000, 4 * time.Second, 4 * time.Second, now},
-		families:    map[family]*pause{}, nextGlance: now.Add(glanceEvery),
+		forChanges: allowance{20, 5 * time.Second, 5 * time.Second, now},
+		forPaused:  allowance{100, time.Second, time.Second, now},
+		forRoutine: allowance{1000, 4 * time.Second, 4 * time.Second, now},
+		families:   map[family]*pause{}, nextQuickCheck: now.Add(quickCheckEvery),
 	}
 }
 
 // notePass makes the processes due that a pass calls for. One that has not run since it was read never is.
 func (m *Monitor) notePass(now time.Time) {
-	round := len(m.glances) == 0 && !now.Before(m.nextGlance)
+	round := len(m.quickChecks) == 0 && !now.Before(m.nextQuickCheck)
 	for _, p := range m.table.processes {
 		if p.own || p.pass != m.table.passes {
 			continue
@@ -129,7 +129,7 @@ func (m *Monitor) notePass(now time.Time) {
 		due, ran := notDue, p.Switches != p.readSwitches
 		switch p.forWait = p.arrived; {
 		case p.forWait == blocked:
-		case p.Sockets != p.readSockets && p.Sockets != 0, p.standing != p.wasStanding && now.Before(p.waryUntil):
+		case p.Sockets != p.readSockets && p.Sockets != 0, p.standing != p.wasStanding && now.Before(p.suspectUntil):
 			due = changed
 		case p.readAt.IsZero() && p.first == 1 && m.table.passes == 2: // all stand somewhere when the watch begins
 			due, p.forWait, p.readPass = routine, notDue, m.table.passes
@@ -144,14 +144,14 @@ func (m *Monitor) notePass(now time.Time) {
 			parent.due, parent.shell = max(parent.due, changed), true
 		}
 		if round && p.isBusy() {
-			m.glances = append(m.glances, p)
+			m.quickChecks = append(m.quickChecks, p)
 		}
 		if round {
-			p.glancedSwitches = p.Switches
+			p.checkedSwitches = p.Switches
 		}
 	}
 	if round {
-		m.nextGlance = now.Add(glanceEvery)
+		m.nextQuickCheck = now.Add(quickCheckEvery)
 		maps.DeleteFunc(m.families, func(_ family, p *pause) bool { return p.recent(now) == 0 })
 	}
 }
@@ -161,7 +161,7 @@ const neverStood = 10
 
 func (p *process) isBusy() bool {
 	computes := slices.ContainsFunc(p.Groups, func(g observe.ThreadGroup) bool { return g.State == 'R' })
-	return !p.Kernel && !p.readAt.IsZero() && (computes || p.hasTasks && p.Switches-p.glancedSwitches >= busySwitches)
+	return !p.Kernel && !p.readAt.IsZero() && (computes || p.hasTasks && p.Switches-p.checkedSwitches >= busySwitches)
 }
 
 // pauseOf returns the pause that a process is under, for one reason to read it.
@@ -182,7 +182,7 @@ func (m *Monitor) pauseOf(p *process, due urgency) *pause {
 func (p *process) urgency() urgency { return max(p.due, p.forWait) }
 
 // mayRead reports whether a process is not kept back by its pause, and whether it has one.
-func (m *Monitor) mayRead(now time.Time, p *process) (may, regular bool) {
+func (m *Monitor) mayRead(now time.Time, p *process) (may, paused bool) {
 	if p.urgency() == routine {
 		return true, false
 	}
@@ -196,13 +196,13 @@ func (m *Monitor) mayRead(now time.Time, p *process) (may, regular bool) {
 }
 
 // take returns the processes that are due for a reason and may be read now, the likeliest first.
-func (m *Monitor) take(now time.Time, due urgency, regulars bool) (chosen []*process) {
+func (m *Monitor) take(now time.Time, due urgency, wantPaused bool) (chosen []*process) {
 	var suspects []*observe.ProcessSummary
 	for _, p := range m.table.processes {
 		if p.urgency() != due || p.underWay {
 			continue
 		}
-		if may, regular := m.mayRead(now, p); may && (regular == regulars || due == blocked) {
+		if may, paused := m.mayRead(now, p); may && (paused == wantPaused || due == blocked) {
 			suspects = append(suspects, p.ProcessSummary)
 		}
 	}
@@ -237,7 +237,7 @@ func (m *Monitor) takeRoutine(now time.Time) []*process {
 func (m *Monitor) noteResult(now time.Time, p *process, asked askedFor, r *reading) {
 	result, reached := r.report.Results[p.PID]
 	p.underWay = false
-	if r.order.Glance {
+	if r.order.Quick {
 		if p.hasTasks = result.HasTasks || !reached; slices.ContainsFunc(result.Marks, func(mark uint64) bool { return mark == diagnose.Alarming || !slices.Contains(p.marks, mark) }) {
 			p.due = max(p.due, changed)
 		}
@@ -252,7 +252,7 @@ func (m *Monitor) noteResult(now time.Time, p *process, asked askedFor, r *readi
 		m.pauseOf(p, asked.due).note(now, !result.Waits)
 	}
 	if result.Waits || slices.Contains(result.Marks, diagnose.Alarming) {
-		p.waryUntil = now.Add(waryFor)
+		p.suspectUntil = now.Add(suspectFor)
 	}
 	p.readAt, p.readSwitches, p.hasTasks = now, asked.summary.Switches, result.HasTasks
 	for _, mark := range result.Marks {

@@ -14,13 +14,13 @@ const (
 	forBlocked lane = iota
 	forCauses
 	forChanged
-	forRegulars
+	forPaused
 	forRest
 	lanes
 )
 
 // atOnce is how many readings of each lane may be under way.
-var atOnce = [lanes]int{forBlocked: 2, forCauses: 1, forChanged: 2, forRegulars: 1, forRest: 1}
+var atOnce = [lanes]int{forBlocked: 2, forCauses: 1, forChanged: 2, forPaused: 1, forRest: 1}
 
 // reading is one order, on its way and back.
 type reading struct {
@@ -56,17 +56,17 @@ func (m *Monitor) startReadings(ctx context.Context) {
 	if free(forChanged) && m.forChanges.has(now) {
 		m.start(ctx, &reading{lane: forChanged}, m.take(now, changed, false))
 	}
-	if free(forRegulars) && m.forRegulars.has(now) {
-		m.start(ctx, &reading{lane: forRegulars}, m.take(now, changed, true))
+	if free(forPaused) && m.forPaused.has(now) {
+		m.start(ctx, &reading{lane: forPaused}, m.take(now, changed, true))
 	}
-	if free(forRest) && len(m.glances) > 0 {
+	if free(forRest) && len(m.quickChecks) > 0 {
 		var next []*process
-		for ; len(m.glances) > 0 && len(next) < maxOrder; m.glances = m.glances[1:] {
-			if p := m.glances[0]; !p.underWay && m.table.processes[p.record.PID] == p {
+		for ; len(m.quickChecks) > 0 && len(next) < maxOrder; m.quickChecks = m.quickChecks[1:] {
+			if p := m.quickChecks[0]; !p.underWay && m.table.processes[p.record.PID] == p {
 				next = append(next, p)
 			}
 		}
-		m.start(ctx, &reading{lane: forRest, order: Order{Glance: true}}, next)
+		m.start(ctx, &reading{lane: forRest, order: Order{Quick: true}}, next)
 	}
 	if free(forRest) && m.forRoutine.has(now) {
 		m.start(ctx, &reading{lane: forRest}, m.takeRoutine(now))
@@ -86,7 +86,7 @@ func (m *Monitor) start(ctx context.Context, r *reading, processes []*process) {
 			r.asked[p], p.underWay = askedFor{p.urgency(), p.ProcessSummary}, true
 			order.Suspects = append(order.Suspects, p.ProcessSummary)
 		}
-		if !order.Glance {
+		if !order.Quick {
 			p.due, p.forWait, p.readPass, p.readSockets = notDue, notDue, m.table.passes, p.Sockets
 		}
 	}
@@ -110,15 +110,15 @@ func (m *Monitor) takeIn(r *reading) {
 	now := time.Now()
 	m.underWay[r.lane]--
 	switch m.read += len(r.asked); {
-	case r.order.Glance:
-		m.nextGlance = m.nextGlance.Add(max(0, r.cost*glanceShare-glanceEvery*time.Duration(len(r.asked))/time.Duration(len(r.asked)+len(m.glances)+1)))
+	case r.order.Quick:
+		m.nextQuickCheck = m.nextQuickCheck.Add(max(0, r.cost*quickCheckShare-quickCheckEvery*time.Duration(len(r.asked))/time.Duration(len(r.asked)+len(m.quickChecks)+1)))
 	case r.lane == forRest:
 		m.forRoutine.left -= r.cost
 	case len(r.report.Causes) > 0: // only what finds nothing is limited
 	case r.lane == forChanged:
 		m.forChanges.left -= r.cost
-	case r.lane == forRegulars:
-		m.forRegulars.left -= r.cost
+	case r.lane == forPaused:
+		m.forPaused.left -= r.cost
 	}
 	if m.problem, m.failedAt = r.report.Outcome, (time.Time{}); !m.problem.IsOK() {
 		m.failedAt = now
