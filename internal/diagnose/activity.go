@@ -105,7 +105,7 @@ func (a *Analysis) Activities(n *waits.Node) []Activity {
 			continue
 		}
 		one.Chain = a.chainFrom(one.Step)
-		if len(one.Chain) > 0 && one.Wants == waits.Share && !isPool(one.Step) && one.Chain[0].Wait != nil && one.Chain[0].Wants == waits.Work &&
+		if len(one.Chain) > 0 && one.Wants == waits.Share && !one.OnPoolOrQueue() && one.Chain[0].Wait != nil && one.Chain[0].Wants == waits.Work &&
 			(&judge{a: a}).takesTurns(one.Step, one.Chain[0]) {
 			one.Use, one.Chain = Ready, nil
 		}

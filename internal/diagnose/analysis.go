@@ -27,7 +27,8 @@ func Analyse(w *observe.World) *Analysis { return AnalyseWithout(w, "") }
 
 // AnalyseWithout is Analyse with one rule switched off, to show that the tests notice.
 func AnalyseWithout(w *observe.World, rule string) *Analysis {
-	return &Analysis{Survey: waits.New(w, rule), progress: map[*waits.Wait]progress.Result{}, verdicts: map[observe.Seed]*Verdict{}}
+	spans := waits.Spans{Thrash: progress.ThrashSpan, Garbage: progress.GarbageSpan, Busy: progress.BusySpan}
+	return &Analysis{Survey: waits.New(w, spans, rule), progress: map[*waits.Wait]progress.Result{}, verdicts: map[observe.Seed]*Verdict{}}
 }
 
 // Progress returns what the looks say of a wait.

@@ -7,7 +7,6 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/progress"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
-	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // follow judges a wait that has not moved by what its wakers do.
@@ -72,7 +71,7 @@ func (j *judge) withoutWakers(step Step, candidates []waits.Actor) Finding {
 		if step.Wakers.Changed && r.Compared == 0 {
 			f.Left = progress.MinGap
 		}
-	case step.Wants.Needs() && step.Wakers.Siblings && !step.Wakers.Unknown && (step.Wants == waits.Share || isPool(step)):
+	case step.Wants.Needs() && step.Wakers.Siblings && !step.Wakers.Unknown && (step.Wants == waits.Share || step.OnPoolOrQueue()):
 		return j.ofOwnerless(step)
 	case step.Wants.Needs() && (!remote || step.Wants != waits.Room || r.For >= progress.Slow):
 		return blame(f, waits.QueueBuilds)
@@ -81,12 +80,6 @@ func (j *judge) withoutWakers(step Step, candidates []waits.Actor) Finding {
 		return blame(f, waits.NothingLeft, own)
 	}
 	return f
-}
-
-// isPool reports whether a wait is for a member of a pool, or for room in a queue of its process.
-func isPool(step Step) bool {
-	o, _ := step.Resource.(waits.Object)
-	return o.State >= observe.TaskBorrows
 }
 
 // ofOwnerless judges a lock, a pool or a full queue of a process that does not record which of its threads has it.
@@ -103,7 +96,7 @@ func (j *judge) ofOwnerless(step Step) Finding {
 			f.Doing = other // it may be the taker, and only slow
 			return f
 		}
-		if w != step.Wait && !isPool(step) && j.takesTurns(step, other) {
+		if w != step.Wait && !step.OnPoolOrQueue() && j.takesTurns(step, other) {
 			return resting(AtRest, step)
 		}
 		if j.leavesProcess(w) {
@@ -115,9 +108,9 @@ func (j *judge) ofOwnerless(step Step) Finding {
 	}
 	inner := j.ofActor(step.Waiter.Process(), func(w *waits.Wait) bool { return slices.Contains(asking, w) })
 	switch {
-	case isPool(step) && inner.Outcome <= Waiting && (inner.Outcome == Moving || inner.excused || step.Wants == waits.Room):
+	case step.OnPoolOrQueue() && inner.Outcome <= Waiting && (inner.Outcome == Moving || inner.excused || step.Wants == waits.Room):
 		inner.Outcome = Waiting // what is in flight may only be slow
-	case isPool(step) && inner.Outcome <= Waiting:
+	case step.OnPoolOrQueue() && inner.Outcome <= Waiting:
 		inner = blame(inner, waits.QueueBuilds)
 	case inner.Outcome <= Waiting:
 		return blame(f, waits.HolderRests)
@@ -170,7 +163,7 @@ func (j *judge) ofOutput(step Step, wakers []waits.Actor) Finding {
 		}
 		// That one of its threads reads a helper's output does not keep a process from writing to that helper.
 		return j.ofActor(a, func(w *waits.Wait) bool {
-			return !w.Clients && (w.Wants != waits.Output || !mayRest(w) || !w.Wakers.Has(step.Of.PID) || !j.fed[vertex{actor: a}])
+			return !w.Clients && (w.Wants != waits.Output || !mayRest(w) || !w.Wakers.Has(step.Of.PID) || !j.isAmong(j.fed, a))
 		})
 	})
 	f, other := behind(step, inner), wakers[0].PID != step.Of.PID
@@ -281,7 +274,7 @@ func (j *judge) ofHolder(step Step, holder waits.Actor, holders []waits.Actor) F
 		return blame(itself, fault)
 	case first.Wait == nil:
 		return blame(itself, fault, holder)
-	case step.Wants == waits.Share && !isPool(step) && j.takesTurns(step, first):
+	case step.Wants == waits.Share && !step.OnPoolOrQueue() && j.takesTurns(step, first):
 		return Finding{}
 	case j.works(step, holder), f.Outcome == Moving && len(f.Chain) > 0:
 		itself.Doing, itself.excused = j.atWork(holder, f.Doing), true
@@ -328,7 +321,7 @@ func keepsListener(w *waits.Wait) bool {
 func (j *judge) passesOn(own Step, holders []waits.Actor) bool {
 	wakers := j.a.Responsible(own.Wait)
 	switch {
-	case !j.followed[own.Wait], own.Role > waits.Background, own.Role == waits.Background && !own.HoldsOthersUp(), len(wakers) > 0 && !slices.ContainsFunc(wakers, func(a waits.Actor) bool {
+	case !j.followed[own.Wait], own.Role > waits.Background, own.Role == waits.Background && !own.HoldsOthersUp, len(wakers) > 0 && !slices.ContainsFunc(wakers, func(a waits.Actor) bool {
 		return a.PID != own.Of.PID && !slices.Contains(holders, a)
 	}):
 		return false

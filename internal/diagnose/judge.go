@@ -302,7 +302,10 @@ func (j *judge) ofSleep(step Step) Finding {
 	j.sleepers = append(j.sleepers, step)
 	unseen := len(step.Threads) > 0 && j.wakesUnseen(step, progress.Soon)
 	if len(step.Threads) == 0 { // a thread of its runtime wakes for it
-		soon := soonFor(step)
+		soon := progress.Soon
+		if inServersBackground(step) {
+			soon = progress.Lasting
+		}
 		unseen = step.Of.Has(func(w *waits.Wait) bool {
 			return len(w.Threads) > 0 && timesTasks(w) && j.wakesUnseen(Step{w, w.Waiters[0]}, soon)
 		})
@@ -329,14 +332,9 @@ func (j *judge) wakesUnseen(step Step, soon time.Duration) bool {
 	return due <= soon || hasLength && length <= soon
 }
 
-// soonFor returns how soon a sleeper must wake to be watched even in a triage. Every server has some thread that is
-// about to.
-func soonFor(sleeper Step) time.Duration {
-	if !sleeper.IsMain() && takesWork(sleeper.Of) {
-		return progress.Lasting
-	}
-	return progress.Soon
-}
+// inServersBackground reports whether a sleeper is a server's, and not its main thread. Every server has such a thread
+// that is about to wake, so a triage waits less for it.
+func inServersBackground(sleeper Step) bool { return !sleeper.IsMain() && takesWork(sleeper.Of) }
 
 // timesTasks reports whether a thread's timeout may be the next of those that its runtime keeps for tasks.
 func timesTasks(w *waits.Wait) bool {

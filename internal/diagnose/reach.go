@@ -104,7 +104,7 @@ func (j *judge) matters(w *waits.Wait, how role) bool {
 	case w.Role == waits.Optional:
 		return how&asked != 0 || how&holding != 0 && j.passesOutput(w)
 	case w.Wants == waits.Work && w.Task != nil && w.Task.HasClient && !w.IsMain():
-		return w.HoldsOthersUp() // a session that has a lock keeps it for its client
+		return w.HoldsOthersUp // a session that has a lock keeps it for its client
 	case w.Wants == waits.Work && w.IsSource():
 		// A server that has only one client depends on it, as far as anyone else is concerned.
 		return how&(asked|holding) != 0 && !w.Wakers.Outside && !w.Of.Has(func(other *waits.Wait) bool { return other != w && other.IsSource() })
@@ -136,9 +136,9 @@ func mayRest(w *waits.Wait) bool {
 		_, unattended := w.Resource.(waits.Listener)
 		return !unattended
 	case waits.Output, waits.Data, waits.Person:
-		return !w.HoldsOthersUp() && !w.Clients && !w.Draining
+		return !w.HoldsOthersUp && !w.Clients && !w.Draining
 	default:
-		return w.Role == waits.Background && !w.HoldsOthersUp()
+		return w.Role == waits.Background && !w.HoldsOthersUp
 	}
 }
 
@@ -154,6 +154,7 @@ func (j *judge) findWakeable() {
 	var (
 		g          graph.Graph[vertex]
 		awake, fed []vertex
+		linked     = map[vertex]bool{}
 	)
 	for _, n := range j.Reach {
 		process := vertex{actor: waits.ActorOf(n.Process, 0)}
@@ -162,14 +163,19 @@ func (j *judge) findWakeable() {
 		}
 		for _, w := range n.Waits {
 			own := vertex{wait: w}
-			for _, waiter := range w.Waiters {
-				g.Any(vertex{actor: waiter}, own)
-			}
 			if w.Role == waits.Housekeeping || needsNoWaker(w) {
 				continue
 			}
 			g.Any(process, own)
 			wakers, unseen := j.wakersOf(w)
+			for _, waker := range wakers { // only these need a vertex, of what may be thousands of threads
+				if !waker.actor.Whole() && !linked[waker] {
+					linked[waker] = true
+					for _, theirs := range j.waitsOf(waker.actor) {
+						g.Any(waker, vertex{wait: theirs})
+					}
+				}
+			}
 			if w.Wakers.Siblings {
 				g.Any(own, process)
 			}
@@ -227,10 +233,20 @@ func (j *judge) onlyHousekeeping(n *waits.Node, a waits.Actor) bool {
 
 // canWake reports whether anything could end a wait, or another in which its waiter is at the same time.
 func (j *judge) canWake(step Step) bool {
-	return j.live[vertex{actor: step.Waiter}] || needsNoWaker(step.Wait)
+	return j.isAmong(j.live, step.Waiter) || needsNoWaker(step.Wait)
 }
 
 // isFed reports whether anything but a timeout could.
 func (j *judge) isFed(step Step) bool {
-	return j.fed[vertex{actor: step.Waiter}] || needsNoWaker(step.Wait)
+	return j.isAmong(j.fed, step.Waiter) || needsNoWaker(step.Wait)
 }
+
+// isAmong reports whether an actor is among the woken. A thread or a task is if any of its waits is.
+func (j *judge) isAmong(woken map[vertex]bool, a waits.Actor) bool {
+	if a.Whole() {
+		return woken[vertex{actor: a}]
+	}
+	return slices.ContainsFunc(j.waitsOf(a), func(w *waits.Wait) bool { return woken[vertex{wait: w}] })
+}
+
+func (j *judge) waitsOf(a waits.Actor) []*waits.Wait { return j.a.Node(a.PID).WaitsOf(a) }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/procwitness/procwitness/evidence"
-	"github.com/procwitness/procwitness/internal/diagnose/known"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -193,7 +191,7 @@ func (j *judge) handlers(step Step, n *waits.Node, ready *waits.Wait) (handlers 
 		}
 	}
 	for _, s := range starts {
-		if first < 0 && (s.wait.Wants >= waits.Service || len(later) == 0 && s.wait.Wants >= waits.End && poolIsFull(s.wait)) {
+		if first < 0 && (s.wait.Wants >= waits.Service || len(later) == 0 && s.wait.Wants >= waits.End && j.a.InFullPool(s.wait)) {
 			handlers = add(handlers, s.wait)
 		}
 	}
@@ -206,34 +204,6 @@ func unused(w *waits.Wait) bool {
 	return len(w.Threads) > 0 && !slices.ContainsFunc(w.Threads, func(t *observe.Thread) bool {
 		return t.StartTicks > w.Of.StartTicks+startTicks || t.Switches > 1
 	})
-}
-
-// poolIsFull reports whether a waiter is one of several threads that started in one function, none of which is free.
-// A later request then waits for one of them.
-func poolIsFull(w *waits.Wait) bool {
-	startOf := func(t *observe.Thread) (start evidence.Frame) {
-		for _, frame := range known.ProgramFrames(t.UserStack) {
-			if !known.InLibc(frame) {
-				start = frame
-			}
-		}
-		return start
-	}
-	if len(w.Threads) == 0 || startOf(w.Threads[0]).Module == "" {
-		return false
-	}
-	start, busy := startOf(w.Threads[0]), 0
-	for _, other := range w.Of.Waits {
-		for _, t := range other.Threads {
-			if startOf(t) != start {
-				continue
-			}
-			if busy++; other.Wants < waits.End {
-				return false
-			}
-		}
-	}
-	return busy > 1
 }
 
 // leadsBack reports whether a wait is on the very connection that a request came on.

@@ -183,9 +183,9 @@ func (a *Analysis) pauseFor(v *Verdict) time.Duration {
 			cpu, runs := w.Resource.(waits.CPU)
 			switch {
 			case (runs || w.Wants == waits.Resume) && n.AtMemoryLimit():
-				return max(pause, waits.ThrashSpan)
+				return max(pause, progress.ThrashSpan)
 			case runs && waits.HeapIsFull(n.Process):
-				return max(pause, waits.GarbageSpan)
+				return max(pause, progress.GarbageSpan)
 			case runs && n.QuotaPeriod() > 0:
 				return max(pause, min(2*n.QuotaPeriod(), progress.Lasting))
 			case runs && !cpu.Computes() && v.Outcome == Moving: // it may only have been caught awake

@@ -89,7 +89,7 @@ func (a *Analysis) movesNothing(n *waits.Node) bool {
 // addSleepers adds the threads of a wait that are due to wake while the collection can wait, and reports whether
 // there are any.
 func (a *Analysis) addSleepers(order *observe.WatchOrder, step Step, budget Budget) (due bool) {
-	if a.World.WholeHost && !step.IsMain() && takesWork(step.Of) { // every server has some thread that is about to wake
+	if a.World.WholeHost && inServersBackground(step) {
 		budget.Sleep = min(budget.Sleep, progress.Lasting)
 	}
 	for i, t := range step.Threads[:min(len(step.Threads), maxSleepers)] {

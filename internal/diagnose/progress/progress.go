@@ -25,6 +25,13 @@ const (
 	// MinGap is the shortest time between two looks.
 	MinGap = 20 * time.Millisecond
 
+	// ThrashSpan is how far apart two looks must be to give a rate of page faults.
+	ThrashSpan = 200 * time.Millisecond
+	// GarbageSpan is how far apart two looks must be to show how much of its time a process spends on garbage collection.
+	GarbageSpan = 500 * time.Millisecond
+	// BusySpan is how much CPU time a parked thread must have used, and how lately, to count as still computing.
+	BusySpan = 100 * time.Millisecond
+
 	// A waiter that is woken only to ask again switches recheckSwitches times, and half as often again for each
 	// recheckPeriod. One that gets answers switches once for each.
 	recheckSwitches, recheckPeriod = 4, 200 * time.Millisecond
@@ -66,13 +73,27 @@ func Of(s *waits.Survey, w *waits.Wait) (best Result) {
 	}
 	rests := w.Wants == waits.Work || w.Wants == waits.Time
 	wakersStill := stillFor(s, w.Wakers.Actors)
+	plainSeen := false
 	for i, waiter := range w.Waiters {
+		if i < len(w.Threads) && isPlain(w.Of, w.Threads[i]) { // the first of these stands for all
+			if plainSeen {
+				continue
+			}
+			plainSeen = true
+		}
 		r := ofWaiter(s, w, waiter, wakersStill)
 		if i == 0 || r.Moved != best.Moved && r.Moved == rests || r.Moved == best.Moved && r.For > best.For {
 			best = r
 		}
 	}
 	return best
+}
+
+// isPlain reports whether nothing that the comparison goes by tells a thread from others in its wait: it has never run
+// during the collection, its age was not read, and it has no task.
+func isPlain(n *waits.Node, t *observe.Thread) bool {
+	_, changed := n.Changed[t.TID]
+	return !changed && t.Still == 0 && t.Activity == "" && n.TaskOf(waits.ActorOf(n.Process, t.TID)) == nil
 }
 
 // change is the answer of one comparison.
@@ -186,7 +207,7 @@ func compare(p pair) (change, string) {
 		return moved, fmt.Sprintf("the stamp was %s, and is %s", before.Stamp, w.Stamp)
 	case before == nil && !ran && p.changedHands():
 		return moved, "what it waits for has changed hands"
-	case before == nil && ran && isPool(w): // it has come to the pool since, so what others saw of that decides
+	case before == nil && ran && w.OnPoolOrQueue() && w.Wants == waits.Share: // it has come to the pool since, so what others saw of that decides
 		if p.then.Has(func(x *waits.Wait) bool { return x.ID() == w.ID() && differ(x.Stamp, w.Stamp, false) }) {
 			return moved, "the pool has moved"
 		}
@@ -222,11 +243,6 @@ func (p pair) changedHands() bool {
 	then := p.then.TaskOf(p.waiter)
 	return inRuntime && p.w.Wants.Needs() && then != nil && then.OwnsThread && p.then.Runtime.Scan == p.w.Of.Runtime.Scan &&
 		(then.Wait.Moving || then.Wait.What == o.What && then.Wait.Object != o.Object)
-}
-
-func isPool(w *waits.Wait) bool {
-	o, _ := w.Resource.(waits.Object)
-	return o.State == observe.TaskBorrows
 }
 
 func queued(w *waits.Wait) uint32 { return w.Resource.(waits.Owed).Socket.RecvQ }

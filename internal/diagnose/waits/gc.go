@@ -14,9 +14,6 @@ type Garbage struct {
 	CPUPercent, FullPercent int
 }
 
-// GarbageSpan is how far apart two looks must be to show how a process divides its time.
-const GarbageSpan = 500 * time.Millisecond
-
 // HeapIsFull reports whether a runtime has little room left for objects that last.
 func HeapIsFull(p *observe.Process) bool {
 	const nearlyFull = 85
@@ -32,7 +29,7 @@ func collectsGarbage(v view) []*Wait {
 	}
 	var then *observe.Process
 	for s := v.Before; s != nil && then == nil; s = s.Before {
-		if p := s.Look.Process(v.p.PID); p != nil && v.p.LookedAt-p.LookedAt >= GarbageSpan*9/10 {
+		if p := s.Look.Process(v.p.PID); p != nil && v.p.LookedAt-p.LookedAt >= v.spans.Garbage*9/10 {
 			then = p
 		}
 	}

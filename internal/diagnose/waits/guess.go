@@ -27,7 +27,7 @@ func (g Guesses) Of(t *observe.Thread) *Wait {
 		key.args[0] = t.Call.Args[1]
 	}
 	if g[key] == nil {
-		s := New(&observe.World{}, "")
+		s := New(&observe.World{}, Spans{}, "")
 		s.blind = true
 		g[key] = s.view(newNode(&observe.Process{Identity: observe.Identity{PID: t.PID, Zombie: t.State == 'Z'}}), t).classify()[0]
 	}

@@ -50,7 +50,7 @@ func memoryThrash(v view) []*Wait {
 	for s := v.Before; now != nil && s != nil && s.Look.Process(v.p.PID) != nil; s = s.Before {
 		then := s.Look.Process(v.p.PID)
 		span, faults := v.p.LookedAt-then.LookedAt, v.p.MajorFaults-then.MajorFaults
-		if span >= ThrashSpan && then.MajorFaults > 0 && slices.ContainsFunc(then.Limits, func(l observe.Limit) bool {
+		if span >= v.spans.Thrash && then.MajorFaults > 0 && slices.ContainsFunc(then.Limits, func(l observe.Limit) bool {
 			// Older kernels count no refaults in v1. There, a quarter of the limit must have been faulted in.
 			return l.File == now.File && l.Cgroup == now.Cgroup && l.Hits < now.Hits && (l.Refaults < now.Refaults || now.Refaults == 0 && faults > now.Max>>14)
 		}) {
@@ -63,9 +63,6 @@ func memoryThrash(v view) []*Wait {
 	}
 	return nil
 }
-
-// ThrashSpan is how far apart two looks must be to give a rate of faults.
-const ThrashSpan = 200 * time.Millisecond
 
 // AtMemoryLimit reports whether a cgroup of the process has used up its memory.
 func (n *Node) AtMemoryLimit() bool {

@@ -133,8 +133,7 @@ func (v view) fromWatch(w *Wait, try *observe.Try) *Wait {
 		w.Call, w.FD, w.Age = try.Call, try.FD, w.Age-try.First
 		if t := v.p.Thread(try.TID); t != nil && try.Child == "" {
 			w.Threads, w.Task = []*observe.Thread{t}, v.p.taskByTID[t.TID]
-			actor := ActorOf(v.p.Process, t.TID)
-			v.p.byActor[actor] = append(v.p.byActor[actor], w)
+			v.p.addWaitOf(ActorOf(v.p.Process, t.TID), w)
 		}
 	}
 	if len(w.Stamp.Owners) == 0 { // no try got through

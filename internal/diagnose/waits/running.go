@@ -53,7 +53,7 @@ func running(v view) []*Wait {
 // betweenTurns reports whether a thread that computed was caught while its runtime gave another the turn: it is parked,
 // and has gone on using a CPU.
 func (v view) betweenTurns(first *observe.Thread) bool {
-	const busy = 100 * time.Millisecond
+	busy := v.spans.Busy
 	return v.p.Language.Hides != known.HidesNothing && v.calls("futex") && CPU{Run: first.Run}.Computes() && v.t.CPU > first.CPU+busy &&
 		v.t.Still < busy
 }

@@ -3,6 +3,8 @@ package waits
 import (
 	"cmp"
 	"slices"
+	"sort"
+	"time"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/known"
@@ -20,16 +22,20 @@ type Survey struct {
 	// Without names a rule that is switched off, to show that the tests notice.
 	Without string
 
+	spans Spans
 	nodes map[int]*Node
 	index index
 	// blind is set when nothing more will be read, so a rule does the best that it can without.
 	blind bool
 }
 
+// Spans are the thresholds of time for the rules that measure a rate between looks. Package progress has their values.
+type Spans struct{ Thrash, Garbage, Busy time.Duration }
+
 // New returns the survey of the latest look of a world that was not cut short.
-func New(w *observe.World, without string) (s *Survey) {
+func New(w *observe.World, spans Spans, without string) (s *Survey) {
 	add := func(look *observe.Look) {
-		s = &Survey{World: w, Look: look, Before: s, Needs: &observe.Needs{}, Without: without, nodes: map[int]*Node{}}
+		s = &Survey{World: w, Look: look, Before: s, Needs: &observe.Needs{}, Without: without, spans: spans, nodes: map[int]*Node{}}
 	}
 	for i := range w.Earlier {
 		add(&w.Earlier[i])
@@ -50,8 +56,8 @@ type Node struct {
 	// Language is its runtime, read or not.
 	Language known.Runtime
 
-	byActor   map[Actor][]*Wait
-	awaited   map[Actor]bool
+	ofThread  [][]*Wait // in the order of Current. Threads that are alike share a slice
+	ofTask    map[Actor][]*Wait
 	byNSTID   map[int]*observe.Thread // made when it is first needed
 	byInode   map[uint64][]observe.Descriptor
 	attending map[uint64]*Wait
@@ -75,38 +81,42 @@ func (s *Survey) Node(pid int) *Node {
 		for _, w := range (view{Survey: s, p: n}).applyRule(rule) {
 			n.file(w)
 			for _, waiter := range w.Waiters {
-				n.byActor[waiter] = append(n.byActor[waiter], w)
+				n.addWaitOf(waiter, w)
 			}
 		}
 	}
-	n.awaited = map[Actor]bool{}
-	n.addAwaited(n.Main)
-	for _, w := range n.Waits {
-		for _, holder := range w.Wakers.Actors {
-			if w.Wants == Share && holder.PID == n.PID && !n.awaited[holder] {
-				n.addAwaited(holder)
-			}
-		}
-	}
+	n.markAwaited()
 	return n
 }
 
-// addAwaited follows the joins of an actor. Where one of those who are joined takes work, that is how a server runs.
-func (n *Node) addAwaited(a Actor) {
-	n.awaited[a] = true
-	for _, w := range n.byActor[a] {
-		if w.Wants != End || w.Wakers.Missing > 0 || slices.ContainsFunc(w.Wakers.Actors, func(joined Actor) bool {
-			return slices.ContainsFunc(n.byActor[joined], func(own *Wait) bool { return own.Wants == Work })
-		}) {
+// markAwaited marks the waits of those whom others depend on: the main thread, the holders of locks that their siblings
+// want, and whomever those join.
+func (n *Node) markAwaited() {
+	queue, seen := []Actor{n.Main}, map[Actor]bool{}
+	for _, w := range n.Waits {
+		if w.Wants == Share {
+			queue = append(queue, w.Wakers.Actors...)
+		}
+	}
+	takesWork := func(a Actor) bool {
+		return n.isPart(a) && slices.ContainsFunc(n.WaitsOf(a), func(own *Wait) bool { return own.Wants == Work })
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		if !n.isPart(queue[0]) || seen[queue[0]] {
 			continue
 		}
-		for _, joined := range w.Wakers.Actors {
-			if joined.PID == n.PID && !n.awaited[joined] {
-				n.addAwaited(joined)
+		seen[queue[0]] = true
+		for _, w := range n.WaitsOf(queue[0]) {
+			// Where one of those who are joined takes work, that is how a server runs.
+			if w.HoldsOthersUp = true; w.Wants == End && w.Wakers.Missing == 0 && !slices.ContainsFunc(w.Wakers.Actors, takesWork) {
+				queue = append(queue, w.Wakers.Actors...)
 			}
 		}
 	}
 }
+
+// isPart reports whether an actor is one of the process's threads or tasks.
+func (n *Node) isPart(a Actor) bool { return a.PID == n.PID && !a.Whole() }
 
 // Earlier returns a process as the look before its last reading had it, and that look's survey. Both are nil if it was
 // read only once.
@@ -122,10 +132,11 @@ func (s *Survey) Earlier(pid int) (*Node, *Survey) {
 func newNode(p *observe.Process) *Node {
 	n := &Node{
 		Process: p, Current: p.Current(), Main: ActorOf(p, p.PID), Language: known.RuntimeOf(p),
-		byActor: make(map[Actor][]*Wait, len(p.Threads)),
+		ofTask:  map[Actor][]*Wait{},
 		byInode: map[uint64][]observe.Descriptor{}, attending: map[uint64]*Wait{}, tries: map[int][]*observe.Try{},
 		taskByID: map[observe.TaskID]*observe.Task{}, taskByTID: map[int]*observe.Task{}, byClient: map[uint64]*observe.Task{},
 	}
+	n.ofThread = make([][]*Wait, len(n.Current))
 	if first := n.Thread(p.PID); first == nil || first.Dead() { // the oldest that is left stands for it
 		if i := slices.IndexFunc(n.Current, func(t observe.Thread) bool { return !t.Dead() }); i >= 0 {
 			n.Main.TID = n.Current[i].TID
@@ -170,7 +181,23 @@ func (n *Node) WaitsOf(a Actor) []*Wait {
 	if a.Whole() {
 		return n.Waits
 	}
-	return n.byActor[a]
+	if i, isThread := n.indexOf(a); isThread {
+		return n.ofThread[i]
+	}
+	return n.ofTask[a]
+}
+
+func (n *Node) addWaitOf(a Actor, w *Wait) {
+	if i, isThread := n.indexOf(a); isThread {
+		n.ofThread[i] = append(slices.Clip(n.ofThread[i]), w)
+	} else {
+		n.ofTask[a] = append(n.ofTask[a], w)
+	}
+}
+
+// indexOf returns the place in Current of an actor that is a thread.
+func (n *Node) indexOf(a Actor) (i int, isThread bool) {
+	return sort.Find(len(n.Current), func(i int) int { return a.TID - n.Current[i].TID })
 }
 
 // Thread returns a thread as this look has it, or nil.
@@ -270,37 +297,59 @@ func (v view) likeness() likeness {
 	return l
 }
 
+// threadGroup is threads that have one key, and so share their waits.
+type threadGroup struct {
+	waits []*Wait
+	count int
+}
+
+// classifyThreads gives each thread its waits. It counts the threads of each wait before it lists them, as there may be
+// ten thousand.
 func (s *Survey) classifyThreads(n *Node) {
 	var (
-		alike = map[likeness][]*Wait{}
-		last  likeness
-		waits []*Wait
+		groups = map[likeness]*threadGroup{}
+		last   likeness
+		group  *threadGroup
 	)
 	for i := range n.Current {
 		t := &n.Current[i]
 		if t.State == 0 || t.Dead() && !n.Zombie {
 			continue
 		}
-		v, actor := s.view(n, t), ActorOf(n.Process, t.TID)
+		v := s.view(n, t)
 		if key := v.likeness(); key != last { // the key is large, and mostly that of the thread before
-			last, waits = key, alike[key]
+			last, group = key, groups[key]
 		}
-		if waits == nil {
-			waits = v.classify()
-			alike[last] = waits
-			for _, w := range waits {
-				w.Task = n.taskByTID[t.TID]
-				w.Chore = v.meaning() == known.Housekeeping || w.Task != nil && w.Task.Wait.State == observe.TaskChore
-				v.addTimers(w)
-				n.file(w)
-			}
+		if group == nil {
+			group = &threadGroup{waits: v.waitsOfThread()}
+			groups[last] = group
 		}
-		n.byActor[actor] = slices.Clip(waits)
+		n.ofThread[i], group.count = group.waits, group.count+1
+	}
+	for _, group := range groups {
+		for _, w := range group.waits {
+			w.Threads, w.Waiters = slices.Grow(w.Threads, group.count), slices.Grow(w.Waiters, group.count)
+		}
+	}
+	for i, waits := range n.ofThread {
+		t := &n.Current[i]
 		for _, w := range waits {
-			w.Threads, w.Waiters = append(w.Threads, t), append(w.Waiters, actor)
+			w.Threads, w.Waiters = append(w.Threads, t), append(w.Waiters, ActorOf(n.Process, t.TID))
 			if since, isKnown := n.Since(t); isKnown && w.ID().Kind != evidence.KindSocket {
 				w.Began = append(w.Began, since)
 			}
 		}
 	}
+}
+
+// waitsOfThread applies the rules to a thread, and adds its waits to its process.
+func (v view) waitsOfThread() []*Wait {
+	waits := v.classify()
+	for _, w := range waits {
+		w.Task = v.p.taskByTID[v.t.TID]
+		w.Chore = v.meaning() == known.Housekeeping || w.Task != nil && w.Task.Wait.State == observe.TaskChore
+		v.addTimers(w)
+		v.p.file(w)
+	}
+	return waits
 }

@@ -24,6 +24,12 @@ func (o Object) ID() ID {
 	return id
 }
 
+// OnPoolOrQueue reports whether the wait is for a member of a pool, or for room in a queue of its process.
+func (w *Wait) OnPoolOrQueue() bool {
+	o, _ := w.Resource.(Object)
+	return o.State == observe.TaskBorrows || o.State == observe.TaskPuts
+}
+
 // DoubtCandidates is for holders that a runtime does not record, and that a search of memory found.
 const DoubtCandidates Doubt = "candidates"
 

@@ -233,6 +233,7 @@ type index struct {
 	askedKernel map[stackOf]bool
 	leftRuns    map[*Node]*observe.Run
 	sessions    map[*Node]bool
+	inFullPool  map[*Node]map[*Wait]bool
 	responsible map[*Wait][]Actor
 	locks       map[uint64][]observe.Lock
 	locked      map[string][]observe.Descriptor

@@ -188,6 +188,8 @@ type Wait struct {
 	Chore bool
 	// Clients says that the waiters are not the process's own, but stand for its clients.
 	Clients bool
+	// HoldsOthersUp says that a waiter is the main thread, has a lock that its siblings want, or is joined by such a one.
+	HoldsOthersUp bool
 	// Draining says that a server takes no new clients, and waits for its last ones to leave. That is never rest.
 	Draining bool
 
@@ -215,11 +217,6 @@ func (w *Wait) IsSource() bool {
 
 // IsMain reports whether the thread or task in which the program began is among the waiters.
 func (w *Wait) IsMain() bool { return slices.Contains(w.Waiters, w.Of.Main) }
-
-// HoldsOthersUp reports whether a waiter is the main thread, has a lock that its siblings want, or is joined by such a one.
-func (w *Wait) HoldsOthersUp() bool {
-	return slices.ContainsFunc(w.Waiters, func(a Actor) bool { return w.Of.awaited[a] })
-}
 
 // Cites reports whether the wait rests on a surface.
 func (w *Wait) Cites(surface string) bool { return slices.Contains(w.Surfaces, surface) }
