@@ -49,9 +49,9 @@ type Load struct {
 func LoadOf(n *waits.Node) Load {
 	load := Load{Away: !n.Has((*waits.Wait).IsSource)}
 	for _, w := range n.Waits {
-		if owed, isOwed := w.Resource.(waits.Owed); isOwed && owed.Debt == waits.ToAnswer {
+		if owed, isOwed := w.Resource.(waits.Owed); isOwed && owed.Pending == waits.ToAnswer {
 			load.Unanswered += owed.Count
-		} else if isOwed && owed.Debt < waits.ToAnswer {
+		} else if isOwed && owed.Pending < waits.ToAnswer {
 			load.Queued += owed.Count
 		}
 	}
@@ -219,7 +219,7 @@ func (a *Analysis) chainFrom(step Step) (chain []Step) {
 		if len(next) == 0 {
 			break
 		}
-		step = slices.MaxFunc(next, func(x, y Step) int { return tells(x) - tells(y) })
+		step = slices.MaxFunc(next, func(x, y Step) int { return weightOf(x) - weightOf(y) })
 		chain = append(chain, step)
 	}
 	return chain
@@ -240,7 +240,7 @@ func (a *Analysis) doingOf(holder waits.Actor, waiter Step) Step {
 		if s.Wait != nil && holder.Whole() && (useOf(s.Wait) == Pausing || useOf(s.Wait) == Parked) && !mayServe(s, load) {
 			return 1
 		}
-		return tells(s)
+		return weightOf(s)
 	}
 	for _, w := range n.WaitsOf(holder) {
 		step := Step{w, holder}
@@ -267,8 +267,8 @@ func mayServe(s Step, load Load) bool {
 	return len(s.Threads) > 1 || last.StartTicks > s.Of.StartTicks+startTicks && last == &s.Of.Current[len(s.Of.Current)-1]
 }
 
-// tells ranks what a holder may be doing by how much it says of a delay.
-func tells(s Step) int {
+// weightOf ranks what a holder may be doing by how much it says of a delay.
+func weightOf(s Step) int {
 	if s.Wait == nil {
 		return 0
 	}

@@ -12,7 +12,7 @@ import (
 // A deadlock is proved by two looks. Each read a process's threads before what it holds, and no waiter ran between them
 // but to ask again. So all these waits stood at one and the same moment.
 func (j *judge) ofCycle(cycle []Step) Finding {
-	f := Finding{Outcome: Waiting, Cycle: cycle, Last: cycle[len(cycle)-1], excused: true}
+	f := Finding{Outcome: Waiting, Cycle: cycle, Last: cycle[len(cycle)-1], blameless: true}
 	for _, step := range cycle {
 		// A wait for another's end says nothing about what they contend for.
 		if step.Wants != waits.End && step.Wants != waits.Work && !step.Clients {
@@ -50,15 +50,15 @@ func (j *judge) ofCycle(cycle []Step) Finding {
 		return !j.canWake(s) && s.Basis != waits.Guessed && s.Doubt != waits.DoubtCandidates
 	}):
 		f = blame(f, waits.NothingLeft, f.Ends...)
-		f.Outcome, f.closed, lasts = Deadlocked, true, progress.Proof
+		f.Outcome, f.noWayOut, lasts = Deadlocked, true, progress.Proof
 	case !every(func(s Step) bool { return !s.Wants.Needs() }):
 		f = blame(f, waits.HolderRests, f.Ends...)
-	case every(func(s Step) bool { return !j.isFed(s) }) && input >= 0:
+	case every(func(s Step) bool { return !j.canGetInput(s) }) && input >= 0:
 		// A job reads from its runner, which only asks now and then whether the job has ended.
 		f.Last, f.Ends = cycle[input], j.a.Responsible(cycle[input].Wait)
 		f = blame(f, waits.NothingLeft, f.Ends...)
-		f.Starved = true
-	case every(func(s Step) bool { return !j.isFed(s) && !j.canWake(s) }):
+		f.ReadsFromRunner = true
+	case every(func(s Step) bool { return !j.canGetInput(s) && !j.canWake(s) }):
 		f = blame(f, waits.NothingLeft, f.Ends...)
 	}
 	for _, step := range cycle {

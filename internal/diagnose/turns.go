@@ -1,8 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -51,22 +49,4 @@ func insideSameCall(locker, other []evidence.Frame) bool {
 		}
 	}
 	return false
-}
-
-// placeOf stands for where the chain of a finding ends, so that workers can be compared.
-func placeOf(f Finding) string {
-	step := cmp.Or(f.Doing, f.Last)
-	if step.Wait == nil {
-		return ""
-	}
-	if task := step.Of.TaskOf(step.Waiter); task != nil && len(task.Frames) > 0 {
-		return fmt.Sprint(known.ApplicationFrame(task))
-	}
-	place := step.Call
-	if t := step.Of.Thread(step.Waiter.TID); t != nil {
-		for _, frame := range known.ProgramFrames(t.UserStack) {
-			place += frame.Offset
-		}
-	}
-	return place
 }

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"slices"
 	"time"
 
 	"github.com/procwitness/procwitness/evidence"
@@ -26,35 +25,6 @@ func (o Outcome) String() string {
 	return [...]string{"at rest", "moving", "cannot tell", "waiting", "stuck", "deadlocked"}[o]
 }
 
-// Step is a wait, and the one of its waiters through which a chain goes.
-type Step struct {
-	*waits.Wait
-	Waiter waits.Actor
-}
-
-// Finding is what a wait comes to.
-type Finding struct {
-	Outcome Outcome
-	Fault   waits.Fault
-	Chain   []Step // from the waiter outwards
-	// Last is the step that gives the finding its kind, and Doing is what the actor at its end does instead, if that
-	// is no wait for anybody. Either may be empty.
-	Last, Doing Step
-	// Culprits are at fault. Ends are at the end of the chain, at fault or not.
-	Culprits, Ends []waits.Actor
-	// Cycle is the part of the chain that leads back into itself. It is a deadlock only if the outcome says so.
-	Cycle []Step
-	// Starved says that the cycle is of a job that reads from its runner, while that waits for its end.
-	Starved bool
-
-	// Left is how much longer the waits must be seen to stand still, before the outcome holds.
-	Left time.Duration
-	// excused says that the ends get no blame, whatever waits behind them.
-	excused bool
-	// closed says that the outcome rests on there being nothing that could end the waits.
-	closed bool
-}
-
 // Verdict is the finding on a seed.
 type Verdict struct {
 	Finding
@@ -62,16 +32,16 @@ type Verdict struct {
 	Node *waits.Node // nil if the seed's identity changed
 	// Reach is the seed's process and those that its waits lead to, nearest first.
 	Reach []*waits.Node
-	// Followed is the waits that the verdict considered, and Aside those of the seed that may be rest or may not.
-	Followed []*waits.Wait
-	Aside    []Step
+	// Followed is the waits that the verdict considered, and MaybeIdle those of the seed that may be rest or may not.
+	Followed  []*waits.Wait
+	MaybeIdle []Step
 
 	// Asked says that the chain starts from the connection by which the seed was found.
 	Asked bool
 	// Holds says that the chain starts in another process, which waits for the seed.
 	Holds bool
-	// Fleeting says that the waits may be the brief ones of a healthy program: there was no time to find out.
-	Fleeting bool
+	// Unconfirmed says that the waits may be the brief ones of a healthy program: there was no time to find out.
+	Unconfirmed bool
 
 	// What the judge lacked.
 	unpinned []int
@@ -127,15 +97,4 @@ func (a *Analysis) AgeOf(step Step) time.Duration {
 		age = max(age, r.For)
 	}
 	return age
-}
-
-// Has reports whether any step of the chain fits.
-func (f *Finding) Has(fits func(Step) bool) bool { return slices.ContainsFunc(f.Chain, fits) }
-
-// first returns the wait of the actor that a finding is about. It is empty for one that only closes a cycle.
-func (f *Finding) first() Step {
-	if len(f.Chain) > 0 {
-		return f.Chain[0]
-	}
-	return f.Doing
 }

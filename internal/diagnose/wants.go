@@ -87,10 +87,10 @@ func (a *Analysis) wantStacks(v *Verdict) {
 // wantScan asks for a scan of the heap where a runtime says that it would tell more, but only of a process that is
 // suspect: it or its job was asked about, or it has a part in a verdict that is not plain health.
 func (a *Analysis) wantScan(v *Verdict) {
-	doubtful := v.Outcome >= CannotTell && !v.Fleeting || len(v.Aside) > 0
+	doubtful := v.Outcome >= CannotTell && !v.Unconfirmed || len(v.MaybeIdle) > 0
 	for _, n := range v.Reach {
 		alone := (n == v.Node || v.Doing.Wait != nil && n == v.Doing.Of) && len(a.World.Seeds) <= fewSeeds && !a.World.WholeHost
-		aside := slices.ContainsFunc(v.Aside, func(s Step) bool { return s.Of == n })
+		aside := slices.ContainsFunc(v.MaybeIdle, func(s Step) bool { return s.Of == n })
 		if n.Runtime.Scan == observe.ScanWanted && (alone || aside || doubtful && v.involves(n)) {
 			a.Needs.Read(observe.RuntimeTasks, n.PID).Scan = true
 		}
@@ -111,7 +111,7 @@ func (a *Analysis) wantEvidence(v *Verdict) {
 			a.want(observe.Cmdline, n)
 		}
 		sleeps := slices.ContainsFunc(v.sleepers, func(s Step) bool { return s.Of == n })
-		if n.Readings.Find(observe.Ages) != nil || v.Outcome < CannotTell && !v.Fleeting && !sleeps && len(v.Aside) == 0 && (a.World.WholeHost || v.Doing.Wait == nil || v.Doing.Of != n) {
+		if n.Readings.Find(observe.Ages) != nil || v.Outcome < CannotTell && !v.Unconfirmed && !sleeps && len(v.MaybeIdle) == 0 && (a.World.WholeHost || v.Doing.Wait == nil || v.Doing.Of != n) {
 			continue
 		}
 		ofOneWait, asked := agesOfOneWait, 0
@@ -134,7 +134,7 @@ func (a *Analysis) wantTimers(v *Verdict) {
 		wakes := n.Has(func(w *waits.Wait) bool {
 			return !w.Stamp.Exact && w.MayHaveSocketTimeout() && (a.Progress(w).Moved || a.Progress(w).Unsure)
 		})
-		if !v.closed && !wakes || !v.involves(n) || n.Readings.Find(observe.TimersID) != nil || !n.Has((*waits.Wait).Interruptible) {
+		if !v.noWayOut && !wakes || !v.involves(n) || n.Readings.Find(observe.TimersID) != nil || !n.Has((*waits.Wait).Interruptible) {
 			continue
 		}
 		a.Needs.Read(observe.TimersID, n.PID)

@@ -322,7 +322,7 @@ func hidden(before, after *diagnose.Verdict) string {
 		like := func(other diagnose.Step) bool {
 			return other.Wait != nil && other.Of.PID == step.Of.PID && other.ID() == step.ID()
 		}
-		return after.Has(like) || slices.ContainsFunc(after.Aside, like) || like(after.Doing) || step.Task != nil && step.Task.Lingers
+		return after.Has(like) || slices.ContainsFunc(after.MaybeIdle, like) || like(after.Doing) || step.Task != nil && step.Task.Lingers
 	}
 	first := before.Chain[0]
 	switch {

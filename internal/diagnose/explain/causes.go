@@ -78,7 +78,7 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed, watched time.Dura
 	if a.World.Process(seed.PID) == nil {
 		return nil
 	}
-	t := newTeller(a, seed)
+	t := newExplainer(a, seed)
 	kind, summary := t.summary(false)
 	switch gap := t.subject.Readings.Gap(); {
 	case t.Holds || len(t.Chain) > 0 && t.Chain[0].Role == waits.Optional: // the waiter or the child has a verdict of its own
@@ -132,7 +132,7 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed, watched time.Dura
 }
 
 // isBehindHolder reports whether a step only says why a holder rests, and so is held up by nobody.
-func (t *teller) isBehindHolder(step diagnose.Step) bool {
+func (t *explainer) isBehindHolder(step diagnose.Step) bool {
 	last := slices.Index(t.Chain, t.Last)
 	return t.Cycle == nil && t.Fault == waits.HolderRests && last >= 0 && slices.Index(t.Chain, step) > last && step.Wants <= waits.Answer
 }

@@ -42,7 +42,7 @@ func (c *conclusion) claimIdentity(p *observe.Process) {
 	}
 }
 
-func (c *conclusion) claimWait(t *teller, w diagnose.Step, sealed evidence.Wait) {
+func (c *conclusion) claimWait(t *explainer, w diagnose.Step, sealed evidence.Wait) {
 	p, waiter := t.phraseOf(w), labelOf(w.Of.Process)
 	id := fmt.Sprintf("wait.%d.%s", cmp.Or(sealed.Waiter.TID, sealed.Waiter.PID), sealed.Kind)
 	if sealed.Waiter.TID != 0 {
@@ -58,7 +58,7 @@ func (c *conclusion) claimWait(t *teller, w diagnose.Step, sealed evidence.Wait)
 }
 
 // claimVerdict states the verdict, which is always a reading of the waits, and as sure as the weakest.
-func (c *conclusion) claimVerdict(t *teller, summary string) {
+func (c *conclusion) claimVerdict(t *explainer, summary string) {
 	b := c.bundle
 	if b.Diagnosis.Kind == evidence.KindUnclassified {
 		return
@@ -82,7 +82,7 @@ func (c *conclusion) claimVerdict(t *teller, summary string) {
 			confidence = min(confidence, likely)
 		}
 	}
-	if t.Fleeting || t.Cycle != nil && t.Outcome != diagnose.Deadlocked {
+	if t.Unconfirmed || t.Cycle != nil && t.Outcome != diagnose.Deadlocked {
 		confidence = guessed
 	}
 	c.claim("verdict", summary+".", cited, confidence, falsifier)

@@ -61,7 +61,7 @@ func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
 		c.raced(a.World, subject)
 		return
 	}
-	t := newTeller(a, seed)
+	t := newExplainer(a, seed)
 	d := &evidence.Diagnosis{Cycle: t.Outcome == diagnose.Deadlocked, Culprits: t.holders(t.Culprits)}
 	chain := t.chain()
 	for i, w := range t.waits(chain) {
@@ -93,7 +93,7 @@ func Conclude(a *diagnose.Analysis, seed observe.Seed, b *evidence.Bundle) {
 
 // chain returns the waits behind a verdict, as a bundle has them: none if it is healthy, and one for each kernel lock,
 // which counts all who are queued.
-func (t *teller) chain() (kept []diagnose.Step) {
+func (t *explainer) chain() (kept []diagnose.Step) {
 	for _, step := range t.Chain {
 		needed := step == t.Last || slices.Contains(t.Cycle, step) || !slices.ContainsFunc(kept, inQueueOf(step))
 		if needed && t.Outcome >= diagnose.CannotTell {
@@ -112,7 +112,7 @@ func inQueueOf(step diagnose.Step) func(diagnose.Step) bool {
 
 // waits returns the chain, and then the other waits that are worth keeping: any of the seed's that may not be rest, and
 // those of the other processes that lack something.
-func (t *teller) waits(chain []diagnose.Step) []diagnose.Step {
+func (t *explainer) waits(chain []diagnose.Step) []diagnose.Step {
 	all := slices.Clone(chain)
 	for _, n := range t.Reach {
 		for _, w := range n.Waits {
@@ -221,7 +221,7 @@ func (c *conclusion) cite(pid int, ids ...string) (cited []string) {
 	return cited
 }
 
-func (c *conclusion) waitOf(t *teller, step diagnose.Step) evidence.Wait {
+func (c *conclusion) waitOf(t *explainer, step diagnose.Step) evidence.Wait {
 	w, p := t.wait(step), t.phraseOf(step)
 	rests := slices.Concat([]string{observe.Status, observe.ThreadState, observe.Syscall}, w.Surfaces, []string{observe.SecondLook})
 	out := evidence.Wait{
@@ -241,7 +241,7 @@ func (c *conclusion) waitOf(t *teller, step diagnose.Step) evidence.Wait {
 	return out
 }
 
-func (t *teller) holders(actors []waits.Actor) (out []evidence.Holder) {
+func (t *explainer) holders(actors []waits.Actor) (out []evidence.Holder) {
 	for _, a := range actors {
 		name := text.Escape(nameOf(t.World, a.PID))
 		out = append(out, evidence.Holder{PID: a.PID, StartTicks: a.Start, TID: a.TID, Name: name})

@@ -63,7 +63,7 @@ func suspended(n *waits.Node) string {
 
 // keptAlive names the handles that keep an event loop running: the subject's, or that of the last process of its job.
 // That is a test runner's hang, and how a server runs.
-func (t *teller) keptAlive() string {
+func (t *explainer) keptAlive() string {
 	const mostNamed = 4
 	n := t.Node
 	busy := t.Doing.Wait != nil && t.Doing.Wants == waits.Nothing
@@ -113,7 +113,7 @@ func handleRank(n *waits.Node, handle *observe.Task) int {
 	return 2
 }
 
-func (t *teller) handleName(n *waits.Node, handle *observe.Task) string {
+func (t *explainer) handleName(n *waits.Node, handle *observe.Task) string {
 	switch s, pid := socketOf(n, handle), int(handle.Wait.Object); {
 	case handle.Wait.FD == 0:
 		return "a read of stdin"

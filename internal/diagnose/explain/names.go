@@ -32,7 +32,7 @@ func nameOf(w *observe.World, pid int) string {
 	return ""
 }
 
-func (t *teller) actor(a waits.Actor) string {
+func (t *explainer) actor(a waits.Actor) string {
 	name := nameOf(t.World, a.PID)
 	process := label(name, a.PID)
 	if n := t.Analysis.Node(a.PID); n != nil && n.TaskOf(a) != nil && n.TaskOf(a).Name != "" {
@@ -47,7 +47,7 @@ func (t *teller) actor(a waits.Actor) string {
 	return fmt.Sprintf("thread %d of %s", a.TID, process)
 }
 
-func (t *teller) list(actors []waits.Actor, more int, conjunction string) string {
+func (t *explainer) list(actors []waits.Actor, more int, conjunction string) string {
 	names := make([]string, len(actors))
 	for i, a := range actors {
 		names[i] = t.actor(a)

@@ -86,7 +86,7 @@ func wordsFor(w wait) phrase {
 	return phrase{}
 }
 
-func (t *teller) phraseOf(step diagnose.Step) phrase {
+func (t *explainer) phraseOf(step diagnose.Step) phrase {
 	w := wait{step, lasted(t.AgeOf(step))}
 	p := wordsFor(w)
 	p.action, p.resource = cmp.Or(p.action, doing(w.Wait)), cmp.Or(p.resource, w.ID().Name, strings.ReplaceAll(string(w.ID().Kind), "_", " "))
@@ -111,7 +111,7 @@ func (t *teller) phraseOf(step diagnose.Step) phrase {
 }
 
 // basisOf returns how a wait is known, with the steps that the judge added.
-func (t *teller) basisOf(step diagnose.Step) waits.Basis {
+func (t *explainer) basisOf(step diagnose.Step) waits.Basis {
 	switch {
 	case t.Shared(step.Wait):
 		return waits.Guessed

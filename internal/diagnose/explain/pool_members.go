@@ -10,7 +10,7 @@ import (
 )
 
 // several names some holders. Threads of one process that its runtime has no names for are named together.
-func (t *teller) several(holders []waits.Actor) string {
+func (t *explainer) several(holders []waits.Actor) string {
 	var tids []string
 	for _, a := range holders {
 		n := t.Analysis.Node(a.PID)
@@ -26,7 +26,7 @@ func (t *teller) several(holders []waits.Actor) string {
 }
 
 // membersDo says what those do who have the members of an exhausted pool.
-func (t *teller) membersDo(holders []waits.Actor) string {
+func (t *explainer) membersDo(holders []waits.Actor) string {
 	const mostNamed = 3
 	if o, _ := t.Last.Resource.(waits.Object); o.State != observe.TaskBorrows {
 		return ""
@@ -53,7 +53,7 @@ func (t *teller) membersDo(holders []waits.Actor) string {
 }
 
 // poolBetween names an exhausted pool that the chain goes through, on to what the holders of its members wait for.
-func (t *teller) poolBetween() string {
+func (t *explainer) poolBetween() string {
 	for _, step := range t.Chain {
 		if o, _ := step.Resource.(waits.Object); o.State == observe.TaskBorrows && step.Wait != t.Last.Wait && t.Cycle == nil {
 			return "; behind that, " + t.phraseOf(step).cause

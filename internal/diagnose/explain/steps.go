@@ -12,12 +12,12 @@ import (
 )
 
 // steps suggests what to do next.
-func (t *teller) steps() (steps []string) {
+func (t *explainer) steps() (steps []string) {
 	const maxNamed = 3
 	if discardsTerm(t.subject) {
 		steps = append(steps, "If it is meant to stop: it "+noHandler+". Run it under an init, such as tini.")
 	}
-	if t.Outcome < diagnose.Waiting && !t.Fleeting || t.Last.Wait == nil {
+	if t.Outcome < diagnose.Waiting && !t.Unconfirmed || t.Last.Wait == nil {
 		for i := range t.subject.Threads {
 			if gap, _ := t.subject.Threads[i].Gap(observe.UserStack); t.subject.Threads[i].State == 'R' && !gap.IsOK() && t.subject.Threads[i].UserStack == nil {
 				return append(steps, fmt.Sprintf("To see where it runs, at the cost of a short pause: procwitness collect %d --ptrace", t.subject.PID))
@@ -49,7 +49,7 @@ func (t *teller) steps() (steps []string) {
 }
 
 // ending suggests to end a culprit, where that is the usual way out and nothing gentler is known.
-func (t *teller) ending() []string {
+func (t *explainer) ending() []string {
 	if t.Outcome == diagnose.Deadlocked {
 		// The youngest has done the least work.
 		victim := slices.MaxFunc(t.Cycle, func(x, y diagnose.Step) int {

@@ -12,26 +12,26 @@ import (
 	"github.com/procwitness/procwitness/internal/observe"
 )
 
-// teller words the verdict on one seed.
-type teller struct {
+// explainer words the verdict on one seed.
+type explainer struct {
 	*diagnose.Analysis
 	*diagnose.Verdict
 	subject *observe.Process
 	who     string
 }
 
-func newTeller(a *diagnose.Analysis, seed observe.Seed) *teller {
-	t := &teller{Analysis: a, Verdict: a.Verdict(seed), subject: a.World.Processes[seed.PID], who: label(nameOf(a.World, seed.PID), seed.PID)}
+func newExplainer(a *diagnose.Analysis, seed observe.Seed) *explainer {
+	t := &explainer{Analysis: a, Verdict: a.Verdict(seed), subject: a.World.Processes[seed.PID], who: label(nameOf(a.World, seed.PID), seed.PID)}
 	if seed.TID != 0 {
 		t.who = fmt.Sprintf("thread %d of %s", seed.TID, t.who)
 	}
 	return t
 }
 
-func (t *teller) wait(step diagnose.Step) wait { return wait{step, lasted(t.AgeOf(step))} }
+func (t *explainer) wait(step diagnose.Step) wait { return wait{step, lasted(t.AgeOf(step))} }
 
 // summary returns the kind of the verdict, and the verdict as one sentence of raw text.
-func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
+func (t *explainer) summary(partial bool) (evidence.WaitKind, string) {
 	switch {
 	case len(t.Node.WaitsOf(waits.ActorOf(t.subject, t.Seed.TID))) == 0:
 		return evidence.KindUnclassified, "No thread of " + t.who + " could be read"
@@ -45,7 +45,7 @@ func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 		return map[bool]evidence.WaitKind{false: t.Kind(), true: evidence.KindUnclassified}[partial], t.who + " " + busyWords(t.wait(t.Doing))
 	case t.Last.Wait == nil:
 		return t.Kind(), "Cannot tell whether " + t.who + " is stuck"
-	case t.Outcome == diagnose.CannotTell && !t.Fleeting && t.Kind() == evidence.KindUnclassified:
+	case t.Outcome == diagnose.CannotTell && !t.Unconfirmed && t.Kind() == evidence.KindUnclassified:
 		return t.Kind(), t.cannotTell() + t.lingering()
 	case t.Holds:
 		return t.Kind(), t.holds()
@@ -56,7 +56,7 @@ func (t *teller) summary(partial bool) (evidence.WaitKind, string) {
 }
 
 // draining says that the chain ends in a server that shuts down, or has closed its listener as if to.
-func (t *teller) draining() string {
+func (t *explainer) draining() string {
 	i := slices.IndexFunc(t.Last.Of.Waits, func(w *waits.Wait) bool { return w.Draining })
 	if i < 0 {
 		return ""
@@ -70,14 +70,14 @@ func (t *teller) draining() string {
 }
 
 // taskAge says how long a stuck task has waited. The line of a thread in the chain says that itself.
-func (t *teller) taskAge() string {
+func (t *explainer) taskAge() string {
 	if t.Outcome != diagnose.Stuck || t.Last.Waiter.TID != 0 || t.Last.Task == nil || len(t.Last.Threads) > 0 {
 		return ""
 	}
 	return around("; the wait has lasted ", t.wait(t.Last).age, " or more")
 }
 
-func (t *teller) state() string {
+func (t *explainer) state() string {
 	first := t.Chain[0]
 	switch r := first.Resource.(type) {
 	case waits.Owed:
@@ -106,7 +106,7 @@ func (t *teller) state() string {
 }
 
 // stillServes reports whether other threads than those of the chain are ready for clients, and no client is kept waiting.
-func (t *teller) stillServes() bool {
+func (t *explainer) stillServes() bool {
 	first := t.Chain[0]
 	ready := func(w *waits.Wait) bool {
 		_, listens := w.Resource.(waits.Listener)
@@ -117,7 +117,7 @@ func (t *teller) stillServes() bool {
 }
 
 // holds words the verdict on a process for which others wait.
-func (t *teller) holds() string {
+func (t *explainer) holds() string {
 	var waiters []waits.Actor
 	for _, w := range t.Followed {
 		if w.ID() == t.Chain[0].ID() && w.Wakers.Has(t.subject.PID) {
@@ -133,11 +133,11 @@ func (t *teller) holds() string {
 }
 
 // others returns the culprits but the seed's own process.
-func (t *teller) others() []waits.Actor {
+func (t *explainer) others() []waits.Actor {
 	return slices.DeleteFunc(slices.Clone(t.Culprits), func(a waits.Actor) bool { return a == waits.ActorOf(t.subject, 0) })
 }
 
-func (t *teller) deadlock() string {
+func (t *explainer) deadlock() string {
 	others, inCycle := t.others(), slices.ContainsFunc(t.Cycle, func(s diagnose.Step) bool { return s.Of.PID == t.subject.PID })
 	behind := t.who + " " + t.state() + "; root cause: "
 	if elsewhere := t.othersInCycle(); inCycle && len(others) == 0 || !inCycle && len(others) == 1 && len(elsewhere) > 1 {
@@ -156,7 +156,7 @@ func (t *teller) deadlock() string {
 	return behind + t.list(others, 0, "and") + " are deadlocked with each other"
 }
 
-func (t *teller) othersInCycle() (others []waits.Actor) {
+func (t *explainer) othersInCycle() (others []waits.Actor) {
 	for _, step := range t.Cycle {
 		if step.Of.PID != t.subject.PID {
 			others = add(others, step.Waiter.Process())
@@ -165,7 +165,7 @@ func (t *teller) othersInCycle() (others []waits.Actor) {
 	return others
 }
 
-func (t *teller) describeCycle() string {
+func (t *explainer) describeCycle() string {
 	switch first := t.Cycle[0]; {
 	case len(t.Cycle) == 1 && first.Wants == waits.Answer:
 		return t.phraseOf(first).cause + ", and all who could give it are waiting too"
@@ -189,12 +189,12 @@ func (t *teller) describeCycle() string {
 }
 
 // cause words the end of the chain, to follow the seed's state.
-func (t *teller) cause() string {
+func (t *explainer) cause() string {
 	last, p, holders := t.Last, t.phraseOf(t.Last), t.holdersAtEnd()
 	switch {
 	case t.selfLocked() != "":
 		return t.selfLocked()
-	case t.Cycle != nil && !t.Starved && !t.Fleeting:
+	case t.Cycle != nil && !t.ReadsFromRunner && !t.Unconfirmed:
 		circle := " in a circle of waits through " + t.inCircle()
 		if slices.ContainsFunc(t.Cycle, func(s diagnose.Step) bool { return s.Wakers.Timer }) {
 			return circle + ", which a timer may break, so it is not proved to be a deadlock"
@@ -204,9 +204,9 @@ func (t *teller) cause() string {
 		return fmt.Sprintf("; the chain was followed as far as PID %d, and its root cause may lie beyond", t.cutAt())
 	case len(holders) == 0 && last.Wakers.Changed:
 		return ", but the process that it waited for exited or ran exec during the collection"
-	case t.Fleeting && len(holders) == 0:
+	case t.Unconfirmed && len(holders) == 0:
 		return "; " + p.cause + "; there was no time to see whether that lasts"
-	case t.Fleeting:
+	case t.Unconfirmed:
 		return "; " + t.holdersDo(holders, p) + "; there was no time to see whether that lasts"
 	case len(holders) == 0:
 		return t.causeWithoutHolder(p)
@@ -221,7 +221,7 @@ func (t *teller) cause() string {
 }
 
 // lastWaiter says where and for what the last waiter of a chain waits, and for how long.
-func (t *teller) lastWaiter(p phrase) string {
+func (t *explainer) lastWaiter(p phrase) string {
 	w := t.wait(t.Last)
 	if w.Clients {
 		return ""
@@ -237,7 +237,7 @@ func (t *teller) lastWaiter(p phrase) string {
 }
 
 // holdersAtEnd returns those whom the last wait is for, if the verdict ends at them.
-func (t *teller) holdersAtEnd() []waits.Actor {
+func (t *explainer) holdersAtEnd() []waits.Actor {
 	last := t.Last
 	holders := t.Responsible(last.Wait)
 	_, ofTasks := last.Resource.(waits.Object)
@@ -255,7 +255,7 @@ func (t *teller) holdersAtEnd() []waits.Actor {
 }
 
 // inCircle names the processes in a circle of waits, or the tasks if they are all of the subject.
-func (t *teller) inCircle() string {
+func (t *explainer) inCircle() string {
 	var names []string
 	for _, step := range t.Cycle {
 		if task := step.Of.TaskOf(step.Waiter); step.Of.PID == t.subject.PID && task != nil && task.Name != "" {
@@ -268,7 +268,7 @@ func (t *teller) inCircle() string {
 	return cmp.Or(t.list(t.othersInCycle(), 0, "and"), t.actor(waits.ActorOf(t.subject, 0)))
 }
 
-func (t *teller) causeWithoutHolder(p phrase) string {
+func (t *explainer) causeWithoutHolder(p phrase) string {
 	last, cause, lead := t.Last, p.cause, "; root cause: "
 	switch {
 	case t.Outcome == diagnose.Stuck && last.Basis == waits.Guessed:
@@ -297,7 +297,7 @@ func (t *teller) causeWithoutHolder(p phrase) string {
 }
 
 // holdersDo says what those at the end of the chain do, in the words of its last wait.
-func (t *teller) holdersDo(holders []waits.Actor, p phrase) string {
+func (t *explainer) holdersDo(holders []waits.Actor, p phrase) string {
 	switch {
 	case len(holders)+t.Last.Wakers.Missing != 1:
 		return t.several(holders) + " " + cmp.Or(p.many, p.one) + t.membersDo(holders) + t.oneOfSeveral()
@@ -310,7 +310,7 @@ func (t *teller) holdersDo(holders []waits.Actor, p phrase) string {
 }
 
 // client names the client for which a process of a server holds what the verdict is about, and what that waits for.
-func (t *teller) client() string {
+func (t *explainer) client() string {
 	session, isSession := t.Doing.Wait, t.Doing.Wait != nil && t.Doing.Wants == waits.Work && t.Last.Wants == waits.Share
 	if !isSession {
 		return around(", and its client is ", t.clientOfWorker(), "")
@@ -325,7 +325,7 @@ func (t *teller) client() string {
 }
 
 // clientOfWorker names the client of a holder that is at work on a request, as far as that is known.
-func (t *teller) clientOfWorker() string {
+func (t *explainer) clientOfWorker() string {
 	if t.Doing.Wait == nil || t.Last.Wants != waits.Share {
 		return ""
 	}
@@ -342,7 +342,7 @@ func (t *teller) clientOfWorker() string {
 }
 
 // cutAt returns the process at which a cap ended the chain, or 0.
-func (t *teller) cutAt() int {
+func (t *explainer) cutAt() int {
 	if last := t.Last; last.Wait != nil && len(last.Wakers.Actors) == 0 && len(last.Wakers.Unread) > 0 {
 		return last.Wakers.Unread[0]
 	}
@@ -355,7 +355,7 @@ func (t *teller) cutAt() int {
 }
 
 // killed says which process of the chain SIGKILL has not ended, as in a pod that stays in Terminating.
-func (t *teller) killed() string {
+func (t *explainer) killed() string {
 	for _, step := range t.Chain {
 		// A zombie keeps the signal that ended it, and a process in its exit has obeyed it.
 		if step.Of.Killed && !step.Of.Zombie && step.ID().Kind != evidence.KindPIDNamespaceExit {

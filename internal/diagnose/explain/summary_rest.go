@@ -14,7 +14,7 @@ import (
 )
 
 // instead says what the actor at the end of the chain does, to follow its name.
-func (t *teller) instead() string {
+func (t *explainer) instead() string {
 	if t.Doing.Wait == nil {
 		return ""
 	}
@@ -32,7 +32,7 @@ func (t *teller) instead() string {
 		return "is working"
 	case t.Progress(w.Wait).Moved:
 		return "is working" + w.in()
-	case t.Last.Wait != nil && t.Last.Wants == waits.Answer && w.Wants == waits.Work && w.Of.Attends(t.Last.Peer.Inode) != nil:
+	case t.Last.Wait != nil && t.Last.Wants == waits.Answer && w.Wants == waits.Work && w.Of.ReaderOf(t.Last.Peer.Inode) != nil:
 		if w.Of.Language.Callbacks && w.Of.Runtime.Scan >= observe.ScanWhole {
 			return "has an idle event loop, " + suspended(w.Of)
 		}
@@ -63,7 +63,7 @@ func (t *teller) instead() string {
 }
 
 // wakes says when a sleeper will wake, if that is known and is not soon.
-func (t *teller) wakes(w wait) string {
+func (t *explainer) wakes(w wait) string {
 	if thread := w.thread(); thread != nil && w.Wants == waits.Time {
 		if at, known := t.Due(w.Of, thread); known && at-t.Look.Clock.Monotonic > time.Second {
 			return "; it wakes in " + lasted(at-t.Look.Clock.Monotonic)
@@ -73,7 +73,7 @@ func (t *teller) wakes(w wait) string {
 }
 
 // through begins to say that the seed waits for another process, whose verdict it has.
-func (t *teller) through() string {
+func (t *explainer) through() string {
 	if len(t.Chain) == 0 || t.Doing.Wait == nil || t.Doing.Of.PID == t.subject.PID {
 		return ""
 	}
@@ -92,7 +92,7 @@ func (t *teller) through() string {
 }
 
 // rest words why a process is idle.
-func (t *teller) rest() string {
+func (t *explainer) rest() string {
 	text := cmp.Or(t.through(), "it ") + cmp.Or(t.instead(), "waits for work")
 	if t.Doing.Wait == nil || t.Doing.Wants == waits.Time {
 		return text
@@ -101,12 +101,12 @@ func (t *teller) rest() string {
 }
 
 // aside names the waits of a healthy process that may be rest and may not: the main thread's, or else the first.
-func (t *teller) aside() string {
-	if len(t.Aside) == 0 {
+func (t *explainer) aside() string {
+	if len(t.MaybeIdle) == 0 {
 		return ""
 	}
-	step := t.Aside[0]
-	for _, other := range t.Aside {
+	step := t.MaybeIdle[0]
+	for _, other := range t.MaybeIdle {
 		if other.IsMain() && (other.Of.PID == t.subject.PID || !step.IsMain()) || other.Clients && !step.IsMain() {
 			step = other
 		}
@@ -122,7 +122,7 @@ func (t *teller) aside() string {
 }
 
 // work words what a process does that gets on.
-func (t *teller) work() string {
+func (t *explainer) work() string {
 	w, own := t.wait(t.Doing), t.Node
 	if through := t.through(); through != "" {
 		return "is running, not blocked: " + through + t.instead()
@@ -153,7 +153,7 @@ func (t *teller) work() string {
 }
 
 // cannotTell words the verdict for a process of which something could not be read.
-func (t *teller) cannotTell() string {
+func (t *explainer) cannotTell() string {
 	last := t.wait(t.Last)
 	seen := t.phraseOf(t.Last).cause
 	if last.Of.PID != t.subject.PID {
@@ -172,7 +172,7 @@ func (t *teller) cannotTell() string {
 }
 
 // lingering names the threads that keep a process from exiting. That is a batch job's hang, and how a server runs.
-func (t *teller) lingering() string {
+func (t *explainer) lingering() string {
 	const mostNamed = 3
 	var names []string
 	count := 0

@@ -16,7 +16,7 @@ const maxJudged = 32
 
 // Trace says which rule gave each wait behind a seed's verdict, and what was compared to see whether it moved.
 func Trace(a *diagnose.Analysis, seed observe.Seed) evidence.VerdictFacts {
-	t := newTeller(a, seed)
+	t := newExplainer(a, seed)
 	facts := evidence.VerdictFacts{Outcome: t.Outcome.String(), Looks: 1 + len(a.World.Earlier)}
 	if t.Outcome >= diagnose.Stuck {
 		facts.Fault = t.Fault.String()
@@ -47,7 +47,7 @@ func Trace(a *diagnose.Analysis, seed observe.Seed) evidence.VerdictFacts {
 	return facts
 }
 
-func (t *teller) wakers(w waits.Wakers) string {
+func (t *explainer) wakers(w waits.Wakers) string {
 	const named = 3
 	var all []string
 	if listed := w.Actors[:min(len(w.Actors), named)]; len(listed)+w.Missing > 0 {

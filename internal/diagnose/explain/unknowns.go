@@ -68,7 +68,7 @@ func (c *conclusion) askAboutLeaks(subject *observe.Process, s evidence.Surface)
 	c.ask("gap.leak", "What holds the helpers that keep "+s.ID+" from being read?", "procwitness leaks", "It names each leaked helper and its read. Once they are gone the read is tried again.")
 }
 
-func (c *conclusion) askAboutVerdict(t *teller) {
+func (c *conclusion) askAboutVerdict(t *explainer) {
 	last := t.Last
 	if last.Wait == nil || t.Outcome < diagnose.CannotTell {
 		return
@@ -78,13 +78,13 @@ func (c *conclusion) askAboutVerdict(t *teller) {
 	switch peer := awaited(t.Verdict); {
 	case last.ID().Kind == evidence.KindUnclassified:
 		c.askWhatItWaitsFor(t, p)
-	case t.Outcome != diagnose.Deadlocked && t.Cycle != nil && !t.Starved:
+	case t.Outcome != diagnose.Deadlocked && t.Cycle != nil && !t.ReadsFromRunner:
 		c.ask("cycle", "Does the circle of waits last?", c.again, "In a deadlock the same threads have the same switch counts.")
 	case t.cutAt() != 0:
 		c.ask("beyond_cap", fmt.Sprintf("What does PID %d wait for?", t.cutAt()), collect(t.cutAt()), "Its verdict continues the chain, which was cut at the cap on related processes.")
 	case len(holders) == 0 && last.Wakers.Changed:
 		c.ask("holder", "Does the wait last, now that the process behind it has changed?", c.again, "It names the new holder, or shows the subject running.")
-	case t.Fleeting:
+	case t.Unconfirmed:
 		c.ask("lasts", "Does the wait last?", c.again+" --timeout 10s", "It has the time to look again, and names the culprit if there is one.")
 	case last.Fault != waits.NoFault, last.Wants == waits.Person:
 	case peer != nil:
@@ -114,7 +114,7 @@ func (c *conclusion) askAboutVerdict(t *teller) {
 }
 
 // askWhatItWaitsFor gives the one probe that would tell rest from a hang.
-func (c *conclusion) askWhatItWaitsFor(t *teller, p phrase) {
+func (c *conclusion) askWhatItWaitsFor(t *explainer, p phrase) {
 	w := t.wait(t.Last)
 	question, thread := "Is "+labelOf(w.Of.Process)+" waiting for work, or stuck?", w.thread()
 	if thread != nil {

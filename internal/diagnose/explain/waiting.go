@@ -16,7 +16,7 @@ type waiting struct {
 	steps int // of its chain, besides those that stand for its clients
 }
 
-func (t *teller) waiting(kind evidence.WaitKind, summary string) waiting {
+func (t *explainer) waiting(kind evidence.WaitKind, summary string) waiting {
 	w := waiting{Waiting: evidence.Waiting{
 		Party: partyOf(t.World, t.Seed.PID), Kind: kind, Summary: text.Escape(summary), ForMS: t.Age(t.Verdict).Milliseconds(), EndsAt: t.Seed.PID,
 		Answer: t.Has(func(s diagnose.Step) bool { return s.Wants >= waits.Answer }) && t.Last.Wants != waits.Person &&

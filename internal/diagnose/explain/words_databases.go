@@ -14,7 +14,7 @@ import (
 var endSessionSQL = map[string]string{"MySQL": "KILL %d", "PostgreSQL": "select pg_terminate_backend(%d)"}
 
 // sessionOf returns the database session that an actor is, or nil.
-func (t *teller) sessionOf(a waits.Actor) *observe.Task {
+func (t *explainer) sessionOf(a waits.Actor) *observe.Task {
 	n := t.Analysis.Node(a.PID)
 	if n == nil {
 		return nil
@@ -29,7 +29,7 @@ func (t *teller) sessionOf(a waits.Actor) *observe.Task {
 }
 
 // waitsForLock reports whether a step is a session's wait for a lock of its database.
-func (t *teller) waitsForLock(step diagnose.Step) bool {
+func (t *explainer) waitsForLock(step diagnose.Step) bool {
 	o, _ := step.Resource.(waits.Object)
 	return o.State == observe.TaskLocked && t.sessionOf(step.Waiter) != nil
 }
@@ -43,7 +43,7 @@ func transactionAge(task *observe.Task) string {
 }
 
 // oneOfSeveral words the state of the session through which the chain goes, where several hold the lock.
-func (t *teller) oneOfSeveral() string {
+func (t *explainer) oneOfSeveral() string {
 	if t.Doing.Wait == nil || !t.waitsForLock(t.Last) || t.sessionOf(t.Doing.Waiter) == nil {
 		return ""
 	}
@@ -51,7 +51,7 @@ func (t *teller) oneOfSeveral() string {
 }
 
 // sessionName names a session by its process, unless that has others.
-func (t *teller) sessionName(a waits.Actor) string {
+func (t *explainer) sessionName(a waits.Actor) string {
 	if session := t.sessionOf(a); session == nil || session.Main {
 		a = a.Process()
 	}
@@ -59,7 +59,7 @@ func (t *teller) sessionName(a waits.Actor) string {
 }
 
 // queuedBetween names the statements that wait for a lock themselves, and hold up the first session of the chain.
-func (t *teller) queuedBetween() string {
+func (t *explainer) queuedBetween() string {
 	const mostNamed = 3
 	var names []string
 	for i, step := range t.Chain {
@@ -71,7 +71,7 @@ func (t *teller) queuedBetween() string {
 }
 
 // endSessions gives the SQL that ends the sessions at the end of the chain, if a step waits for their lock.
-func (t *teller) endSessions(step diagnose.Step) (steps []string) {
+func (t *explainer) endSessions(step diagnose.Step) (steps []string) {
 	const mostNamed = 3
 	if step != t.Last || !t.waitsForLock(step) {
 		return nil

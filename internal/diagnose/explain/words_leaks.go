@@ -13,7 +13,7 @@ import (
 )
 
 // leaked names the places of the subject's tasks that nothing can wake, with the most crowded first.
-func (t *teller) leaked() string {
+func (t *explainer) leaked() string {
 	const mostNamed = 3
 	counts, total := map[string]int{}, 0
 	for i := range t.subject.Runtime.Tasks {
@@ -60,7 +60,7 @@ func heldByWaiter(of *waits.Node, wait observe.TaskWait) string {
 }
 
 // selfLocked words a chain that ends at such a lock.
-func (t *teller) selfLocked() string {
+func (t *explainer) selfLocked() string {
 	o, _ := t.Last.Resource.(waits.Object)
 	if t.Outcome < diagnose.Stuck || t.Last.Of.PID != t.subject.PID {
 		return ""

@@ -41,7 +41,7 @@ func cgroupFile(p *observe.Process, cgroup, controller, v1, v2 string) string {
 }
 
 // raising suggests to raise the limit for which a call fails, or that throttles the I/O at the end of the chain.
-func (t *teller) raising() []string {
+func (t *explainer) raising() []string {
 	switch r := t.Last.Resource.(type) {
 	case waits.Storage:
 		if r.Limit != nil {
@@ -93,7 +93,7 @@ func filled(f observe.Filler) string {
 }
 
 // throttled names the limit on the I/O at which a chain ends, whether or not that gets on.
-func (t *teller) throttled() string {
+func (t *explainer) throttled() string {
 	for _, step := range []diagnose.Step{t.Last, t.Doing} {
 		if step.Wait == nil {
 			continue
@@ -106,7 +106,7 @@ func (t *teller) throttled() string {
 }
 
 // discardsTerm names a process whose end is waited for, and that SIGTERM does not end.
-func (t *teller) discardsTerm() string {
+func (t *explainer) discardsTerm() string {
 	for _, step := range t.Chain {
 		for _, a := range step.Wakers.Actors {
 			if p := t.World.Process(a.PID); step.Wants == waits.End && p != nil && discardsTerm(p) {

@@ -18,7 +18,7 @@ func mailboxWords(m waits.Mailbox) phrase {
 }
 
 // mailboxes names the longest mailbox of the tasks in a chain, unless the verdict is about that.
-func (t *teller) mailboxes() string {
+func (t *explainer) mailboxes() string {
 	const worthTelling = 10
 	if _, told := t.Last.Resource.(waits.Mailbox); told {
 		return ""

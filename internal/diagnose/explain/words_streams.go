@@ -101,7 +101,7 @@ func terminalWords(w wait, t waits.Terminal) phrase {
 		p.steps = []string{"Press Ctrl-Q in that terminal. If that does not help, the program behind it, such as sshd or tmux, is not reading."}
 	default:
 		p.cause = "it waits" + w.in() + " for a person to type on the terminal " + t.Name
-		p.steps = []string{"If that is a prompt, answer it on " + t.Name + ". To keep it from coming, run the program with its option for unattended use."}
+		p.steps = []string{"If that is a prompt, answer it on " + t.Name + ". To keep it from coming, run the program with its option for onListener use."}
 	}
 	p.action = doing(w.Wait) + ", " + remark
 	return p
@@ -111,7 +111,7 @@ func terminalWords(w wait, t waits.Terminal) phrase {
 func owedWords(w wait, o waits.Owed) phrase {
 	p, verb := phrase{resource: o.Name, relation: "served by", probe: collectAgain(w)}, "serves, "
 	var what string
-	switch o.Debt {
+	switch o.Pending {
 	case waits.ToAccept:
 		what, p.one, p.many = plural(o.Count, "connection")+" not accepted", "does not accept them", "do not accept them"
 	case waits.ToRead:

@@ -12,7 +12,7 @@ import (
 )
 
 // busyWorkers says of the first server in a verdict whose workers all have a request, where most of them are.
-func (t *teller) busyWorkers() string {
+func (t *explainer) busyWorkers() string {
 	masters := []int{t.subject.PID}
 	for _, step := range t.Chain {
 		masters = add(masters, step.Of.PPID)
@@ -28,7 +28,7 @@ func (t *teller) busyWorkers() string {
 	return ""
 }
 
-func (t *teller) workersOf(pid int) string {
+func (t *explainer) workersOf(pid int) string {
 	master := t.Analysis.Node(pid)
 	if master == nil {
 		return ""

@@ -14,7 +14,7 @@ func (s *Survey) Responsible(w *Wait) []Actor {
 	}
 	return remember(&s.index.responsible, w, func() []Actor {
 		left := w.Wakers.Actors
-		for _, standsBy := range []func(*Wait, *Node, []Actor) bool{s.leavesToOthers, s.onlyWaitsForHeir, s.onlyInherited} {
+		for _, standsBy := range []func(*Wait, *Node, []Actor) bool{s.leavesToOthers, s.onlyWaitsForChild, s.onlyInherited} {
 			fewer := slices.DeleteFunc(slices.Clone(left), func(a Actor) bool {
 				n := s.Node(a.PID)
 				return n != nil && standsBy(w, n, left)
@@ -44,17 +44,17 @@ func (s *Survey) leavesToOthers(w *Wait, n *Node, _ []Actor) bool {
 				return true
 			}
 		}
-		return listener.Protocol != "" && n.Attends(w.Peer.Inode) != nil
+		return listener.Protocol != "" && n.ReaderOf(w.Peer.Inode) != nil
 	}
 	return !uses(n) && slices.ContainsFunc(w.Wakers.Actors, func(a Actor) bool { return s.Node(a.PID) != nil && uses(s.Node(a.PID)) })
 }
 
-// onlyWaitsForHeir reports whether a process just waits for children, one of which has or wants the same thing.
-func (s *Survey) onlyWaitsForHeir(w *Wait, n *Node, _ []Actor) bool {
-	heir := func(a Actor) bool { return a.PID == w.Of.PID || w.Wakers.Has(a.PID) }
+// onlyWaitsForChild reports whether a process just waits for children, one of which has or wants the same thing.
+func (s *Survey) onlyWaitsForChild(w *Wait, n *Node, _ []Actor) bool {
+	sharesIt := func(a Actor) bool { return a.PID == w.Of.PID || w.Wakers.Has(a.PID) }
 	busy := func(own *Wait) bool { return own.Wants == Nothing || own.Wants > End && own.Role != Optional }
 	return (len(n.Current) == 1 || !n.Has(busy)) && slices.ContainsFunc(n.WaitsOf(n.Main), func(own *Wait) bool {
-		return own.Wants == End && slices.ContainsFunc(own.Wakers.Actors, heir)
+		return own.Wants == End && slices.ContainsFunc(own.Wakers.Actors, sharesIt)
 	})
 }
 

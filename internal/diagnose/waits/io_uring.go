@@ -48,7 +48,7 @@ func ioUring(v view) []*Wait {
 			if isService(s) && w.Wants != Work {
 				w = v.listens(observe.Descriptor{Inode: s.Inode}, s).infer(Inferred, "")
 			}
-			w.attends, w.Loop = append(w.attends, s.Inode), true
+			w.reads, w.Loop = append(w.reads, s.Inode), true
 		}
 	}
 	w.Stamp.Count = uint64(c.Completed)

@@ -30,15 +30,15 @@ type stackOf struct {
 	stack *evidence.Stack
 }
 
-// kernelLikeness is equal for threads that the kernel says sleep on the same thing.
-type kernelLikeness struct {
+// kernelKey is equal for threads that the kernel says sleep on the same thing.
+type kernelKey struct {
 	next, waiters int // a thread is in one queue only
 	path, device  string
 	request       uint64
 	page, fault   observe.KernelFile
 }
 
-func (v view) kernelLikeness() (l kernelLikeness) {
+func (v view) kernelKey() (l kernelKey) {
 	wait := v.p.KernelWaits[v.t.TID]
 	l.path, l.device = wait.Path, wait.PathOn
 	if wait.Lock != nil {

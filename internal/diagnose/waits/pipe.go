@@ -109,7 +109,7 @@ func (v view) pipeWait(d observe.Descriptor, writing bool) *Wait {
 	if w.FD, w.Wakers.Searched = d.FD, true; writing {
 		w.Wants = Room
 	} else {
-		w.attends = []uint64{d.Inode}
+		w.reads = []uint64{d.Inode}
 	}
 	if d.Target == "" {
 		return w

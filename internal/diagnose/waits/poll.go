@@ -70,7 +70,7 @@ func (v view) addSet(c *pollCall, shape observe.Shape, addr uint64, count, event
 type pollSet struct {
 	parts    []*Wait // those that another process is behind
 	listener *Wait
-	attends  []uint64
+	reads    []uint64
 	// The others are counted.
 	wakeUps, signals, timers, events int
 	eventsOf                         string // the first descriptor that gives events
@@ -116,10 +116,10 @@ func poll(v view) []*Wait {
 		w.timed(timed).cite(observe.WaitMemory).Loop = loop
 		w.Wakers.Signal = v.hearsSignals(set)
 		w.Wakers.Siblings = w.Wakers.Siblings || set.wakeUps > 0 && w.Role != Housekeeping
-		if w.attends = append(w.attends, set.attends...); loop && w.Wants == Answer && !v.isMain() {
+		if w.reads = append(w.reads, set.reads...); loop && w.Wants == Answer && !v.isMain() {
 			w.Role = Background
 		}
-		set.attends = nil
+		set.reads = nil
 	}
 	return found
 }
@@ -136,7 +136,7 @@ func (v view) sources(set pollSet) []*Wait {
 func (v view) addWatch(set *pollSet, watch observe.Watch) {
 	d, _ := v.descriptor(watch.FD)
 	if watch.Events&eventIn != 0 && d.Inode != 0 {
-		set.attends = append(set.attends, d.Inode)
+		set.reads = append(set.reads, d.Inode)
 	}
 	switch w := v.descriptorWait(d, watch); {
 	case w != nil:
@@ -238,17 +238,17 @@ func (v view) onDisk(d observe.Descriptor) bool {
 // foldConnections lets one wait stand for the connections to one peer that are in one state, and one for all the quiet
 // clients of a server, so that their number does not matter.
 func foldConnections(all []*Wait) []*Wait {
-	type likeness struct {
+	type groupKey struct {
 		remote string
 		state  ConnectionState
 		wants  Want
 		inode  uint64
 	}
 	const mostApart = 256
-	first := map[likeness]*Wait{}
+	first := map[groupKey]*Wait{}
 	return slices.DeleteFunc(all, func(w *Wait) bool {
 		c, isConnection := w.Resource.(Connection)
-		like := likeness{c.Socket.Remote, c.State, w.Wants, 0}
+		like := groupKey{c.Socket.Remote, c.State, w.Wants, 0}
 		if w.Role == Optional && len(first) < mostApart { // each may be on behalf of another client
 			like.inode = c.Socket.Inode
 		}

@@ -17,7 +17,7 @@ func (s *Survey) IsSession(n *Node) bool {
 				return false
 			case socket.Accepted && socket.Local+socket.Remote != "":
 				clients = append(clients, socket)
-			case socket.Protocol == "unix" && n.Attends(socket.Inode) != nil && s.isOpenIn(n.PPID, socket.Peer):
+			case socket.Protocol == "unix" && n.ReaderOf(socket.Inode) != nil && s.isOpenIn(n.PPID, socket.Peer):
 				return false
 			}
 		}

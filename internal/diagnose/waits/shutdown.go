@@ -21,7 +21,7 @@ func (v view) lastClients() *Wait {
 	var quietest observe.Socket
 	count := 0
 	for _, s := range v.sockets() {
-		if s.ListenerClosed && v.p.Attends(s.Inode) != nil && !v.talksToItself(s) {
+		if s.ListenerClosed && v.p.ReaderOf(s.Inode) != nil && !v.talksToItself(s) {
 			if count++; count == 1 || s.Silence() > quietest.Silence() {
 				quietest = s
 			}

@@ -87,7 +87,7 @@ func socket(v view) []*Wait {
 // kernel does not say whom it has asked. It is taken for a server's only if the program chose its address.
 func (v view) listens(d observe.Descriptor, s observe.Socket) *Wait {
 	w := v.wait(Work, Listener{cmp.Or(s.Local, d.Target), d.Inode}).cite(observe.Sockets).fromOutside()
-	if w.attends = []uint64{d.Inode}; s.Listening && !isService(s) {
+	if w.reads = []uint64{d.Inode}; s.Listening && !isService(s) {
 		w.Wants = Data
 	}
 	return w
@@ -167,7 +167,7 @@ func (v view) socketWait(d observe.Descriptor, s observe.Socket, writing bool) *
 	state, wants := v.stateOf(s, writing)
 	w := v.wait(wants, Connection{Name: SocketName(d.Target, s), Socket: s, State: state}).cite(observe.FDs, observe.Sockets)
 	if w.FD, w.Stamp.Count = d.FD, -uint64(s.PeerRecvQ); !writing {
-		w.attends = []uint64{d.Inode}
+		w.reads = []uint64{d.Inode}
 	}
 	if wants == Answer && state == Silent && !v.isMain() {
 		w.Role = Background

@@ -64,7 +64,7 @@ var processRules = []Rule{
 	{"upstream", "Its event loop has sent requests to others", upstreams},
 	{"relayed", "Its event loop has sent clients something that they have not read", relayed},
 	{"shutdown", "It takes no new clients, and waits for those that it has to leave", shutdown},
-	{"listener", "It has a listener on which none of its threads waits", unattendedListener},
+	{"listener", "It has a listener on which none of its threads waits", listenerWithoutThread},
 	{"descendants", "It has children for which none of its threads waits", descendants},
 }
 

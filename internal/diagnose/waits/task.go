@@ -69,7 +69,7 @@ func runtimeThread(v view) []*Wait {
 		w.Wakers.Unknown = true
 	}
 	if d, isKnown := v.file(); isKnown && v.calls("accept", "accept4") { // as for the tools that attach to a JVM
-		w.attends = []uint64{d.Inode}
+		w.reads = []uint64{d.Inode}
 	}
 	return w.one()
 }

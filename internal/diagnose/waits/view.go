@@ -66,7 +66,7 @@ func (v view) ofProcess(w *Wait) *Wait {
 	waiter, hash := ActorOf(v.p.Process, 0), fnv.New64a()
 	_, _ = fmt.Fprint(hash, w.ID()) // a hash takes whatever it is given
 	waiter.Task = hash.Sum64() | 1<<63
-	w.Waiters, w.attends = []Actor{waiter}, nil
+	w.Waiters, w.reads = []Actor{waiter}, nil
 	return w
 }
 

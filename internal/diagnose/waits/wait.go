@@ -201,8 +201,8 @@ type Wait struct {
 	Asked []time.Duration
 
 	// Peer is the key of what its wakers have open.
-	Peer    observe.FileKey
-	attends []uint64 // the inodes for which it would wake
+	Peer  observe.FileKey
+	reads []uint64 // the inodes for which it would wake
 }
 
 // ID returns the ID of its resource.
