@@ -66,6 +66,11 @@ func hidesTasks(w *waits.Wait) bool {
 func (j *judge) ofWork(step Step) Finding {
 	if timesTasks(step.Wait) && sleepsUnseen(step.Of) {
 		j.sleepers = append(j.sleepers, step)
+		if step.Of.Language.Callbacks && j.wakesUnseen(step, progress.Lasting) { // no task stands for its timers
+			timer := *step.Wait
+			timer.Wants, timer.Resource = waits.Time, waits.Timer{}
+			return ending(CannotTell, Step{&timer, step.Waiter})
+		}
 	}
 	if step.IsSource() || j.canGetInput(step) {
 		if step.IsMain() && step.Task != nil && !step.Wakers.Outside && !step.Loop { // as on a latch
