@@ -11,20 +11,29 @@ import (
 // ofSleep judges a wait for a time. One that ends soon may be the pause between two tries, which only a watch shows.
 func (j *judge) ofSleep(step Step) Finding {
 	j.sleepers = append(j.sleepers, step)
-	unseen := len(step.Threads) > 0 && j.wakesUnseen(step, progress.Soon)
-	if len(step.Threads) == 0 { // a thread of its runtime wakes for it
-		soon := progress.Soon
-		if inServersBackground(step) {
-			soon = progress.Lasting
-		}
-		unseen = step.Of.Has(func(w *waits.Wait) bool {
-			return len(w.Threads) > 0 && timesTasks(w) && j.wakesUnseen(Step{w, w.Waiters[0]}, soon)
-		})
-	}
-	if unseen {
+	if len(step.Threads) > 0 && j.wakesUnseen(step, progress.Soon) || len(step.Threads) == 0 && j.taskWakesUnseen(step) {
 		return ending(CannotTell, step)
 	}
 	return resting(AtRest, step)
+}
+
+// taskWakesUnseen is wakesUnseen for a task, for which a thread of its runtime wakes. That thread is to be watched,
+// unless it is already seen to work.
+func (j *judge) taskWakesUnseen(task Step) bool {
+	soon := progress.Soon
+	if inServersBackground(task) {
+		soon = progress.Lasting
+	}
+	for _, w := range task.Of.Waits {
+		if len(w.Threads) == 0 || !timesTasks(w) || j.a.Progress(w).Moved {
+			continue
+		}
+		if thread := j.stepOf(w, waits.Actor{}); j.wakesUnseen(thread, soon) {
+			j.sleepers = add(j.sleepers, thread)
+			return true
+		}
+	}
+	return false
 }
 
 // wakesUnseen reports whether a thread's sleep ends soon, and no watch saw it wake. There may have been no time for a
