@@ -12,11 +12,17 @@ func (j *judge) ofActor(a waits.Actor, fits func(*waits.Wait) bool) Finding {
 	if j.roles[n] == 0 || len(n.WaitsOf(a)) == 0 {
 		return Finding{Outcome: CannotTell, Ends: []waits.Actor{a}, blameless: true}
 	}
+	return j.ofWaits(a, slices.DeleteFunc(slices.Clone(n.WaitsOf(a)), func(w *waits.Wait) bool { return !fits(w) }))
+}
+
+// ofWaits returns the finding that leads, among some waits of an actor.
+func (j *judge) ofWaits(a waits.Actor, some []*waits.Wait) Finding {
+	n := j.a.Node(a.PID)
 	var all, optional []Finding
-	for _, w := range n.WaitsOf(a) {
+	for _, w := range some {
 		_, ofChildren := w.Resource.(waits.Children)
 		switch step := j.stepOf(w, a); {
-		case !fits(w), w.Clients && !j.owes(w):
+		case w.Clients && !j.owes(w):
 		case w.Role != waits.Optional:
 			all = append(all, j.inProcess(step))
 		case ofChildren && j.followed[w]:
@@ -34,7 +40,7 @@ func (j *judge) ofActor(a waits.Actor, fits func(*waits.Wait) bool) Finding {
 		if (f.Outcome > Waiting || f.Outcome == Waiting && best.Outcome == Waiting && f.Cycle == nil) && j.leads(f, best) {
 			best = f
 		} else if f.Outcome == Waiting && best.Outcome < CannotTell && f.Cycle == nil && f.Last.Wants >= waits.Data && !f.Last.Clients {
-			j.MaybeIdle = add(j.MaybeIdle, f.Last)
+			j.addMaybeIdle(f.Last)
 		}
 	}
 	if gap := n.Readings.Gap(); gap != nil && best.Outcome < CannotTell && n != j.Node {
@@ -60,7 +66,7 @@ func (j *judge) inProcess(step Step) Finding {
 // noteMaybeIdle notes a wait that is taken for rest, if it is the seed's, or the main thread's in a job that the seed waits for.
 func (j *judge) noteMaybeIdle(step Step) {
 	if step.Of == j.Node || step.IsMain() && j.roles[step.Of]&inJob != 0 && !slices.ContainsFunc(j.path, func(s Step) bool { return s.Role == waits.Optional }) {
-		j.MaybeIdle = add(j.MaybeIdle, step)
+		j.addMaybeIdle(step)
 	}
 }
 
@@ -97,10 +103,21 @@ func (j *judge) ofWakers(step Step, wakers []waits.Actor, of func(waits.Actor) F
 		if f.Outcome != best.Outcome || !alike || best.Cycle != nil || best.Outcome == Waiting && !step.Wants.Needs() && placeOf(f) != placeOf(best) {
 			continue
 		}
+		if step.Wants == waits.End && best.Outcome > Waiting && !sameRoots(f, best) {
+			if j.branches = true; j.a.oneChild {
+				continue
+			}
+		}
 		best.Culprits, best.Ends, best.Left = add(best.Culprits, f.Culprits...), add(best.Ends, f.Ends...), max(best.Left, f.Left)
 		if best.Outcome > Waiting && len(best.Chain) < 2*waits.MaxHolders {
 			best.Chain = add(best.Chain, f.Chain...)
 		}
 	}
 	return best
+}
+
+func (j *judge) addMaybeIdle(step Step) {
+	if !j.noted[step] {
+		j.noted[step], j.MaybeIdle = true, append(j.MaybeIdle, step)
+	}
 }

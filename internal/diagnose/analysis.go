@@ -20,6 +20,8 @@ type Analysis struct {
 	*waits.Survey
 	progress map[*waits.Wait]progress.Result
 	verdicts map[observe.Seed]*Verdict
+	// oneChild has a wait for several children go by the one that leads, and leave out the others.
+	oneChild bool
 }
 
 // Analyse prepares to judge the seeds of a world.
@@ -29,6 +31,15 @@ func Analyse(w *observe.World) *Analysis { return AnalyseWithout(w, "") }
 func AnalyseWithout(w *observe.World, rule string) *Analysis {
 	spans := waits.Spans{Thrash: progress.ThrashSpan, Garbage: progress.GarbageSpan, Busy: progress.BusySpan}
 	return &Analysis{Survey: waits.New(w, spans, rule), progress: map[*waits.Wait]progress.Result{}, verdicts: map[observe.Seed]*Verdict{}}
+}
+
+// ForCause returns the analysis that gives a seed's root cause. A parent can wait for children that are stuck for
+// unrelated reasons. Its verdict names them all, but it must not join their causes into one.
+func (a *Analysis) ForCause(seed observe.Seed) *Analysis {
+	if !a.Verdict(seed).branches {
+		return a
+	}
+	return &Analysis{Survey: a.Survey, progress: a.progress, verdicts: map[observe.Seed]*Verdict{}, oneChild: true}
 }
 
 // Progress returns what the looks say of a wait.

@@ -22,7 +22,10 @@ type judge struct {
 	wakeable, byInput map[vertex]bool
 
 	found map[*waits.Wait]Finding
-	path  []Step // the waits that are being judged, from the seed outwards
+	noted map[Step]bool // as MaybeIdle
+	// mayHold has a nil entry while that is being worked out.
+	mayHold map[locker]*possibleHolders
+	path    []Step // the waits that are being judged, from the seed outwards
 }
 
 func (a *Analysis) judge(seed observe.Seed) *Verdict {
@@ -32,7 +35,7 @@ func (a *Analysis) judge(seed observe.Seed) *Verdict {
 	}
 	j := &judge{
 		Verdict: v, a: a, roles: map[*waits.Node]role{}, counted: map[int]bool{seed.PID: true},
-		followed: map[*waits.Wait]bool{}, found: map[*waits.Wait]Finding{},
+		followed: map[*waits.Wait]bool{}, found: map[*waits.Wait]Finding{}, noted: map[Step]bool{}, mayHold: map[locker]*possibleHolders{},
 	}
 	self, how := waits.ActorOf(v.Node.Process, seed.TID), inJob
 	if a.World.Asked != 0 {

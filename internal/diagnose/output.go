@@ -54,7 +54,7 @@ func (j *judge) withClients(workers []waits.Actor) []waits.Actor {
 }
 
 func hasClient(n *waits.Node) bool {
-	return n.Has(func(w *waits.Wait) bool { return w.Task != nil && w.Task.HasClient })
+	return n.Any(withClients)
 }
 
 // exits reports whether a wait is the main thread's for the others, after the program's own code has returned.

@@ -3,34 +3,25 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/procwitness/procwitness/evidence"
+	"github.com/procwitness/procwitness/internal/diagnose/known"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
+	"github.com/procwitness/procwitness/internal/observe"
 )
 
 // ofOwnerless judges a lock, a pool or a full queue of a process that does not record which of its threads has it.
 func (j *judge) ofOwnerless(step Step) Finding {
-	f := ending(Waiting, step)
-	var asking []*waits.Wait // those who may have it, and wait for another process
-	for _, w := range step.Of.Waits {
-		other := j.stepOf(w, waits.Actor{})
-		if cpu, runs := w.Resource.(waits.CPU); runs && cpu.Computes() && w.Fault == waits.NoFault {
-			f.Doing = other
-			return f
-		}
-		if step.Wants == waits.Room && (j.inShortSleep(other) || j.a.Progress(w).Moved && w.Role <= waits.Background && !w.IsSource()) {
-			f.Doing = other // it may be the taker, and only slow
-			return f
-		}
-		if w != step.Wait && !step.OnPoolOrQueue() && j.takesTurns(step, other) {
-			return resting(AtRest, step)
-		}
-		if j.leavesProcess(w) {
-			asking = append(asking, w)
-		}
-	}
-	if len(asking) == 0 {
+	f, others := ending(Waiting, step), j.possibleHolders(step)
+	switch {
+	case others.takeTurns:
+		return resting(AtRest, step)
+	case others.busy.Wait != nil:
+		f.Doing = others.busy
+		return f
+	case len(others.asking) == 0:
 		return blame(f, waits.HolderRests, step.Waiter.Process())
 	}
-	inner := j.ofActor(step.Waiter.Process(), func(w *waits.Wait) bool { return slices.Contains(asking, w) })
+	inner := j.ofWaits(step.Waiter.Process(), others.asking)
 	switch {
 	case step.OnPoolOrQueue() && inner.Outcome <= Waiting && (inner.Outcome == Moving || inner.blameless || step.Wants == waits.Room):
 		inner.Outcome = Waiting // what is in flight may only be slow
@@ -40,6 +31,68 @@ func (j *judge) ofOwnerless(step Step) Finding {
 		return blame(f, waits.HolderRests)
 	}
 	return behind(step, inner)
+}
+
+// possibleHolders is what the other threads of a process do, while one waits for something that has no recorded owner.
+type possibleHolders struct {
+	takeTurns bool
+	busy      Step          // one that may have it, and only be slow
+	asking    []*waits.Wait // those who may have it, and wait for another process
+}
+
+// locker is equal for waits that have the same possible holders. Thousands of threads can wait in a few places.
+type locker struct {
+	of                      *waits.Node
+	forRoom, onPool, inTask bool
+	task                    observe.SourceFrame
+	frames                  [comparedFrames]evidence.Frame
+}
+
+func lockerOf(step Step) locker {
+	l := locker{of: step.Of, forRoom: step.Wants == waits.Room, onPool: step.OnPoolOrQueue(), inTask: goesByTask(step)}
+	if task := step.Of.TaskOf(step.Waiter); l.inTask && task != nil {
+		l.task = task.OwnFrame()
+	} else if thread := step.Of.Thread(step.Waiter.TID); thread != nil {
+		copy(l.frames[:], known.ProgramFrames(thread.UserStack))
+	}
+	return l
+}
+
+func (j *judge) possibleHolders(step Step) *possibleHolders {
+	key := lockerOf(step)
+	if found := j.mayHold[key]; found != nil {
+		return found
+	}
+	found := &possibleHolders{}
+	j.mayHold[key] = nil
+	defer func() { j.mayHold[key] = found }()
+	var locking []Step // these come last, as they have to be judged in turn
+	for _, w := range step.Of.Waits {
+		other := j.stepOf(w, waits.Actor{})
+		cpu, runs := w.Resource.(waits.CPU)
+		if runs && cpu.Computes() && w.Fault == waits.NoFault ||
+			key.forRoom && (j.inShortSleep(other) || j.a.Progress(w).Moved && w.Role <= waits.Background && !w.IsSource()) {
+			found.busy = other
+			break
+		}
+		if w.Wants == waits.Share {
+			locking = append(locking, other)
+		} else if found.takeTurns = !key.onPool && j.takesTurns(step, other); found.takeTurns {
+			return found
+		}
+		if j.leavesProcess(w) {
+			found.asking = append(found.asking, w)
+		}
+	}
+	found.takeTurns = !key.onPool && slices.ContainsFunc(locking, func(other Step) bool {
+		if len(other.Wakers.Actors) == 0 {
+			if theirs, begun := j.mayHold[lockerOf(other)]; begun && theirs == nil {
+				return false
+			}
+		}
+		return j.takesTurns(step, other)
+	})
+	return found
 }
 
 // leavesProcess reports whether a wait is for what another process, or the kernel, owes its waiter.

@@ -106,7 +106,7 @@ func (j *judge) matters(w *waits.Wait, how role) bool {
 		return w.HoldsOthersUp // a session that has a lock keeps it for its client
 	case w.Wants == waits.Work && w.IsSource():
 		// A server that has only one client depends on it, as far as anyone else is concerned.
-		return how&(asked|holding) != 0 && !w.Wakers.Outside && !w.Of.Has(func(other *waits.Wait) bool { return other != w && other.IsSource() })
+		return how&(asked|holding) != 0 && !w.Wakers.Outside && len(w.Of.Select(sources)) == 1
 	}
 	return how&asked != 0 || how&locked != 0 && (w.Wants == waits.Answer || w.Wants == waits.Output) || !mayRest(w) || !hasSource(w.Of) || j.isSubject(w)
 }

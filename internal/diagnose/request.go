@@ -93,7 +93,7 @@ func (j *judge) ofPeer(step Step, peer waits.Actor) Finding {
 	if f.blameless = true; f.Doing.Wait == nil {
 		f.Doing = j.stepOf(ready, peer)
 		if step.Clients && !j.Asked && dependsOnNothing(n) {
-			j.MaybeIdle = add(j.MaybeIdle, step)
+			j.addMaybeIdle(step)
 			return Finding{}
 		}
 	}
@@ -121,5 +121,5 @@ func dependsOnNothing(n *waits.Node) bool {
 			return false
 		}
 	}
-	return !n.Language.Callbacks && !n.Has(func(w *waits.Wait) bool { return w.Wants == waits.Unknown })
+	return !n.Language.Callbacks && !n.Any(unknownWaits)
 }

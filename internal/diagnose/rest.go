@@ -63,7 +63,7 @@ func timesTasks(w *waits.Wait) bool {
 
 // sleepsUnseen reports whether a process has sleepers for which a thread of its runtime wakes.
 func sleepsUnseen(n *waits.Node) bool {
-	return n.Language.Callbacks || n.Has(func(w *waits.Wait) bool { return hidesTasks(w) || w.Wants == waits.Time && len(w.Threads) == 0 })
+	return n.Language.Callbacks || n.Any(hiddenTasks) || n.Any(sleepingTasks)
 }
 
 func hidesTasks(w *waits.Wait) bool {
@@ -105,7 +105,7 @@ func (j *judge) ofWork(step Step) Finding {
 // most waits for work, so one whose purpose it does not know takes a source, and a signal is none for that.
 func (j *judge) hasOtherWork(step Step) bool {
 	n := step.Of
-	if step.Wants == waits.WakeUp && n.Has(hidesTasks) { // it is one of those tasks that waits, for what cannot be told
+	if step.Wants == waits.WakeUp && n.Any(hiddenTasks) { // it is one of those tasks that waits, for what cannot be told
 		return true
 	}
 	if _, inRuntime := step.Resource.(waits.Object); inRuntime {
@@ -119,17 +119,6 @@ func (j *judge) hasOtherWork(step Step) bool {
 			step.Wants == waits.WakeUp && w.Wants >= waits.End && !slices.Contains(w.Wakers.Actors, step.Waiter)
 	})
 }
-
-// takesWork reports whether work can come to a process, or to the children that share its listener.
-func takesWork(n *waits.Node) bool {
-	return n.Has(func(w *waits.Wait) bool {
-		children, _ := w.Resource.(waits.Children)
-		return w.IsSource() && w.Resource != waits.Signal{} || children.Listener != ""
-	})
-}
-
-// hasSource is takesWork, with a signal for work too.
-func hasSource(n *waits.Node) bool { return takesWork(n) || n.Has((*waits.Wait).IsSource) }
 
 // mayRest reports whether a healthy process can be in a wait all day, if it has other things to do. The main thread's
 // is one only if it has no known waker, as when it waits on a latch for the end.

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/diagnose/waits"
@@ -15,22 +16,22 @@ type Root struct {
 	Name string
 }
 
-// Roots returns what stands for the root cause of a verdict, or nothing if it is not stuck.
-func (v *Verdict) Roots() (roots []Root) {
-	if v.Outcome < Stuck {
+// Roots returns what stands for the root cause of a finding, or nothing if it is not stuck.
+func (f *Finding) Roots() (roots []Root) {
+	if f.Outcome < Stuck {
 		return nil
 	}
-	actors := v.Ends
-	if len(v.Culprits) > 0 && v.Cycle == nil {
-		actors = v.Culprits
+	actors := f.Ends
+	if len(f.Culprits) > 0 && f.Cycle == nil {
+		actors = f.Culprits
 	}
-	if last := v.Last; last.Wait != nil && v.Cycle == nil && (len(last.Wakers.Actors) == 0 || last.Basis == waits.Guessed) {
+	if last := f.Last; last.Wait != nil && f.Cycle == nil && (len(last.Wakers.Actors) == 0 || last.Basis == waits.Guessed) {
 		if place := sharedPlace(last.Wait); place != "" {
 			return []Root{{Kind: last.ID().Kind, Name: place}}
 		}
 		actors = add(actors, last.Waiter)
 	}
-	for _, step := range v.Cycle {
+	for _, step := range f.Cycle {
 		actors = add(actors, step.Waiter)
 	}
 	for _, a := range actors {
@@ -55,4 +56,10 @@ func sharedPlace(w *waits.Wait) string {
 		return cmp.Or(r.Mount.Point, r.Mount.Source)
 	}
 	return ""
+}
+
+// sameRoots reports whether two findings share a root cause.
+func sameRoots(f, other Finding) bool {
+	theirs := other.Roots()
+	return slices.ContainsFunc(f.Roots(), func(root Root) bool { return slices.Contains(theirs, root) })
 }

@@ -12,18 +12,26 @@ import (
 // such a lock, and is a worker like the waiter: two processes share the source of that work, and two threads the
 // code that takes the lock.
 func (j *judge) takesTurns(waiter, holder Step) bool {
-	if holder.Wants == waits.Share {
-		if slices.ContainsFunc(j.path, func(s Step) bool { return s.Wait == holder.Wait }) || !j.followed[holder.Wait] || j.ofWait(holder).Outcome != AtRest {
-			return false
-		}
-	} else if holder.Wants != waits.Work || holder.Role == waits.Housekeeping || holder.Resource == (waits.Signal{}) {
-		return false
+	if holder.Wants != waits.Share {
+		return holder.Wants == waits.Work && holder.Role != waits.Housekeeping && holder.Resource != (waits.Signal{}) && workAlike(waiter, holder)
 	}
+	return j.followed[holder.Wait] && workAlike(waiter, holder) &&
+		!slices.ContainsFunc(j.path, func(s Step) bool { return s.Wait == holder.Wait }) && j.ofWait(holder).Outcome == AtRest
+}
+
+// goesByTask reports whether the frames of a runtime, and not the native ones, say where a step waits.
+func goesByTask(step Step) bool {
+	_, inRuntime := step.Resource.(waits.Object)
+	task := step.Of.TaskOf(step.Waiter)
+	return inRuntime || task != nil && len(task.Frames) > 0
+}
+
+func workAlike(waiter, holder Step) bool {
 	if waiter.Of != holder.Of && holder.Wants == waits.Work {
 		return waiter.Of.ExePath == holder.Of.ExePath && waiter.Of.HasOpen(holder.ID().Number)
 	}
 	mine, theirs := waiter.Of.TaskOf(waiter.Waiter), holder.Of.TaskOf(holder.Waiter)
-	if _, inRuntime := waiter.Resource.(waits.Object); inRuntime || mine != nil && len(mine.Frames) > 0 {
+	if goesByTask(waiter) {
 		if mine == nil || theirs == nil {
 			return false
 		}
@@ -34,6 +42,9 @@ func (j *judge) takesTurns(waiter, holder Step) bool {
 	related := waiter.Of == holder.Of || waiter.Of.PPID == holder.Of.PPID && waiter.Of.ExePath == holder.Of.ExePath
 	return own != nil && other != nil && related && insideSameCall(known.ProgramFrames(own.UserStack), known.ProgramFrames(other.UserStack))
 }
+
+// comparedFrames is how many frames of a locker insideSameCall looks at.
+const comparedFrames = 3
 
 // insideSameCall reports whether the function that asks for a lock, or the one that called it to, is in another stack
 // too. One that has no name, or may be how every thread starts, must have been called from the same place.

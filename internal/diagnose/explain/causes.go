@@ -78,7 +78,7 @@ func (cs *Causes) Add(a *diagnose.Analysis, seed observe.Seed, watched time.Dura
 	if a.World.Process(seed.PID) == nil {
 		return nil
 	}
-	t := newExplainer(a, seed)
+	t := newExplainer(a.ForCause(seed), seed)
 	kind, summary := t.summary(false)
 	switch gap := t.subject.Readings.Gap(); {
 	case t.Holds || len(t.Chain) > 0 && t.Chain[0].Role == waits.Optional: // the waiter or the child has a verdict of its own

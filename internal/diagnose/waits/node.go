@@ -22,6 +22,7 @@ type Node struct {
 	ofThread  [][]*Wait // in the order of Current. Threads that are alike share a slice
 	ofTask    map[Actor][]*Wait
 	byNSTID   map[int]*observe.Thread // made when it is first needed
+	selected  map[*Filter][]*Wait
 	byInode   map[uint64][]observe.Descriptor
 	readers   map[uint64]*Wait
 	taskByID  map[observe.TaskID]*observe.Task
@@ -139,6 +140,25 @@ func (n *Node) ReaderOf(inode uint64) *Wait { return n.readers[inode] }
 
 // Has reports whether any of the process's waits fits.
 func (n *Node) Has(fits func(*Wait) bool) bool { return slices.ContainsFunc(n.Waits, fits) }
+
+// Filter picks waits by what they are, and by nothing else.
+type Filter struct{ Fits func(*Wait) bool }
+
+// Select returns the waits that pass a filter. It goes through them only once, so it may be asked for each of them.
+func (n *Node) Select(filter *Filter) []*Wait {
+	found, known := n.selected[filter]
+	if !known {
+		found = slices.DeleteFunc(slices.Clone(n.Waits), func(w *Wait) bool { return !filter.Fits(w) })
+		if n.selected == nil {
+			n.selected = map[*Filter][]*Wait{}
+		}
+		n.selected[filter] = found
+	}
+	return found
+}
+
+// Any reports whether some wait passes a filter.
+func (n *Node) Any(filter *Filter) bool { return len(n.Select(filter)) > 0 }
 
 // HasOpen reports whether the process has a descriptor of an inode.
 func (n *Node) HasOpen(inode uint64) bool { return inode != 0 && len(n.byInode[inode]) > 0 }
