@@ -9,7 +9,7 @@ import (
 // ofActor returns the finding that leads, among those of an actor's waits that fit.
 func (j *judge) ofActor(a waits.Actor, fits func(*waits.Wait) bool) Finding {
 	n := j.a.Node(a.PID)
-	if j.roles[n] == 0 || len(n.WaitsOf(a)) == 0 {
+	if j.roles[n] == 0 || len(n.WaitsOf(a)) == 0 || !j.afford(len(n.WaitsOf(a))) {
 		return Finding{Outcome: CannotTell, Ends: []waits.Actor{a}, blameless: true}
 	}
 	return j.ofWaits(a, slices.DeleteFunc(slices.Clone(n.WaitsOf(a)), func(w *waits.Wait) bool { return !fits(w) }))

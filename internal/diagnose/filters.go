@@ -12,6 +12,7 @@ var (
 	}}
 	hiddenTasks   = &waits.Filter{Fits: hidesTasks}
 	sleepingTasks = &waits.Filter{Fits: func(w *waits.Wait) bool { return w.Wants == waits.Time && len(w.Threads) == 0 }}
+	taskTimers    = &waits.Filter{Fits: func(w *waits.Wait) bool { return len(w.Threads) > 0 && timesTasks(w) }}
 	withClients   = &waits.Filter{Fits: func(w *waits.Wait) bool { return w.Task != nil && w.Task.HasClient }}
 	unknownWaits  = &waits.Filter{Fits: func(w *waits.Wait) bool { return w.Wants == waits.Unknown }}
 )

@@ -24,8 +24,9 @@ type judge struct {
 	found map[*waits.Wait]Finding
 	noted map[Step]bool // as MaybeIdle
 	// mayHold has a nil entry while that is being worked out.
-	mayHold map[locker]*possibleHolders
-	path    []Step // the waits that are being judged, from the seed outwards
+	mayHold         map[locker]*possibleHolders
+	comparisonsLeft int
+	path            []Step // the waits that are being judged, from the seed outwards
 }
 
 func (a *Analysis) judge(seed observe.Seed) *Verdict {
@@ -34,7 +35,7 @@ func (a *Analysis) judge(seed observe.Seed) *Verdict {
 		return v
 	}
 	j := &judge{
-		Verdict: v, a: a, roles: map[*waits.Node]role{}, counted: map[int]bool{seed.PID: true},
+		Verdict: v, a: a, comparisonsLeft: maxComparisons, roles: map[*waits.Node]role{}, counted: map[int]bool{seed.PID: true},
 		followed: map[*waits.Wait]bool{}, found: map[*waits.Wait]Finding{}, noted: map[Step]bool{}, mayHold: map[locker]*possibleHolders{},
 	}
 	self, how := waits.ActorOf(v.Node.Process, seed.TID), inJob
@@ -113,16 +114,27 @@ func (j *judge) stepOf(w *waits.Wait, a waits.Actor) Step {
 
 // ofWait judges one wait.
 func (j *judge) ofWait(step Step) Finding {
+	if len(j.path) == 0 {
+		j.comparisonsLeft = max(j.comparisonsLeft, leastComparisons)
+	}
+	if !j.afford(1) {
+		return ending(CannotTell, step)
+	}
 	if i := slices.IndexFunc(j.path, func(s Step) bool { return s.Wait == step.Wait }); i >= 0 {
+		j.afford(len(j.path) - i)
 		return j.ofCycle(slices.Clone(j.path[i:]))
 	}
 	f, judged := j.found[step.Wait]
-	if !judged {
-		j.path = append(j.path, step)
-		f = j.ofNewWait(step)
-		j.path = j.path[:len(j.path)-1]
+	if judged {
+		return f
+	}
+	j.path = append(j.path, step)
+	if f = j.ofNewWait(step); j.gaveUp() {
+		f, j.TooManyWaits = ending(CannotTell, step), true
+	} else {
 		j.found[step.Wait] = f
 	}
+	j.path = j.path[:len(j.path)-1]
 	return f
 }
 

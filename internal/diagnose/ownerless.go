@@ -18,7 +18,7 @@ func (j *judge) ofOwnerless(step Step) Finding {
 	case others.busy.Wait != nil:
 		f.Doing = others.busy
 		return f
-	case len(others.asking) == 0:
+	case len(others.asking) == 0, !j.afford(len(others.asking)):
 		return blame(f, waits.HolderRests, step.Waiter.Process())
 	}
 	inner := j.ofWaits(step.Waiter.Process(), others.asking)
@@ -64,8 +64,15 @@ func (j *judge) possibleHolders(step Step) *possibleHolders {
 		return found
 	}
 	found := &possibleHolders{}
+	if !j.afford(len(step.Of.Waits)) {
+		return found
+	}
 	j.mayHold[key] = nil
-	defer func() { j.mayHold[key] = found }()
+	defer func() {
+		if j.mayHold[key] = found; j.gaveUp() {
+			delete(j.mayHold, key)
+		}
+	}()
 	var locking []Step // these come last, as they have to be judged in turn
 	for _, w := range step.Of.Waits {
 		other := j.stepOf(w, waits.Actor{})

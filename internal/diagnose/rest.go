@@ -24,8 +24,8 @@ func (j *judge) taskWakesUnseen(task Step) bool {
 	if inServersBackground(task) {
 		soon = progress.Lasting
 	}
-	for _, w := range task.Of.Waits {
-		if len(w.Threads) == 0 || !timesTasks(w) || j.a.Progress(w).Moved {
+	for _, w := range task.Of.Select(taskTimers) {
+		if j.a.Progress(w).Moved {
 			continue
 		}
 		if thread := j.stepOf(w, waits.Actor{}); j.wakesUnseen(thread, soon) {

@@ -44,6 +44,8 @@ type Verdict struct {
 	Holds bool
 	// Unconfirmed says that the waits may be the brief ones of a healthy program: there was no time to find out.
 	Unconfirmed bool
+	// TooManyWaits says that some waits were not followed to their end, as they lead to too many others.
+	TooManyWaits bool
 
 	// What the judge lacked.
 	unpinned []int

@@ -43,6 +43,8 @@ func (t *explainer) summary(partial bool) (evidence.WaitKind, string) {
 		return t.Kind(), t.who + " " + t.work() + t.busyWorkers() + t.throttled() + t.aside() + t.lingering()
 	case t.Last.Wait == nil && t.Doing.Wait != nil && t.Doing.Fault == waits.Spins:
 		return map[bool]evidence.WaitKind{false: t.Kind(), true: evidence.KindUnclassified}[partial], t.who + " " + busyWords(t.wait(t.Doing))
+	case t.TooManyWaits && t.Outcome == diagnose.CannotTell:
+		return evidence.KindUnclassified, "Cannot tell whether " + t.who + " is stuck: its waits lead to too many others to follow them all"
 	case t.Last.Wait == nil:
 		return t.Kind(), "Cannot tell whether " + t.who + " is stuck"
 	case t.Outcome == diagnose.CannotTell && !t.Unconfirmed && t.Kind() == evidence.KindUnclassified:
