@@ -22,6 +22,10 @@ func (j *judge) handlers(step Step, n *waits.Node, ready *waits.Wait) (handlers 
 	if session, isKnown := n.Serves(step.Peer.Inode); isKnown {
 		return slices.DeleteFunc(slices.Clone(n.WaitsOf(session)), func(w *waits.Wait) bool { return w.Wants == waits.Work || w == step.Wait })
 	}
+	const toOneComparison = 8 // these are quick
+	if !j.afford((len(n.Waits) + len(n.Sockets)) / toOneComparison) {
+		return nil
+	}
 	asked, earlier, drift := askedAt(step, n)
 	var starts []start
 	for _, w := range n.Waits {

@@ -93,17 +93,8 @@ func (m *Module) SectionAt(name string) (addr, size uint64, err error) {
 	return s.Start + m.Bias, s.Length, err
 }
 
-// Exports returns the addresses of exported names from the file that exports key: a library whose name match
-// accepts, or else the program itself. It returns ErrAbsent if neither does.
-func (t *Target) Exports(match func(name string) bool, key string, names ...string) (map[string]uint64, error) {
-	module, err := t.Exporter(match, key)
-	if err != nil {
-		return nil, err
-	}
-	return module.Exported(oneOf(names))
-}
-
-// Exporter returns the file that Exports reads.
+// Exporter returns the file that exports key: a library whose name match accepts, or else the program itself. It returns
+// ErrAbsent if neither does.
 func (t *Target) Exporter(match func(name string) bool, key string) (*Module, error) {
 	files := Code(t.Maps, match)
 	if i := slices.IndexFunc(t.Maps, func(m observe.Mapping) bool { return m.Exec && m.Path == t.ExePath }); i >= 0 {
