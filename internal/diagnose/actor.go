@@ -103,8 +103,8 @@ func (j *judge) ofWakers(step Step, wakers []waits.Actor, of func(waits.Actor) F
 		if f.Outcome != best.Outcome || !alike || best.Cycle != nil || best.Outcome == Waiting && !step.Wants.Needs() && placeOf(f) != placeOf(best) {
 			continue
 		}
-		if step.Wants == waits.End && best.Outcome > Waiting && !sameRoots(f, best) {
-			if j.branches = true; j.a.oneChild {
+		if (step.Wants == waits.End || step.Wants == waits.Output) && best.Outcome > Waiting && !sameRoots(f, best) {
+			if j.branches = true; j.a.oneBranch {
 				continue
 			}
 		}

@@ -20,8 +20,8 @@ type Analysis struct {
 	*waits.Survey
 	progress map[*waits.Wait]progress.Result
 	verdicts map[observe.Seed]*Verdict
-	// oneChild has a wait for several children go by the one that leads, and leave out the others.
-	oneChild bool
+	// oneBranch has a wait for the end or the output of several processes go by the one that leads, and leave out the others.
+	oneBranch bool
 }
 
 // Analyse prepares to judge the seeds of a world.
@@ -39,7 +39,7 @@ func (a *Analysis) ForCause(seed observe.Seed) *Analysis {
 	if !a.Verdict(seed).branches {
 		return a
 	}
-	return &Analysis{Survey: a.Survey, progress: a.progress, verdicts: map[observe.Seed]*Verdict{}, oneChild: true}
+	return &Analysis{Survey: a.Survey, progress: a.progress, verdicts: map[observe.Seed]*Verdict{}, oneBranch: true}
 }
 
 // Progress returns what the looks say of a wait.

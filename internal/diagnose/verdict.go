@@ -35,7 +35,7 @@ type Verdict struct {
 	// Followed is the waits that the verdict considered, and MaybeIdle those of the seed that may be rest or may not.
 	Followed  []*waits.Wait
 	MaybeIdle []Step
-	// branches says that a wait on the way is for children with different root causes.
+	// branches says that a wait on the way is for the end or the output of processes with different root causes.
 	branches bool
 
 	// Asked says that the chain starts from the connection by which the seed was found.

@@ -5,7 +5,7 @@ Usage: distinct.py locks|sockets N. Each waits for its own lock, or for an answe
 import json, os, socket, sys, threading
 
 count, scope = int(sys.argv[2]), {}
-exec(compile("".join(f"def job{i}(wait):\n    wait()\n" for i in range(count)), "jobs.py", "exec"), scope)
+exec(compile("".join(f"def job{i}(wait):\n    wait()\n" for i in range(count)), "jobs.py", "exec"), scope)  # noqa: S102
 threading.stack_size(256 << 10)
 server, accepted = socket.create_server(("127.0.0.1", 0)), []
 for i in range(count):
