@@ -26,7 +26,7 @@ echo "{\"target\": $$}"; wait`
 		t.Fatalf("%d locks gave %d causes: %+v", locks, len(causes), causes)
 	}
 	for _, cause := range causes {
-		queued := slices.DeleteFunc(pidsOf(cause.Waiters), func(pid int) bool { return pid == hang.Target })
+		queued := slices.DeleteFunc(slices.Clone(cause.Waiters), func(p evidence.Party) bool { return p.Name != "flock" })
 		if len(cause.Culprits) != 1 || len(queued) != 2 {
 			t.Errorf("one holder keeps two waiting, not %+v", cause)
 		}
