@@ -14,6 +14,7 @@ import (
 	"github.com/procwitness/procwitness/evidence"
 	"github.com/procwitness/procwitness/internal/kernel/headroom"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/text"
 )
 
@@ -114,7 +115,7 @@ func (j Job[Req, Rec]) do(ctx context.Context, s *Session, call Call[Req, Rec]) 
 	// Closing a file on a remote filesystem can block too, so its gate is kept until the helper is gone.
 	s.child = nil
 	if step := result.Step; err != nil && step.Device != "" {
-		child.doing.Surface, child.doing.Devices, child.doing.Path = step.Surface, []string{step.Device}, text.Escape(step.Path)
+		child.doing.Surface, child.doing.Devices, child.doing.Path = step.Surface, []string{step.Device}, text.Escape(redact.Path(step.Path))
 	}
 	if end := s.stop(child); err != nil {
 		result.Outcome = explain(ctx, err, end, s.patience)

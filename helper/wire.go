@@ -1,7 +1,7 @@
 // Package helper runs reads that can block in child processes, which can be killed or left behind.
 //
 // The parent owns the clock, and a child only streams what it reads. No other package starts
-// processes, but for the user's own command in internal/job. It imports only evidence, budget, observe, procfile, headroom and oom.
+// processes, but for the user's own command in internal/job. It imports only evidence, budget, observe, redact, text, procfile, headroom and oom.
 package helper
 
 import (

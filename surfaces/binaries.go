@@ -59,7 +59,7 @@ type exeFacts struct {
 
 func newBinaries(t *Target) *binaries {
 	b := &binaries{target: t, gated: map[string]bool{}, ruledOut: map[string]observe.Outcome{}, outcome: observe.OK}
-	if mount, ok := t.MountByPath(t.ExePath); ok {
+	if mount, ok := (&observe.Process{Mounts: t.trueMounts}).MountByPath(t.ExePath); ok {
 		b.exeDevice = mount.Device
 	}
 	for _, m := range t.Maps {
@@ -101,7 +101,7 @@ func (b *binaries) recordExe(buildID string, outcome observe.Outcome) {
 	attach(&reading, reading.Artifact, "no_build_id")
 	mount, _ := b.target.MountByDevice(b.exeDevice)
 	observe.SetFacts(&reading, exeFacts{
-		text.Escape(redact.Path(b.target.ExePath)), text.Escape(buildID), text.Escape(redact.Path(mount.Point)),
+		text.Escape(redact.Path(b.target.ExePath)), text.Escape(buildID), text.Escape(mount.Point),
 	})
 	b.target.Readings.Put(reading)
 	b.exeDone = true
@@ -265,7 +265,7 @@ func (b *binaries) admit(ctx context.Context, r *Reader, everyFile bool) (call h
 			call.Request.OpenInodes = append(call.Request.OpenInodes, d.Inode)
 		}
 	}
-	for _, m := range t.Mounts {
+	for _, m := range t.trueMounts {
 		call.Request.Mounts = append(call.Request.Mounts, observe.Mount{Point: m.Point, Device: m.Device, Type: m.Type})
 	}
 	call.Request.Maps = b.readableMaps()
@@ -295,6 +295,6 @@ func (b *binaries) isRemote() bool {
 // ruleOutStall keeps the next helper off a filesystem on which one has stalled.
 func (b *binaries) ruleOutStall(result helper.Result) {
 	if step := result.Step; result.Stalled() && step.Device != "" {
-		b.ruledOut[step.Device] = observe.Behind("the read of " + step.Path)
+		b.ruledOut[step.Device] = observe.Behind("the read of " + redact.Path(step.Path))
 	}
 }

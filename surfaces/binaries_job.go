@@ -11,6 +11,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/symbols"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/weigh"
 )
 
@@ -138,8 +139,8 @@ func stackOutcome(result unwind.Result) observe.Outcome {
 		if outcome.IsOK() {
 			outcome = observe.Fail(evidence.StatusIOError, string(end), "its unwind tables are corrupt")
 		}
-		if result.Module != nil && !strings.Contains(outcome.Detail, result.Module.Path) {
-			outcome.Detail = result.Module.Path + ": " + outcome.Detail
+		if result.Module != nil && !strings.Contains(outcome.Detail, redact.Path(result.Module.Path)) {
+			outcome.Detail = redact.Path(result.Module.Path) + ": " + outcome.Detail
 		}
 		return outcome
 	case evidence.EndLoop, evidence.EndUnmappedAddress, evidence.EndMemoryUnreadable:

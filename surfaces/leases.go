@@ -19,6 +19,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 const (
@@ -54,7 +55,7 @@ const (
 )
 
 func leaseError(path string) error {
-	return observe.Fail(evidence.StatusUnsupported, reasonLease, path+" was not opened, as that could break a lease on it")
+	return observe.Fail(evidence.StatusUnsupported, reasonLease, redact.Path(path)+" was not opened, as that could break a lease on it")
 }
 
 // loadedObjects returns the files that the dynamic loader has mapped. exe is a mapping of the executable's code.

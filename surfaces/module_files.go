@@ -19,6 +19,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 	"github.com/procwitness/procwitness/internal/runtimes"
 )
 
@@ -64,7 +65,7 @@ func (e gatedError) Error() string { return "the filesystem " + e.device + " was
 // privilegeError says that a debug file cannot be read without changing its access time, except with privilege.
 type privilegeError struct{ path string }
 
-func (e privilegeError) Error() string { return e.path + " was not opened" }
+func (e privilegeError) Error() string { return redact.Path(e.path) + " was not opened" }
 
 func (f *moduleFiles) ruledOut(step helper.Step) error {
 	for _, key := range []string{step.Device, step.Path} {
@@ -138,7 +139,7 @@ func (f *moduleFiles) locate(m unwind.Mapping) (int, error) {
 		return -1, err
 	}
 	if st, err := quickStat(fd); err != nil || st.Ino != m.Inode {
-		return -1, observe.Fail(evidence.StatusNotFound, "replaced", m.Path+" is no longer the file that was mapped")
+		return -1, observe.Fail(evidence.StatusNotFound, "replaced", redact.Path(m.Path)+" is no longer the file that was mapped")
 	}
 	return fd, nil
 }
@@ -165,7 +166,7 @@ func (f *moduleFiles) open(step helper.Step, from origin, locate func() (int, er
 		return opened{err: err}
 	}
 	if st.Mode&unix.S_IFMT != unix.S_IFREG {
-		return opened{err: observe.Fail(evidence.StatusIOError, "not_a_regular_file", step.Path+" is not a regular file")}
+		return opened{err: observe.Fail(evidence.StatusIOError, "not_a_regular_file", redact.Path(step.Path)+" is not a regular file")}
 	}
 	if from != executable && f.mayBeLeased(step, from, &st) {
 		return opened{err: leaseError(step.Path)}
@@ -180,7 +181,7 @@ func (f *moduleFiles) open(step helper.Step, from origin, locate func() (int, er
 		fd, err = procfile.Root.OpenFD(again, unix.O_RDONLY|unix.O_NONBLOCK)
 	}
 	if err != nil {
-		return opened{err: fmt.Errorf("open %s: %w", step.Path, errors.Unwrap(err))}
+		return opened{err: fmt.Errorf("open %s: %w", redact.Path(step.Path), errors.Unwrap(err))}
 	}
 	return opened{file: &moduleFile{f.openFiles, step, fd, int64(st.Size), slices.Contains(f.request.Gated, step.Device)}}
 }

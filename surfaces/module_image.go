@@ -9,6 +9,7 @@ import (
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/native/unwind"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 // moduleImage reads a mapped file from the target's memory, as far as that takes no page fault.
@@ -40,7 +41,7 @@ func (i *moduleImage) ReadAt(p []byte, offset int64) (n int, err error) {
 		got := i.readSome(p[n:], uint64(offset)+uint64(n))
 		if got == 0 {
 			why := observe.Fail(evidence.StatusUnsupported, reasonLease,
-				i.maps[0].Path+" was not opened, as that could break a lease on it, and a part that is needed is not in memory")
+				redact.Path(i.maps[0].Path)+" was not opened, as that could break a lease on it, and a part that is needed is not in memory")
 			return n, errors.Join(why, elffile.ErrNotInMemory)
 		}
 		n += got

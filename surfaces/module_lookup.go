@@ -1,6 +1,7 @@
 package surfaces
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/procwitness/procwitness/internal/kernel/procfile"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 // fileTree finds files by name below a root, the target's or the host's. It looks at no name on an
@@ -37,6 +39,14 @@ func openTree(dir procfile.Dir, name string, mounts []observe.Mount, cleared []s
 
 // find returns an O_PATH descriptor. It resolves a path as the owner of the root would: an absolute link stays inside.
 func (t *fileTree) find(name string) (int, error) {
+	fd, err := t.resolve(name)
+	if errno, ok := errors.AsType[unix.Errno](err); ok { // the libraries' errors quote the path
+		err = &fs.PathError{Op: "open", Path: redact.Path(name), Err: errno}
+	}
+	return fd, err
+}
+
+func (t *fileTree) resolve(name string) (int, error) {
 	if t == nil {
 		return -1, fs.ErrNotExist
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/procwitness/procwitness/helper"
 	"github.com/procwitness/procwitness/internal/native/memory"
 	"github.com/procwitness/procwitness/internal/observe"
+	"github.com/procwitness/procwitness/internal/redact"
 )
 
 // moduleFile is an open ELF file. It is no os.File, which would ask a FUSE server whether it polls.
@@ -39,7 +40,7 @@ func (m *moduleFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	}
 	switch {
 	case err != nil:
-		return n, fmt.Errorf("read %s: %w", m.step.Path, err)
+		return n, fmt.Errorf("read %s: %w", redact.Path(m.step.Path), err)
 	case n < len(p):
 		return n, io.EOF
 	}

@@ -29,8 +29,11 @@ var mountsSource = source{
 			clean := redactMounts(got.Data)
 			table.raw, table.artifact = got.Data, redactMountPoints(clean)
 			table.mounts, table.err = parseMounts(clean)
+			if table.shown = table.mounts; !bytes.Equal(clean, table.artifact) {
+				table.shown, _ = parseMounts(table.artifact) // it has the same lines
+			}
 		}
-		rd.target.Mounts, rd.out.Artifact = table.mounts, table.artifact
+		rd.target.Mounts, rd.target.trueMounts, rd.out.Artifact = table.shown, table.mounts, table.artifact
 		observe.SetFacts(&rd.out, redactedCount{len(table.mounts), bytes.Count(table.artifact, []byte(redact.Mark))})
 		if table.err != nil {
 			return worse(got.Outcome, observe.OutcomeOf(fmt.Errorf("%s: %w", mountsFileName, table.err)))
@@ -62,7 +65,7 @@ func redactMounts(data []byte) []byte {
 	return out
 }
 
-// redactMountPoints comes after parsing, as a binary is opened only if its mount is known to be safe.
+// redactMountPoints cleans the paths. A binary is opened only if its mount is known to be safe, which takes the true ones.
 func redactMountPoints(data []byte) []byte {
 	const root, point = 3, 4
 	out := make([]byte, 0, len(data))

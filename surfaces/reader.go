@@ -65,6 +65,8 @@ type Target struct {
 	live    *os.File
 	stalled map[lock]string // the read that stalled on each lock
 	state   threadState
+	// trueMounts are its mounts before their paths were redacted. They must not leave this package.
+	trueMounts []observe.Mount
 	// binaries is how its files are opened, once its user stacks have been read.
 	binaries *binaries
 	// scansHeap says that the analysis has asked for a scan of its heap.

@@ -80,7 +80,7 @@ type sharedFiles struct {
 	cgroupsAt time.Time
 	mounts    struct {
 		raw, artifact []byte
-		mounts        []observe.Mount
+		mounts, shown []observe.Mount
 		err           error
 	}
 }

@@ -6,8 +6,12 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -161,5 +165,20 @@ func TestDamagedStack(t *testing.T) {
 			target.Expect(t, got.stacks()[pid], c.end, "wait_here")
 			got.expectStatus(t, pid, c.status, string(c.end))
 		})
+	}
+}
+
+func TestATokenInThePathOfADamagedLibraryIsInNoOutput(t *testing.T) {
+	const token = "ghp_Zq7Lm2Xv9Rt4Kb8Nw3Yc6Hd1Fg5Js0PaUeIo"
+	image, err := os.ReadFile(target.Build(t, "plugin"))
+	check(t, err)
+	path := filepath.Join(t.TempDir(), token, "plugin.so")
+	check(t, errors.Join(os.Mkdir(filepath.Dir(path), 0o700), os.WriteFile(path, image, 0o700)))
+	pid := target.Start(t, target.Build(t, "plugin-host"), path)
+	target.Blocked(pid)
+	check(t, os.Truncate(path, 100))
+	out := lab.Run(t, lab.Command(t, "collect", strconv.Itoa(pid), "--json")).Stdout
+	if strings.Contains(out, token) || !strings.Contains(out, "corrupt_elf") {
+		t.Errorf("the bundle has the token, or lacks the damage:\n%s", out)
 	}
 }
