@@ -72,10 +72,12 @@ func (j *job) scan(states string) scanned {
 	if s.Scan == nil {
 		s.Scan = reader.ScanWithProc(j.reading, letters)
 	}
-	reader.FinishScan(j.reading, s.Scan)
-	if len(s.Threads) > 0 {
-		s.helpers = j.helperPIDs()
-	}
+	reader.FinishScan(j.reading, s.Scan, func() {
+		if len(s.Threads) > 0 {
+			s.helpers = j.helperPIDs()
+		}
+		session.Rest() // the helper ends while the threads are summed up
+	})
 	s.leaks = session.Close()
 	j.nameScan(s.Scan)
 	return s

@@ -40,6 +40,8 @@ type canonicalizer struct {
 	in, out []byte
 	scratch []byte
 	members []member // of every object that is open
+	// order is how the members of the last unsorted object of each size were to be arranged. Most lists are of like objects.
+	order [32][]int
 }
 
 // member is a member of an object, and its place in the output.
@@ -145,15 +147,29 @@ func (c *canonicalizer) object() {
 		c.members = append(c.members, m)
 	}
 	if members := c.members[outer:]; !slices.IsSortedFunc(members, byName) {
-		slices.SortFunc(members, byName)
 		c.scratch, c.out = append(c.scratch[:0], c.out[start:]...), c.out[:start]
-		for _, m := range members {
-			c.out = append(append(c.out, c.scratch[m.start-start:m.end-start]...), ',')
+		for _, i := range c.orderOf(members) {
+			c.out = append(append(c.out, c.scratch[members[i].start-start:members[i].end-start]...), ',')
 		}
 		c.out = c.out[:len(c.out)-1]
 	}
 	c.members = c.members[:outer]
 	c.copy(1)
+}
+
+func (c *canonicalizer) orderOf(members []member) []int {
+	compare := func(a, b int) int { return byName(members[a], members[b]) }
+	order := &c.order[min(len(members), len(c.order)-1)]
+	if len(*order) != len(members) {
+		*order = make([]int, len(members))
+		for i := range members {
+			(*order)[i] = i
+		}
+	}
+	if !slices.IsSortedFunc(*order, compare) {
+		slices.SortFunc(*order, compare)
+	}
+	return *order
 }
 
 // byName orders by UTF-16 code units, which differs from the order of bytes only outside ASCII.

@@ -115,12 +115,17 @@ func (r *Reader) ScanWithProc(ctx context.Context, states string) *Scan {
 	return scan
 }
 
-// FinishScan adds the cgroups of the processes that were found, and the scan's readings.
-func (r *Reader) FinishScan(ctx context.Context, scan *Scan) {
+// FinishScan adds the cgroups of the processes that were found, and the scan's readings. It calls afterReads once it
+// needs no helper any more.
+func (r *Reader) FinishScan(ctx context.Context, scan *Scan, afterReads func()) {
 	took := time.Since(scan.started)
+	r.addCgroups(ctx, scan)
+	afterReads()
 	scan.Threads = inOrder(scan.Threads)
-	scan.Readings = sumUp(scan.Threads, "/proc/*/task/*/", scan.viaEBPF, took, scan.Outcome)
+	scan.Readings = append(sumUp(scan.Threads, "/proc/*/task/*/", scan.viaEBPF, took, scan.Outcome), scan.Readings...)
+}
 
+func (r *Reader) addCgroups(ctx context.Context, scan *Scan) {
 	var pids []int
 	for pid, process := range scan.Processes {
 		if !process.Kernel {

@@ -169,7 +169,6 @@ static __always_inline void describe(struct record *r, struct task_struct *task,
 	__u64 offset;
 
 	r->ppid = number_if_inside(BPF_CORE_READ(task, real_parent, group_leader), view);
-	r->tracer = number_if_inside(BPF_CORE_READ(task, parent), view) & unless_zero(task->ptrace);
 	pid = BPF_CORE_READ(task, thread_pid);
 	upid = upid_at(pid, BPF_CORE_READ(pid, level));
 	r->inner_tid = BPF_CORE_READ(upid, nr);
@@ -179,6 +178,8 @@ static __always_inline void describe(struct record *r, struct task_struct *task,
 	r->leader_start_ns = BPF_CORE_READ(leader, start_boottime) + offset;
 	bpf_core_read(r->comm, sizeof(r->comm), &task->comm);
 	bpf_core_read(r->leader_comm, sizeof(r->leader_comm), &leader->comm);
+	if (task->ptrace) /* last, so that little is verified twice */
+		r->tracer = number_if_inside(BPF_CORE_READ(task, parent), view);
 }
 
 SEC("iter/task")
