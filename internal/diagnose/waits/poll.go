@@ -71,9 +71,19 @@ type pollSet struct {
 	parts    []*Wait // those that another process is behind
 	listener *Wait
 	reads    []uint64
+	// seen has the parts, as one file can be in a set under several numbers.
+	seen map[setPart]bool
 	// The others are counted.
 	wakeUps, signals, timers, events int
 	eventsOf                         string // the first descriptor that gives events
+}
+
+type setPart struct {
+	id     ID
+	wants  Want
+	inode  uint64
+	pidfd  int
+	events uint32
 }
 
 // poll gives a wait for each thing in a set that another process is behind, and otherwise one for the whole set. A set
@@ -88,7 +98,7 @@ func poll(v view) []*Wait {
 		w.Wakers.Unknown = true
 		return w.one()
 	}
-	var set pollSet
+	set := pollSet{seen: map[setPart]bool{}}
 	for _, watch := range c.watches {
 		v.addWatch(&set, watch)
 	}
@@ -140,6 +150,11 @@ func (v view) addWatch(set *pollSet, watch observe.Watch) {
 	}
 	switch w := v.descriptorWait(d, watch); {
 	case w != nil:
+		part := setPart{w.ID(), w.Wants, d.Inode, d.PIDFD, watch.Events}
+		if set.seen[part] {
+			return
+		}
+		set.seen[part] = true
 		if _, listens := w.Resource.(Listener); listens && w.Wants == Work && set.listener == nil {
 			set.listener = w
 		}
