@@ -11,13 +11,22 @@ import (
 // ofNeed judges a wait for what others keep: a lock, room in a pipe, or their attention.
 func (j *judge) ofNeed(step Step, holders []waits.Actor) Finding {
 	// Only a server that is doing something else is told from one that has nothing to do by its clients' waits.
-	inner := j.ofWakers(step, holders, func(a waits.Actor) Finding { return j.ofHolder(step, a, holders) })
+	var asleep Finding // of a holder that may let go when it wakes
+	inner := j.ofWakers(step, holders, func(a waits.Actor) Finding {
+		f := j.ofHolder(step, a, holders)
+		if step.Wants == waits.Share && f.blameless && j.mayLetGo(step, f.Doing) {
+			asleep = f
+		}
+		return f
+	})
 	if inner.Outcome == AtRest {
 		return resting(AtRest, step)
 	}
 	f := behind(step, inner)
 	switch {
 	case f.Last != step, f.Outcome != Stuck:
+	case step.Doubt == waits.DoubtCandidates && f.Cycle == nil && asleep.blameless:
+		f = behind(step, asleep)
 	case step.Doubt == waits.DoubtCandidates && f.Cycle == nil: // none of them need have it
 		f = j.ofOwnerless(step)
 	case j.a.Shared(step.Wait), !step.Wakers.All && slices.ContainsFunc(holders, func(a waits.Actor) bool {
@@ -159,23 +168,4 @@ func (j *judge) atWork(holder waits.Actor, otherwise Step) Step {
 		}
 	}
 	return otherwise
-}
-
-// inShortSleep reports whether a holder is in a short sleep, and was not seen to wake from one and keep what it has.
-func (j *judge) inShortSleep(doing Step) bool {
-	if doing.Wait == nil || doing.Wants != waits.Time || len(doing.Of.Tries(doing.Waiter.TID)) > 0 {
-		return false
-	}
-	length, isKnown := j.a.sleepLength(doing)
-	return isKnown && length < progress.Slow
-}
-
-// mayLetGo reports whether the holder of a lock may release it after its short sleep. One that has kept the waiter for
-// longer than that sleep takes has already woken without doing so.
-func (j *judge) mayLetGo(waiter, holder Step) bool {
-	if !j.inShortSleep(holder) {
-		return false
-	}
-	length, _ := j.a.sleepLength(holder)
-	return j.a.AgeOf(waiter) < length
 }

@@ -197,6 +197,8 @@ type TaskWait struct {
 	Rechecks bool
 	// Age is a lower bound on how long it has waited, or 0.
 	Age time.Duration
+	// Due is when a task without a thread wakes from its sleep, on its process's monotonic clock. It is 0 if that is not known.
+	Due time.Duration `json:",omitzero"`
 
 	FD      int
 	Writing bool

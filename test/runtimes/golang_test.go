@@ -178,6 +178,9 @@ var goHangs = map[string]string{
 	"locks twice":                             `post \(scenes\.go:\d+\) for a sync\.Mutex that it seems to hold itself`,
 	"writes under its read lock":              `rewrite .* sync\.RWMutex to write that it seems to hold itself`,
 
+	"lock held for a long sleep": `post \(scenes\.go:\d+\) for a sync\.Mutex`,
+	"lock held over many sleeps": `post \(scenes\.go:\d+\) for a sync\.Mutex`,
+
 	"full channel":         `2 tasks wait in main\.offer .* room in a channel of 2, which is full`,
 	"rows never closed":    `main\.query .* the database/sql pool of 12, which is exhausted`,
 	"query inside a query": `main\.query .* the database/sql pool of 1, which is exhausted +borrowed by goroutine`,
@@ -231,6 +234,15 @@ func TestGoWaitsThatWillEndAreNotBlamed(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestGoHolderInAShortSleepIsNotBlamed(t *testing.T) {
+	eachGo(t, func(t *testing.T, program string) {
+		b, report := collect(t, startGo(t, program, "lock held for a short sleep"))
+		if d := b.Diagnosis; d.Kind != evidence.KindRuntimeLock || len(d.Culprits) > 0 {
+			t.Error(report)
+		}
+	})
 }
 
 // The test's line leads: not that of go test's main, nor that of the module in which it waits.

@@ -56,6 +56,9 @@ var pythonScenes = []scene{
 	{name: "slow_task", want: blameless, moves: true},
 	{name: "slow_process", want: blameless, moves: true},
 	{name: "slow_future", want: blameless},
+	{name: "lock_for_a_short_sleep", want: blameless, says: []string{`@throttle; it\s+wakes\s+in`}},
+	{name: "semaphore_for_a_short_sleep", want: blameless, says: []string{`@throttle; it\s+wakes\s+in`}},
+	{name: "lock_over_many_sleeps", want: atFault, says: []string{`@throttle`}},
 }
 
 const planted = "cd7pdz1TtjraDWjyLqH93Ce4_evil_ks"

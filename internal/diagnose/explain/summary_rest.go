@@ -64,10 +64,18 @@ func (t *explainer) instead() string {
 
 // wakes says when a sleeper will wake, if that is known and is not soon.
 func (t *explainer) wakes(w wait) string {
+	const never = 50 * 365 * 24 * time.Hour
+	var at time.Duration
+	if task := w.task(); task != nil {
+		at = task.Wait.Due
+	}
 	if thread := w.thread(); thread != nil && w.Wants == waits.Time {
-		if at, known := t.Due(w.Of, thread); known && at-t.Look.Clock.Monotonic > time.Second {
-			return "; it wakes in " + lasted(at-t.Look.Clock.Monotonic)
+		if due, known := t.Due(w.Of, thread); known {
+			at = due
 		}
+	}
+	if left := at - t.Look.Clock.Monotonic; time.Second < left && left < never {
+		return "; it wakes in " + lasted(left)
 	}
 	return ""
 }

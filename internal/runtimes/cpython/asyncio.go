@@ -41,7 +41,7 @@ func (h *heap) awaits(a *actor, future uint64) observe.TaskWait {
 	switch f.id {
 	case "asyncio/tasks.py:sleep":
 		if when := h.attribute(h.local(f, "h"), "_when"); h.class(when) == "float" {
-			a.due = h.U64(when + h.header)
+			return h.sleepsUntil(when + h.header)
 		}
 		return observe.TaskWait{State: observe.TaskSleeps, Timed: true}
 	case "asyncio/base_events.py:serve_forever":

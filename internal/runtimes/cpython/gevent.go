@@ -175,8 +175,7 @@ func (h *heap) onPrimitive(a *actor) observe.TaskWait {
 		return observe.TaskWait{State: observe.TaskAwaitsEnd, What: "the end of its server"}
 	case g.class == "timer":
 		const fromEnd = 16 // ev_timer.at
-		a.due = h.U64(h.endOf(g.on) - fromEnd)
-		fallthrough
+		return h.sleepsUntil(h.endOf(g.on) - fromEnd)
 	case f.id == "gevent/hub.py:sleep":
 		return observe.TaskWait{State: observe.TaskSleeps, Timed: true}
 	case g.class == "io":

@@ -103,7 +103,6 @@ type actor struct {
 	daemon            bool
 
 	object   uint64 // of a task or a greenlet
-	due      uint64 // the bits of the time at which its sleep ends
 	greenlet *greenlet
 }
 

@@ -1,6 +1,11 @@
 package cpython
 
-import "github.com/procwitness/procwitness/internal/observe"
+import (
+	"math"
+	"time"
+
+	"github.com/procwitness/procwitness/internal/observe"
+)
 
 // stampQueues adds to the turn of each task that waits for a lock how far the queue of that lock has moved. A task
 // can wait long in a queue that moves, and a new wait can get the address of the last. But where some wait with a
@@ -41,6 +46,13 @@ func (h *heap) headOfQueue(lock uint64) uint64 {
 	return 0
 }
 
+// sleepsUntil is a sleep whose end is stored at an address, as a double that counts seconds.
+func (h *heap) sleepsUntil(addr uint64) observe.TaskWait {
+	const latest = 1 << 33 // asyncio sleeps for inf too
+	seconds := min(math.Float64frombits(h.U64(addr)), latest)
+	return observe.TaskWait{State: observe.TaskSleeps, Timed: true, Due: time.Duration(seconds * float64(time.Second))}
+}
+
 // stampSleepers makes it show when a task wakes that sleeps with a lock, or a pool's member, whose turns nothing counts.
 // Tasks that take turns there can look the same at two moments, so a holder that has woken is not known to rest.
 func (h *heap) stampSleepers() {
@@ -52,8 +64,9 @@ func (h *heap) stampSleepers() {
 		}
 		seen[w.Object] = true
 		for _, ref := range w.Holders {
-			if holder := h.byTask[uint64(ref.Task)]; holder != nil && holder.due != 0 {
-				holder.Wait = observe.TaskWait{What: "the end of a sleep", Object: holder.object, Turn: holder.due, Timed: true}
+			if holder := h.byTask[uint64(ref.Task)]; holder != nil && holder.Wait.Due != 0 {
+				due := holder.Wait.Due
+				holder.Wait = observe.TaskWait{What: "the end of a sleep", Object: holder.object, Turn: uint64(due), Due: due, Timed: true}
 			}
 		}
 	}

@@ -6,9 +6,9 @@ import "github.com/procwitness/procwitness/internal/native/memory"
 type layout struct {
 	// Of runtime.g. size covers these fields.
 	size, stack, sp, pc, self, syscallSP, syscallPC, status, id, since, reason uint64
-	startPC, creator, thread, waiting, turn, preempt, deferred                 uint64
-	// Of m, _defer, sudog, hchan and pollDesc.
-	tid, deferFunction, deferLink                             uint64
+	startPC, creator, thread, waiting, turn, preempt, deferred, timer          uint64
+	// Of m, timer, _defer, sudog, hchan and pollDesc.
+	tid, due, deferFunction, deferLink                        uint64
 	waiter, previous, next, element, waitLink, channel        uint64
 	elementType, queued, capacity, senders                    uint64
 	fd, reader, writer, readDeadline, writeDeadline, pollSelf uint64
@@ -27,7 +27,7 @@ func readLayout(mem *memory.View, types *reflection) (l layout, err error) {
 		"g.syscallsp": &l.syscallSP, "g.syscallpc": &l.syscallPC, "g.atomicstatus": &l.status, "g.goid": &l.id,
 		"g.waitsince": &l.since, "g.waitreason": &l.reason, "g.startpc": &l.startPC, "g.gopc": &l.creator, "g.m": &l.thread,
 		"g.waiting": &l.waiting, "g.trackingSeq": &l.turn, "g.preempt": &l.preempt, "g._defer": &l.deferred,
-		"m.procid": &l.tid, "_defer.fn": &l.deferFunction, "_defer.link": &l.deferLink,
+		"g.timer": &l.timer, "timer.when": &l.due, "m.procid": &l.tid, "_defer.fn": &l.deferFunction, "_defer.link": &l.deferLink,
 		sudog + ".g": &l.waiter, sudog + ".prev": &l.previous, sudog + ".next": &l.next, sudog + ".elem": &l.element,
 		sudog + ".waitlink": &l.waitLink, sudog + ".c": &l.channel,
 		"hchan.elemtype": &l.elementType, "hchan.qcount": &l.queued, "hchan.dataqsiz": &l.capacity, "hchan.sendq": &l.senders,

@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/procwitness/procwitness/internal/observe"
 )
@@ -73,6 +74,9 @@ func (r *reading) tasks() []observe.Task {
 		}
 		if g.wait.reason != "" {
 			task.Wait.Age = ages[g.since]
+		}
+		if g.wait.reason == "sleep" && key.alone != 0 {
+			task.Wait.Due = time.Duration(r.probe.U64(r.probe.U64(g.addr+r.layout.timer) + r.layout.due))
 		}
 		tasks = append(tasks, task)
 	}

@@ -120,6 +120,14 @@ func keep(l *ledger, while func()) {
 	while()
 }
 
+func waitBehind(holding func()) {
+	l := newLedger()
+	go keep(l, holding)
+	await("main.keep", 1)
+	go readyWhen("post(", 1)
+	l.post()
+}
+
 // update speaks just enough of PostgreSQL's protocol to change a row.
 func update(address string) {
 	conn, err := net.Dial("tcp", address)
@@ -466,6 +474,15 @@ var scenes = map[string]func(){
 		for {
 			deliver(global, 1)
 		}
+	},
+	"lock held for a short sleep": func() { waitBehind(func() { time.Sleep(14 * time.Second) }) },
+	"lock held for a long sleep":  func() { waitBehind(nap) },
+	"lock held over many sleeps": func() {
+		waitBehind(func() {
+			for {
+				time.Sleep(2 * time.Second)
+			}
+		})
 	},
 	"main awaits a deadline": func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Hour)

@@ -242,6 +242,31 @@ def slow_task():
     task_queue(2)
 
 
+def sleeps_with(make, pause, times):
+    async def throttle(lock):
+        async with lock:
+            for _ in range(times):
+                await asyncio.sleep(pause)  # at: throttle
+
+    async def main():
+        lock = make()
+        await asyncio.gather(throttle(lock), throttle(lock))
+
+    run_loop(main)
+
+
+def lock_for_a_short_sleep():
+    sleeps_with(asyncio.Lock, 14, 1)
+
+
+def semaphore_for_a_short_sleep():
+    sleeps_with(asyncio.Semaphore, 14, 1)
+
+
+def lock_over_many_sleeps():
+    sleeps_with(asyncio.Lock, 2, 10000)
+
+
 def crowd(pause):
     """A great many tasks behind one lock."""
     count = int(os.environ.get("TASKS", "30000"))
