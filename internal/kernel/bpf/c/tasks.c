@@ -104,9 +104,13 @@ static __always_inline __u16 marks_of(struct task_struct *task)
 {
 	struct signal_struct *signal = BPF_CORE_READ(task, signal);
 	__u64 end = (__u64)signal + bpf_core_field_offset(signal->thread_head);
-	__u64 no_child = (__u64)task + bpf_core_field_offset(task->children);
-	__u16 marks = unless_zero((__u64)BPF_CORE_READ(task, children.next) ^ no_child) & MARK_PARENT;
+	__u64 address;
+	__u16 marks;
 
+	/* The verifier of Linux 6.1 allows no arithmetic on the pointer, but does on a copy that a helper has made. */
+	bpf_probe_read_kernel(&address, sizeof(address), &task);
+	address += bpf_core_field_offset(task->children);
+	marks = unless_zero((__u64)BPF_CORE_READ(task, children.next) ^ address) & MARK_PARENT;
 	if (bpf_core_field_exists(task->on_cpu))
 		marks |= BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) & MARK_ON_CPU;
 	/* frozen alone is also set while a task is stopped or traced. */
