@@ -44,7 +44,7 @@ func BenchmarkTriageOfACrowd(b *testing.B) {
 	const waiters = 2000
 	lab.NeedRoot(b, "it reads the whole host")
 	script := fmt.Sprintf(`exec 9>lock; flock 9; for i in $(seq %d); do flock lock true 9>&- & done
-until [ "$(grep -c -e "-> .*:$(stat -c %%i lock) " /proc/locks)" = %[1]d ]; do sleep 0.1; done
+for _ in $(seq 600); do [ "$(ps --ppid $$ -o wchan= | grep -c locks_)" = %[1]d ] && break; sleep 0.1; done
 echo "{\"culprit\": $$}"; read -r; exec 9>&-; wait`, waiters)
 	cmd := exec.Command(lab.NeedTool(b, "bash"), "-c", script)
 	cmd.Dir = b.TempDir()
