@@ -77,8 +77,9 @@ func (j *judge) possibleHolders(step Step) *possibleHolders {
 	for _, w := range step.Of.Waits {
 		other := j.stepOf(w, waits.Actor{})
 		cpu, runs := w.Resource.(waits.CPU)
+		// Most programs have a periodic task, so a task's sleep counts only where it is a candidate: see ofHolder.
 		if runs && cpu.Computes() && w.Fault == waits.NoFault ||
-			key.forRoom && (j.inShortSleep(other) || j.a.Progress(w).Moved && w.Role <= waits.Background && !w.IsSource()) {
+			key.forRoom && (other.Waiter.TID != 0 && j.inShortSleep(other) || j.a.Progress(w).Moved && w.Role <= waits.Background && !w.IsSource()) {
 			found.busy = other
 			break
 		}

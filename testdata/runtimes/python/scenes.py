@@ -242,6 +242,23 @@ def slow_task():
     task_queue(2)
 
 
+def slower_task():
+    task_queue(14)
+
+
+def task_queue_full_beside_a_heartbeat():
+    async def beat():
+        while True:
+            await asyncio.sleep(14)
+
+    async def main():
+        jobs, heart = asyncio.Queue(3), asyncio.create_task(beat())
+        while not heart.done():
+            await jobs.put(1)  # at: no_consumer
+
+    run_loop(main)
+
+
 def sleeps_with(make, pause, times):
     async def throttle(lock):
         async with lock:
