@@ -225,6 +225,7 @@ func TestGoWaitsThatWillEndAreNotBlamed(t *testing.T) {
 	for scene, says := range map[string]string{
 		"slow taker of a global channel": "room in a full channel", "main awaits a deadline": "main.untilDone",
 		"main joins a ticker's loop": "main.flush", "main awaits a computation": "goroutine 1 waits",
+		"one of two candidates is in a short sleep": "sync.Mutex",
 	} {
 		t.Run(scene, func(t *testing.T) {
 			t.Parallel()

@@ -120,6 +120,12 @@ func keep(l *ledger, while func()) {
 	while()
 }
 
+func sleepNear(mu *sync.Mutex, length time.Duration, then func()) {
+	time.Sleep(length)
+	then()
+	kept = mu
+}
+
 func waitBehind(holding func()) {
 	l := newLedger()
 	go keep(l, holding)
@@ -476,7 +482,15 @@ var scenes = map[string]func(){
 		}
 	},
 	"lock held for a short sleep": func() { waitBehind(func() { time.Sleep(14 * time.Second) }) },
-	"lock held for a long sleep":  func() { waitBehind(nap) },
+	"one of two candidates is in a short sleep": func() {
+		l := newLedger()
+		l.mu.Lock()
+		go sleepNear(&l.mu, 14*time.Second, l.mu.Unlock)
+		go sleepNear(&l.mu, time.Hour, func() {})
+		go func() { await("main.sleepNear", 2); readyWhen("post(", 1) }()
+		l.post()
+	},
+	"lock held for a long sleep": func() { waitBehind(nap) },
 	"lock held over many sleeps": func() {
 		waitBehind(func() {
 			for {
