@@ -120,15 +120,18 @@ func TestWithoutEBPFALoopIsNotCalledIdle(t *testing.T) {
 }
 
 func TestACycleThatATimerEndsIsNoDeadlock(t *testing.T) {
+	const notProved = "which a timer may break"
+	ofFlock := notProved
+	if lab.OnLinux("5.10") { // it lists flock's timer, but does not say that it runs
+		ofFlock = "which is not proved to be a deadlock"
+	}
 	cycle := func(second string) string {
 		return `(exec 9>x; flock 9; : >x.held; await y.held; R=target exec flock y true) &
 			(exec 9>y; flock 9; : >y.held; await x.held; R=other ` + second + `)`
 	}
 	play(t,
-		// Linux 5.10 lists flock's timer, but does not say that it runs.
-		scene{name: "flock -w", root: true, kind: evidence.KindFileLock, culprits: other, unknown: "cycle", says: "not proved to be a deadlock",
-			script: cycle(`exec flock -w 600 x true`)},
-		scene{name: "alarm", root: true, kind: evidence.KindFileLock, culprits: other, unknown: "cycle", says: "which a timer may break",
+		scene{name: "flock -w", root: true, kind: evidence.KindFileLock, culprits: other, unknown: "cycle", says: ofFlock, script: cycle(`exec flock -w 600 x true`)},
+		scene{name: "alarm", root: true, kind: evidence.KindFileLock, culprits: other, unknown: "cycle", says: notProved,
 			script: cycle(`py 'signal.alarm(600); fcntl.flock(open("x"), fcntl.LOCK_EX)'`)},
 		scene{name: "a handler and no alarm", root: true, kind: evidence.KindFileLock, culprits: other, cycle: true,
 			script: cycle(`py 'signal.signal(signal.SIGALRM, print); fcntl.flock(open("x"), fcntl.LOCK_EX)'`)},

@@ -41,8 +41,8 @@ func TestHanglab(t *testing.T) {
 	for _, c := range lab.Cases {
 		t.Run(c.Scenario, func(t *testing.T) {
 			// These kernels close descriptors under the exec lock, which most reads then wait for.
-			stalls := c.Partial || c.Scenario == "stuck_exec" && (onLinux("5.10") || onLinux("6.1"))
-			if c.Scenario == "unix_recv" && onLinux("5.10") { // its socket may have a timeout, which cannot be read there
+			stalls := c.Partial || c.Scenario == "stuck_exec" && (lab.OnLinux("5.10") || lab.OnLinux("6.1"))
+			if c.Scenario == "unix_recv" && lab.OnLinux("5.10") { // its socket may have a timeout, which cannot be read there
 				c.Culprit = false
 			}
 			var args []string

@@ -15,13 +15,9 @@ import (
 // stallTimeout is the surface timeout where a read is expected to stall, and must be waited out.
 const stallTimeout = "5s"
 
-func onLinux(version string) bool {
-	return strings.HasPrefix(read("/proc/sys/kernel/osrelease"), version+".")
-}
-
 // engines are those that this kernel must have. The helper that the iterator needs came with Linux 5.15.
 var engines = func() []string {
-	if onLinux("5.10") {
+	if lab.OnLinux("5.10") {
 		return []string{"procfs"}
 	}
 	return []string{"procfs", "ebpf"}
