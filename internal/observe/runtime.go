@@ -209,6 +209,9 @@ type TaskWait struct {
 	BusyWaits bool `json:",omitzero"`
 }
 
+// ForEver stands for any longer timeout, so that no sum overflows.
+const ForEver = 100 * 365 * 24 * time.Hour
+
 // Task returns the task with an ID, or nil.
 func (r *Runtime) Task(id TaskID) *Task {
 	for i := range r.Tasks {

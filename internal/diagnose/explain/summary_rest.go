@@ -64,7 +64,6 @@ func (t *explainer) instead() string {
 
 // wakes says when a sleeper will wake, if that is known and is not soon.
 func (t *explainer) wakes(w wait) string {
-	const never = 50 * 365 * 24 * time.Hour
 	var at time.Duration
 	if task := w.task(); task != nil {
 		at = task.Wait.Due
@@ -74,7 +73,7 @@ func (t *explainer) wakes(w wait) string {
 			at = due
 		}
 	}
-	if left := at - t.Look.Clock.Monotonic; time.Second < left && left < never {
+	if left := at - t.Look.Clock.Monotonic; time.Second < left && left < observe.ForEver/2 {
 		return "; it wakes in " + lasted(left)
 	}
 	return ""

@@ -44,9 +44,6 @@ func (w *Wait) Interruptible() bool {
 		slices.Contains([]evidence.WaitKind{evidence.KindFileLock, evidence.KindPipe, evidence.KindSocket, evidence.KindChild}, w.ID().Kind)
 }
 
-// forEver stands for any longer timeout, so that no sum overflows.
-const forEver = 100 * 365 * 24 * time.Hour
-
 // Due returns the latest time at which the timeout of a thread's call ends, on the monotonic clock.
 func (s *Survey) Due(n *Node, t *observe.Thread) (at time.Duration, isKnown bool) {
 	const absolute, realtime = 1, 0 // TIMER_ABSTIME and CLOCK_REALTIME
@@ -88,7 +85,7 @@ func (s *Survey) Due(n *Node, t *observe.Thread) (at time.Duration, isKnown bool
 	}
 	timeout := v.peek(shape, addr, 0)
 	if clock != 0 {
-		return s.Look.Clock.Monotonic + min(timeout.Time-clock, forEver), timeout.Known
+		return s.Look.Clock.Monotonic + min(timeout.Time-clock, observe.ForEver), timeout.Known
 	}
 	return v.after(timeout.Time), timeout.Known
 }
@@ -99,5 +96,5 @@ func (v view) after(timeout time.Duration) time.Duration {
 	if !isKnown {
 		began = v.p.LookedAt
 	}
-	return began + min(timeout, forEver)
+	return began + min(timeout, observe.ForEver)
 }

@@ -48,8 +48,7 @@ func (h *heap) headOfQueue(lock uint64) uint64 {
 
 // sleepsUntil is a sleep whose end is stored at an address, as a double that counts seconds.
 func (h *heap) sleepsUntil(addr uint64) observe.TaskWait {
-	const latest = 1 << 33 // asyncio sleeps for inf too
-	seconds := min(math.Float64frombits(h.U64(addr)), latest)
+	seconds := min(math.Float64frombits(h.U64(addr)), observe.ForEver.Seconds()) // asyncio sleeps for inf too
 	return observe.TaskWait{State: observe.TaskSleeps, Timed: true, Due: time.Duration(seconds * float64(time.Second))}
 }
 

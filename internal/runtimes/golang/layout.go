@@ -6,9 +6,11 @@ import "github.com/procwitness/procwitness/internal/native/memory"
 type layout struct {
 	// Of runtime.g. size covers these fields.
 	size, stack, sp, pc, self, syscallSP, syscallPC, status, id, since, reason uint64
-	startPC, creator, thread, waiting, turn, preempt, deferred, timer          uint64
-	// Of m, timer, _defer, sudog, hchan and pollDesc.
-	tid, due, deferFunction, deferLink                        uint64
+	startPC, creator, thread, waiting, turn, preempt, deferred                 uint64
+	// g.timer, and its when.
+	timer, due uint64
+	// Of m, _defer, sudog, hchan and pollDesc.
+	tid, deferFunction, deferLink                             uint64
 	waiter, previous, next, element, waitLink, channel        uint64
 	elementType, queued, capacity, senders                    uint64
 	fd, reader, writer, readDeadline, writeDeadline, pollSelf uint64
